@@ -1,0 +1,6 @@
+"""``python -m evalkit``."""
+
+from evalkit.cli._main import main
+
+if __name__ == "__main__":
+    main()

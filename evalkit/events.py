@@ -1,0 +1,32 @@
+"""How slow work tells its caller about progress. The library never prints; the command line listens."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Listener:
+    """Hears about progress. This one ignores it."""
+
+    def progress(self, task: str, done: float, total: float, detail: str = "") -> None:
+        """``done`` of ``total`` units of ``task`` are finished. The task ends when they are equal."""
+
+    def say(self, message: str, level: str = "notice") -> None:
+        """Something that the user should read now: a ``notice`` or a ``warning``."""
+
+
+_listeners = [Listener()]
+
+
+def listener() -> Listener:
+    """Whoever is listening now."""
+    return _listeners[-1]
+
+
+@contextmanager
+def listening(new: Listener) -> Iterator[None]:
+    """Send the block's events to ``new``."""
+    _listeners.append(new)
+    try:
+        yield
+    finally:
+        _listeners.remove(new)
