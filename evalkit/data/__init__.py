@@ -1,0 +1,1 @@
+"""The measurements table: its columns and roles, reading it, and auditing it."""

@@ -1,0 +1,53 @@
+"""Six irregular Rodinia kernels on nine GPUs, profiled by Marcos Amaris."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evalkit.data.datasets._dataset import Dataset
+from evalkit.data.datasets._gpuperfpredict import CREDIT, read_profile
+from evalkit.data.table import config_from
+
+_KERNELS = {
+    "bpnn_adjust_weights_cuda": "backprop_adjust_weights",
+    "bpnn_layerforward_CUDA": "backprop_layerforward",
+    "calculate_temp": "hotspot",
+    "kernel": "heartwall",
+    "lud_diagonal": "lud_diagonal",
+    "lud_perimeter": "lud_perimeter",
+}
+_SMALLEST_SHARED_BYTES = 64  # the smallest real figure is 1,024, so a smaller one is in KiB
+
+
+def read(files: list[Path]) -> pd.DataFrame:
+    table = pd.concat([_launches(path) for path in files], ignore_index=True)
+    totals = table.groupby("kernel")[["flops_fp32", "flops_fp64"]].transform("sum")
+    return table.assign(
+        kernel=table["kernel"].map(_KERNELS),
+        config=config_from(table, ["blocks", "threads_per_block", "phase"]),
+        precision=np.where(totals["flops_fp64"] > totals["flops_fp32"], "fp64", "fp32"),
+        # The program's input does not size a launch: LUD launches every grid, whatever its matrix.
+        problem_size=table["blocks"] * table["threads_per_block"],
+        # DRAM writes were not counted, and a throughput times the time would leak.
+        counted_bytes=table["dram_read_bytes"],
+        launches=1,
+    ).drop(columns="phase")
+
+
+def _launches(path: Path) -> pd.DataFrame:
+    rows, raw = read_profile(path)
+    shared = raw["staticsmem"]
+    rows["shared_bytes_per_block"] = shared.where(shared >= _SMALLEST_SHARED_BYTES, shared * 1024)
+    # Heartwall has one launch shape and three amounts of work. Its count of loads tells them apart.
+    loads = rows.groupby(["blocks", "threads_per_block"])["global_load_requests"]
+    rows["phase"] = loads.rank(method="dense").where(loads.transform("nunique") > 1)
+    return rows
+
+
+DATASET = Dataset(
+    "6 irregular Rodinia kernels on 9 GPUs from Kepler to Pascal, with nvprof counters",
+    replace(CREDIT, name="rodinia", text="Rodinia kernels profiled by Marcos Amaris, converted to evalkit's columns"),
+    read,
+)

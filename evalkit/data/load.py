@@ -1,0 +1,143 @@
+"""From the ``data`` section of a spec to the measurements table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from evalkit.data.audit import audit
+from evalkit.data.columns import GPU, KEY, KNOWN_ROLES
+from evalkit.data.datasets import dataset_names, read_dataset
+from evalkit.data.gpus import Catalogue, load_catalogue
+from evalkit.data.guard import find_leaks
+from evalkit.data.repeats import merge_repeats
+from evalkit.data.roles import assign_roles, strictest
+from evalkit.data.selection import keep_complete, keep_where, sample_configs
+from evalkit.data.specifications import resolve_gpus, with_specifications
+from evalkit.data.table import Finding, Measurements, config_from, in_key_order
+from evalkit.data.user_table import read_user_table
+from evalkit.errors import InputError, listing, unknown
+from evalkit.spec.schema import DataSpec, Role
+
+_LAUNCH_SHAPE = (("grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"), ("blocks", "threads_per_block"))
+
+
+def load_dataset(name: str) -> pd.DataFrame:
+    """A public dataset as a measurements table, downloaded on first use."""
+    if name not in dataset_names():
+        raise InputError(unknown("dataset", name, dataset_names()))
+    return load_measurements(DataSpec(source=[name]), audited=False).frame
+
+
+def load_measurements(
+    spec: DataSpec, folder: Path = Path(), *, labels: Sequence[str] = (), audited: bool = True
+) -> Measurements:
+    """The table that ``spec`` describes, with its paths starting at ``folder``.
+
+    ``labels`` are columns to keep as static even if they have no role, such as the ``group`` of a split.
+    """
+    catalogue = load_catalogue(folder / spec.gpus if spec.gpus else None)
+    data = _joined([_read(source, spec, folder, catalogue) for source in spec.source], spec.source)
+    frame, findings = data.frame, data.findings
+    roles = assign_roles(frame.columns, data.roles, spec)
+    roles |= {name: "static" for name in labels if name in frame and name not in roles}
+    if "threads_per_block" in frame and "blocks" in frame and "threads" not in frame:
+        frame = frame.assign(threads=frame["threads_per_block"] * frame["blocks"])
+        roles["threads"] = strictest([roles["threads_per_block"], roles["blocks"]])
+
+    # Specifications are joined as late as the selection allows, when there are fewest rows.
+    early = not set(GPU).isdisjoint([*spec.where, *spec.require])
+    if early:
+        frame, gaps = with_specifications(frame, catalogue)
+    frame = keep_where(frame, spec, catalogue)
+    if all(source in dataset_names() for source in spec.source):
+        frame = in_key_order(frame) if len(spec.source) > 1 else frame
+    else:
+        frame, merged = merge_repeats(frame)
+        findings += merged
+    frame, dropped = keep_complete(frame, spec.require)
+    frame = sample_configs(frame, spec.configs_per_kernel, spec.sample_seed).reset_index(drop=True)
+    if audited:
+        findings += _guard(frame, roles, spec)
+    if not early:
+        frame, gaps = with_specifications(frame, catalogue)
+
+    if ignored := [name for name in frame if name not in roles]:
+        message = f"Ignored, having no role: {listing(ignored)}. To use one, add it to `roles` in the spec."
+        findings.append(Finding("ignored-columns", message))
+    kept = [*KEY, "time_s"]
+    kept += [name for name in frame if name in roles and name not in kept and (name in GPU or frame[name].count())]
+    table = Measurements(frame[kept], {name: roles[name] for name in kept}, findings + dropped + gaps, data.credits)
+    if audited:
+        table.findings += audit(table)
+    return table
+
+
+def _read(source: str, spec: DataSpec, folder: Path, catalogue: Catalogue) -> Measurements:
+    if source in dataset_names():
+        return read_dataset(source)
+    path = folder / Path(source).expanduser()
+    if not path.exists():
+        if Path(source).suffix:
+            raise InputError(f"{path}: no such file. Paths in a spec start at the spec's folder.", ("source",))
+        hint = "Give a file, or a name from `evalkit list datasets`."
+        raise InputError(unknown("dataset", source, dataset_names(), hint), ("source",))
+    data = read_user_table(path, spec)
+    if data.frame.empty:
+        raise InputError(f"{path}: has no rows. Add at least one measurement.", ("source",))
+    data.frame["gpu"], resolved = resolve_gpus(data.frame["gpu"], catalogue, spec.gpu_names)
+    data.findings += resolved
+    if "config" not in data.frame:
+        names = _describing_work(data.frame, KNOWN_ROLES | data.roles | spec.roles)
+        data.frame["config"] = config_from(data.frame, names)
+        built = f"it was built from {listing(names)}" if names else "each kernel is one workload"
+        data.findings.append(Finding("config", f"{path} has no `config`, so {built}."))
+    return data
+
+
+def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
+    """The static columns that tell one kernel's workloads apart, and are the same on every GPU."""
+
+    def usable(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in frame and roles.get(name) == "static" and frame[name].count()]
+
+    size = usable(["problem_size"]) or usable(["flops", "bytes"])
+    own = usable([name for name in frame if name not in KNOWN_ROLES])
+    # A column that the GPU alone decides, such as its power limit, does not describe the work.
+    by_gpu = frame.groupby("gpu")
+    own = [name for name in own if by_gpu[name].nunique().max() > 1]
+    return [*size, *own, *usable(["precision"]), *(usable(_LAUNCH_SHAPE[0]) or usable(_LAUNCH_SHAPE[1]))]
+
+
+def _joined(parts: list[Measurements], sources: list[str]) -> Measurements:
+    if len(parts) == 1:
+        return parts[0]
+    keys = pd.concat([part.frame[list(KEY)].drop_duplicates() for part in parts], keys=range(len(parts)))
+    if (overlap := keys.duplicated()).any():
+        kernel, config, gpu = first = keys[overlap].iloc[0]
+        holders = [sources[index] for index, _ in keys.index[(keys == first).all(axis=1)]]
+        raise InputError(
+            f'{" and ".join(holders)} both measure "{kernel}" ({config}) on {gpu}. '
+            "Sources must not overlap: keep one, or put the rows in one file to have them merged as repeats.",
+            ("source",),
+        )
+    frame = pd.concat([part.frame for part in parts], ignore_index=True)
+    for name in frame.columns[frame.dtypes == "object"]:
+        frame[name] = frame[name].astype("str")
+    roles: dict[str, Role] = {}
+    for part in parts:
+        roles |= {name: strictest([role, roles.get(name, role)]) for name, role in part.roles.items()}
+    findings = [finding for part in parts for finding in part.findings]
+    return Measurements(frame, roles, findings, [credit for part in parts for credit in part.credits])
+
+
+def _guard(frame: pd.DataFrame, roles: dict[str, Role], spec: DataSpec) -> list[Finding]:
+    findings = []
+    for leak in find_leaks(frame, roles):
+        verdict = f"`{leak.column}` is the measured time in disguise: {leak.evidence}."
+        if leak.column in roles:
+            key = next(((part, leak.column) for part in ("roles", "columns") if leak.column in getattr(spec, part)), ())
+            fix = f"It cannot be {roles[leak.column]}. Set `roles: {{{leak.column}: timing}}`."
+            raise InputError(f"{verdict} {fix}", key or ("source",))
+        findings.append(Finding("hidden-timing", f"{verdict} It has no role, so no model sees it.", "warning"))
+    return findings
