@@ -1,0 +1,1 @@
+"""Protocols: a split, and what a held-out row may show."""

@@ -1,0 +1,11 @@
+"""A new GPU."""
+
+from evalkit.protocols.splits._split import Split, one_out
+
+SPLIT = Split(
+    holds_out="one GPU",
+    unseen="a GPU left out of training",
+    counters="reference",
+    cuts=one_out("gpu", "GPUs"),
+    inner=("leave-one-gpu-out",),
+)
