@@ -1,0 +1,1 @@
+"""Models: the contract, the built-in ones, and building one from its entry in a spec."""

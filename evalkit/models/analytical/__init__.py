@@ -1,0 +1,1 @@
+"""Models made of equations. Each module here defines ``MODEL``."""

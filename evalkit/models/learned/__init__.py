@@ -1,0 +1,1 @@
+"""Models learned from the training rows. Each module here defines ``MODEL``."""

@@ -1,0 +1,24 @@
+"""The baseline that any useful model beats."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from evalkit.models.base import Model, Times
+
+
+class Constant(Model):
+    """The median training time, for every row."""
+
+    family = "baseline"
+
+    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        self.time_ = float(np.median(y))
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return np.full(len(X), self.time_)
+
+
+MODEL = Constant

@@ -1,0 +1,18 @@
+"""A random forest."""
+
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+
+from evalkit.models.learned._regressor import LogRegressor
+
+
+class RandomForest(LogRegressor):
+    """A random forest on log time, trying a third of the features at each split."""
+
+    matrix_type = np.float32
+
+    def regressor(self) -> RandomForestRegressor:
+        return RandomForestRegressor(n_estimators=100, max_features=1 / 3)
+
+
+MODEL = RandomForest

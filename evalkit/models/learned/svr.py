@@ -1,0 +1,20 @@
+"""Support vector regression."""
+
+from sklearn.svm import SVR
+
+from evalkit.models.learned._regressor import LogRegressor
+
+
+class Svr(LogRegressor):
+    """Support vector regression on standardised log features and log time.
+
+    The kernel is radial; Amaris et al. used ``kernel: linear``. Fitting is quadratic in the rows.
+    """
+
+    standardise_time = True
+
+    def regressor(self) -> SVR:
+        return SVR()
+
+
+MODEL = Svr
