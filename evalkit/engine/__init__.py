@@ -1,0 +1,1 @@
+"""Planning the fits, caching them, and running them."""
