@@ -1,0 +1,1 @@
+"""The command line. Each module here is one command: it defines ``command``, or ``app`` for a group."""
