@@ -9,6 +9,7 @@ protocols:
     folds: [GTX 680, GTX 970, GTX 980, GTX Titan, GTX Titan Black, GTX Titan X, Quadro K5200, Tesla K20, Tesla K40]
 models:
   - model: linear
+    params: {tol: 1.0e-7}   # as in R, only exact copies of a feature are dropped
     per_kernel: true
     features: &features
       - cores

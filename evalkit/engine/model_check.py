@@ -58,9 +58,8 @@ def check_model(model: Any, data: pd.DataFrame | None = None) -> None:
         except BadPrediction as error:
             problems.append(f"under {protocol.split}, it {error}")
         except Exception as error:
-            problems.append(
-                f"under {protocol.split}, it raised {describe(error)}. To decline, declare `needs` or raise NotApplicable"
-            )
+            advice = "To decline, declare `needs` or raise NotApplicable"
+            problems.append(f"under {protocol.split}, it raised {describe(error)}. {advice}")
     if len(reasons) == len(_PROTOCOLS):
         problems.append(f"it declined every protocol ({reasons[0]}). Pass `data` that it applies to")
     if problems:

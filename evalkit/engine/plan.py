@@ -153,6 +153,7 @@ def _describe(recipe: Recipe) -> dict[str, Any]:
         "family": str(getattr(found, "family", "learned")),
         "fidelity": getattr(found, "fidelity", "") if ours else "",
         "bibtex": getattr(found, "bibtex", "") if ours else "",
+        "fitted": getattr(found, "fitted", "") if ours else "",
         "summary": inspect.cleandoc(found.__doc__ or "").partition("\n")[0] if described else spec.model,
         "needs": list(needs) if isinstance(needs, tuple | list) else [],
     }

@@ -28,6 +28,9 @@ class Model(RegressorMixin, BaseEstimator):
     fidelity = ""
     """``faithful`` to its source or ``in the style of`` it. Empty where there is no published source."""
 
+    fitted = ""
+    """What it fits to the training rows, in a few words, for the table of effort."""
+
     bibtex = ""
     """The entry that a report cites for this model."""
 

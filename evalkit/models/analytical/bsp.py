@@ -32,6 +32,7 @@ class Bsp(AnalyticalModel):
         "cores",
         "clock_mhz",
     )
+    fitted = "one factor for each kernel and GPU"
     fidelity = "faithful"
     bibtex = CREDIT.bibtex
 

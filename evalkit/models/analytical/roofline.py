@@ -12,6 +12,7 @@ class Roofline(AnalyticalModel):
     """
 
     needs = ("flops", "bytes", "peak_flops", "bandwidth_bytes_s")
+    fitted = "nothing"
     fidelity = "faithful"
     bibtex = """@article{williams2009,
   author  = {Williams, Samuel and Waterman, Andrew and Patterson, David},

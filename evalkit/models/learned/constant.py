@@ -12,6 +12,7 @@ class Constant(Model):
     """The median training time, for every row."""
 
     family = "baseline"
+    fitted = "one time"
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
         self.time_ = float(np.median(y))

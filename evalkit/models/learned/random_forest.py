@@ -9,6 +9,7 @@ from evalkit.models.learned._regressor import LogRegressor
 class RandomForest(LogRegressor):
     """A random forest on log time, trying a third of the features at each split."""
 
+    fitted = "100 trees"
     matrix_type = np.float32
 
     def regressor(self) -> RandomForestRegressor:

@@ -11,6 +11,7 @@ class Svr(LogRegressor):
     The kernel is radial; Amaris et al. used ``kernel: linear``. Fitting is quadratic in the rows.
     """
 
+    fitted = "support vectors"
     standardise_time = True
 
     def regressor(self) -> SVR:

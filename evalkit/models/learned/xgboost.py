@@ -10,6 +10,7 @@ from evalkit.models.learned._regressor import LogRegressor
 class XGBoost(LogRegressor):
     """Gradient-boosted trees on log time (Chen and Guestrin, 2016)."""
 
+    fitted = "200 trees"
     matrix_type = np.float32
     bibtex = """@inproceedings{chen2016,
   author    = {Chen, Tianqi and Guestrin, Carlos},
@@ -21,7 +22,7 @@ class XGBoost(LogRegressor):
     def regressor(self) -> Any:
         from xgboost import XGBRegressor
 
-        return XGBRegressor(n_estimators=300, learning_rate=0.1, max_depth=6, n_jobs=1)
+        return XGBRegressor(n_estimators=200, learning_rate=0.1, max_depth=8, colsample_bynode=0.5, n_jobs=1)
 
 
 MODEL = XGBoost
