@@ -1,0 +1,22 @@
+"""The rule of thumb for moving a time to another GPU."""
+
+import pandas as pd
+
+from evalkit.models.analytical._base import Terms, added
+from evalkit.models.analytical._measured import FromMeasured, origins_of
+
+
+class BandwidthScaling(FromMeasured):
+    """The time on the nearest measured GPU, times the ratio of memory bandwidths.
+
+    It has no paper of its own. It is what wave scaling comes to for a kernel that only moves data.
+    """
+
+    needs = ("bandwidth_bytes_s",)
+
+    def terms(self, work: pd.DataFrame) -> Terms:
+        origin = origins_of(work, self.measured_)
+        return added(dram=origin["time_s"] * origin["bandwidth_bytes_s"] / work["bandwidth_bytes_s"])
+
+
+MODEL = BandwidthScaling

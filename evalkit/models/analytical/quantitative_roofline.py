@@ -1,0 +1,81 @@
+"""The quantitative roofline of Konstantinidis and Cotronis."""
+
+import pandas as pd
+
+from evalkit.data.table import column
+from evalkit.models.analytical._architecture import WARP, facts
+from evalkit.models.analytical._base import Terms, slowest
+from evalkit.models.analytical._counted import CountedModel
+
+
+def roofline_terms(kernel: pd.DataFrame, device: pd.DataFrame) -> Terms:
+    """The paper's equations. ``device`` has rates per second, of which ``peak`` is for the kernel's type of operation."""
+    e_mix = kernel["operations"] / (2 * kernel["instructions"])
+    d_op, d_ls = kernel["operation_share"], kernel["load_store_share"]
+    d_other = (1 - d_op - d_ls).clip(lower=0)
+    w_op = device["fp32"] / device["peak"]
+    w_ls = device["fp32"] / 2 / device["load_store"]
+    w_other = device["fp32"] / 2 / device["int_add"]
+    e_instructions = d_op * w_op / (d_op * w_op + d_ls * w_ls + d_other * w_other)
+    compute = kernel["operations"] / (device["peak"] * e_mix * e_instructions)
+    return slowest(compute=compute.mask(kernel["operations"] == 0, 0.0), dram=kernel["bytes"] / device["bandwidth"])
+
+
+class QuantitativeRoofline(CountedModel):
+    """A roofline whose peak is lowered by the kernel's mix of instructions (Konstantinidis and Cotronis, 2017).
+
+    Faithful in its equations. Filled in: the six rates that the authors measure with microbenchmarks are peaks from
+    the catalogue and the table of architectures, so it predicts less time than theirs would.
+    """
+
+    needs = (
+        "warp_instructions",
+        "fp32_instructions",
+        "fp32_fma_instructions",
+        "integer_instructions",
+        "load_store_instructions",
+        "counted_bytes",
+        "compute_capability",
+        "sm_count",
+        "clock_mhz",
+        "peak_fp32_flops",
+        "bandwidth_bytes_s",
+    )
+    fidelity = "faithful"
+    fitted = "nothing"
+    bibtex = """@article{konstantinidis2017,
+  author  = {Konstantinidis, Elias and Cotronis, Yiannis},
+  title   = {A Quantitative Roofline Model for {GPU} Kernel Performance Estimation Using Micro-Benchmarks and
+             Hardware Metric Profiling},
+  journal = {Journal of Parallel and Distributed Computing},
+  year    = {2017}
+}"""
+
+    def terms(self, work: pd.DataFrame) -> Terms:
+        fp32, fp64 = work["fp32_instructions"], column(work, "fp64_instructions").fillna(0)
+
+        def by_type(single: pd.Series, double: pd.Series, integer: "pd.Series | float") -> pd.Series:
+            return single.mask(fp64 > fp32, double).mask(fp32 + fp64 == 0, integer)
+
+        instructions = by_type(fp32, fp64, work["integer_instructions"])
+        fused = by_type(work["fp32_fma_instructions"], column(work, "fp64_fma_instructions"), 0.0)
+        slots = WARP * work["warp_instructions"]
+        kernel = {
+            "instructions": instructions,
+            "operations": instructions + fused,
+            "operation_share": instructions / slots,
+            "load_store_share": work["load_store_instructions"] / slots,
+            "bytes": work["counted_bytes"],
+        }
+        rates = facts(work)[["load_store", "int_add", "int_mad"]].mul(
+            work["sm_count"] * work["clock_mhz"] * 1e6, axis=0
+        )
+        device = rates.assign(
+            fp32=work["peak_fp32_flops"],
+            peak=by_type(work["peak_fp32_flops"], column(work, "peak_fp64_flops"), 2 * rates["int_mad"]),
+            bandwidth=work["bandwidth_bytes_s"],
+        )
+        return roofline_terms(pd.DataFrame(kernel), device)
+
+
+MODEL = QuantitativeRoofline

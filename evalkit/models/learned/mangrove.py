@@ -1,0 +1,104 @@
+"""GPU Mangrove."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.tree import ExtraTreeRegressor
+
+from evalkit.data.table import column
+from evalkit.errors import NotApplicable
+from evalkit.models._options import check_numbers
+from evalkit.models.analytical._counted import coalesced_bytes, global_requests
+from evalkit.models.base import Model, Times
+
+_MOST_SAMPLES = 100  # of one kernel
+
+
+def portable_features(X: pd.DataFrame) -> pd.DataFrame:
+    """What the kernel does, with nothing of the GPU. An optional counter that is missing counts as none."""
+    arithmetic = X["fp32_instructions"] + column(X, "fp64_instructions").fillna(0)
+    global_volume = global_requests(X) * coalesced_bytes(X)
+    return X[["threads_per_block", "blocks", "warp_instructions"]].assign(
+        special=column(X, "flops_special").fillna(0),
+        logic=X["integer_instructions"],
+        control=X["control_instructions"],
+        arithmetic=arithmetic,
+        sync=column(X, "misc_instructions").fillna(0),
+        global_volume=global_volume,
+        shared_volume=(X["shared_load_requests"] + X["shared_store_requests"]) * coalesced_bytes(X),
+        intensity=arithmetic / global_volume.clip(lower=1),
+    )
+
+
+class Mangrove(Model):
+    """Extremely randomised trees on counts of instructions, one forest for each GPU (Braun et al., 2020).
+
+    Faithful to the authors' method, at one point of their grid. Filled in: a profiler's counters replace counts of PTX,
+    with integer instructions for logic, miscellaneous ones for synchronisation, and no volume of parameters.
+    """
+
+    needs = (
+        "threads_per_block",
+        "blocks",
+        "warp_instructions",
+        "fp32_instructions",
+        "integer_instructions",
+        "control_instructions",
+        "global_load_requests",
+        "global_store_requests",
+        "shared_load_requests",
+        "shared_store_requests",
+    )
+    fidelity = "faithful"
+    fitted = "a forest for each GPU"
+    bibtex = r"""@article{braun2020,
+  author  = {Braun, Lorenz and Nikas, Sotirios and Song, Chen and Heuveline, Vincent and Fr{\"o}ning, Holger},
+  title   = {A Simple Model for Portable and Fast Prediction of Execution Time and Power Consumption of {GPU} Kernels},
+  journal = {ACM Transactions on Architecture and Code Optimization},
+  year    = {2020}
+}"""
+
+    def __init__(self, *, n_estimators: int = 128, max_features: float | str | None = None) -> None:
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+
+    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        """A GPU's forest is grown when first asked for, since a fold often scores only a few."""
+        check_numbers(self, n_estimators=1)
+        rows = portable_features(X).assign(kernel=X["kernel"], gpu=X["gpu"], log_time=np.log(np.asarray(y, float)))
+        shuffled = rows.dropna().sample(frac=1, random_state=self.context.seed)
+        self.rows_ = shuffled.groupby(["gpu", "kernel"]).head(_MOST_SAMPLES)
+        self.forests_: dict[str, list[ExtraTreeRegressor]] = {}
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        features, times = portable_features(X).to_numpy(np.float32), np.full(len(X), np.nan)
+        for gpu in self.rows_["gpu"].unique():
+            rows = (X["gpu"] == gpu).to_numpy() & np.isfinite(features).all(axis=1)
+            if rows.any():
+                shown = np.ascontiguousarray(features[rows])
+                logs = [tree.predict(shown, check_input=False) for tree in self._forest(gpu)]
+                times[rows] = np.exp(np.mean(logs, axis=0))
+        if np.isnan(times).all():
+            raise NotApplicable("has one forest for each GPU, and training has no counted row of the held-out GPUs")
+        return times
+
+    def _forest(self, gpu: str) -> list[ExtraTreeRegressor]:
+        """The trees are grown one by one: on a few hundred rows, ``ExtraTreesRegressor`` spends its time checking."""
+        if gpu not in self.forests_:
+            rows = self.rows_[self.rows_["gpu"] == gpu]
+            features = rows.drop(columns=["kernel", "gpu", "log_time"]).to_numpy(np.float32)
+            target, random = rows["log_time"].to_numpy(), np.random.RandomState(self.context.seed)
+            trees = [
+                ExtraTreeRegressor(max_features=self.max_features, random_state=random)
+                for _ in range(self.n_estimators)
+            ]
+            trees[0].fit(features, target)
+            with config_context(skip_parameter_validation=True):
+                self.forests_[gpu] = [trees[0], *(tree.fit(features, target, check_input=False) for tree in trees[1:])]
+        return self.forests_[gpu]
+
+
+MODEL = Mangrove
