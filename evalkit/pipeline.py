@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan, make_plan
+from evalkit.errors import InputError
 from evalkit.events import listener
 from evalkit.results.folder import Run
 from evalkit.results.summary import check_rank_by
@@ -62,7 +63,11 @@ def run(
 
             write_report(finished)
         if tracking:
-            from evalkit.tracking import log_run
+            from evalkit.tracking.log import log_run
 
-            log_run(finished)
+            try:
+                store = log_run(finished)
+                finished.logged_to = store.label
+            except InputError as error:  # the run itself succeeded
+                listener().say(str(error), "warning")
     return finished

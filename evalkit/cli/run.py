@@ -37,8 +37,8 @@ def command(
     say(f"Results: {run.path}")
     if not no_report:
         say(f"Report:  {run.path / 'report.html'}, with the figures in {run.path / 'figures'}")
-    if not no_tracking:
-        say("MLflow:  open it with `evalkit ui`")
+    if run.logged_to:
+        say(f"MLflow:  {run.logged_to}; open it with `evalkit ui`")
     if run.failed:
         raise typer.Exit(1)
 

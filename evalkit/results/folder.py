@@ -26,6 +26,7 @@ class Run:
     def __init__(self, path: Path, info: dict[str, Any]) -> None:
         self.path = path
         self.info = info
+        self.logged_to: str | None = None  # the MLflow store, where `evalkit.run` has just logged it
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r} in {self.path}>"

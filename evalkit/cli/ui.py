@@ -1,0 +1,28 @@
+"""``evalkit ui``."""
+
+import contextlib
+from typing import Annotated
+
+import typer
+
+
+def command(
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="[default: the first free one from 5000]")] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the addresses.")] = False,
+) -> None:
+    """Open MLflow's UI on the latest leaderboard. The store is MLFLOW_TRACKING_URI, or runs/mlflow.db."""
+    import webbrowser
+
+    from evalkit.cli._console import reporting, say
+    from evalkit.tracking.server import serving
+
+    with reporting() as terminal:
+        terminal.say("Starting MLflow...")
+    with contextlib.suppress(KeyboardInterrupt), serving(port) as interface:
+        for name, address in interface.addresses.items():
+            say(f"{name}: {address}")
+        if not no_browser:
+            webbrowser.open(next(iter(interface.addresses.values())))
+        if interface.process:
+            say("Press Ctrl-C to stop.")
+            interface.process.wait()
