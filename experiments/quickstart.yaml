@@ -8,7 +8,6 @@ protocols:
   - leave-one-kernel-out
 models:
   - roofline
-  - {name: roofline-fitted, model: roofline, fit_scale: true}
   - linear
   - {model: random-forest, params: {n_estimators: 30}}
   - xgboost

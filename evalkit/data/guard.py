@@ -175,7 +175,8 @@ def _related(rows: _Rows, index: int, others: list[int]) -> list[int]:
         if others[at] == index or not general or not rows.explains(relation, rate, rows.time):
             continue
         left = rows.unexplained(relation)
-        if left is None or left < CANCELS:
+        # With no departures to go by, a size passes although its square is in the table: it grows with the time.
+        if not rows.explains(rate - rows.time, rows.time) if left is None else left < CANCELS:
             related.append(others[at])
     return related
 

@@ -13,6 +13,7 @@ from evalkit.protocols.views import Context
 
 GPU_FEATURES = ("sm_count", "cores", "clock_mhz", "bandwidth_gb_s", "l2_mib", "peak_flops")
 MOST_LEVELS = 64
+LEAST_SPREAD = 0.1  # in log2. Scaling up a column that barely varies would blow up the first row on which it does
 _NOT_FEATURES = {"config", "gpu", "reference_gpu", *BOOKKEEPING, *GPU}.difference(GPU_FEATURES)
 
 
@@ -69,7 +70,7 @@ class LogFeatures:
                 if not gaps.all():
                     smallest = max(float(values[~gaps].min()), 0.0)
                     logs = _Number(smallest).log(values[~gaps])
-                    spread = float(logs.std()) if np.ptp(logs) > 0 else 0.0
+                    spread = max(float(logs.std()), LEAST_SPREAD) if np.ptp(logs) > 0 else 0.0
                     fill = float(np.median(logs))
                     self.numbers_[name] = _Number(smallest, fill, float(logs.mean()), spread, bool(gaps.any()))
             elif len(counts := X[name].value_counts(sort=False).sort_index()) > 1:
