@@ -3,6 +3,7 @@
 Shares and rates of hits run from 0 to 1. Counts are totals for one launch.
 """
 
+from evalkit.data.source_counts import SOURCE_COUNTS
 from evalkit.spec.schema import Role
 
 KEY = ("kernel", "config", "gpu")
@@ -119,7 +120,7 @@ TEXT = (*KEY, "precision", "tool", "vendor", "architecture")
 STAND_INS = {"flops": "counted_flops", "bytes": "counted_bytes"}
 
 _BY_ROLE: dict[Role, tuple[str, ...]] = {
-    "static": (*KEY, *WORK, *BOOKKEEPING, *GPU, *GPU_RATINGS),
+    "static": (*KEY, *WORK, *SOURCE_COUNTS, *BOOKKEEPING, *GPU, *GPU_RATINGS),
     "counter": COUNTERS,
     "timing": TIMINGS,
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from evalkit.data.device_file import gpu_row
 from evalkit.data.reading import read_table, to_numbers
 from evalkit.errors import InputError, listing, unknown
 
@@ -60,7 +61,7 @@ def load_catalogue(extra: Path | None = None) -> Catalogue:
     known = _built_in()
     if extra is None:
         return known
-    given = read_table(extra)
+    given = gpu_row(extra) if extra.suffix.lower() == ".json" else read_table(extra)
     for name in given.columns.difference(["gpu", *known.table.columns]):
         raise InputError(f"{extra}: {unknown('column', name, ['gpu', *known.table.columns])}")
     if "gpu" not in given or given["gpu"].isna().any():
