@@ -1,0 +1,74 @@
+"""The MAX and SUM models of Kothapalli et al."""
+
+import numpy as np
+import pandas as pd
+
+from evalkit.models._options import check_choice
+from evalkit.models.analytical import _counted as counted
+from evalkit.models.analytical._architecture import WARP, warps_per_block
+from evalkit.models.analytical._base import Terms, added, slowest
+
+OPERATION, SHARED_ACCESS, GLOBAL_ACCESS = 4, 4, 500  # cycles
+DEPTH = 4  # of a core's pipeline
+
+
+def threads_in_turn(work: pd.DataFrame) -> pd.Series:
+    """The seconds that each cycle of one thread adds to the kernel."""
+    blocks = np.ceil(work["blocks"] / work["sm_count"])
+    return blocks * warps_per_block(work) * WARP / (work["fp32_lanes_per_sm"] * DEPTH) / (work["clock_mhz"] * 1e6)
+
+
+def thread_cycles(compute: pd.Series, memory: Terms, variant: str) -> Terms:
+    """MAX hides the shorter of computing and accessing memory behind the longer. SUM hides nothing."""
+    if variant == "sum":
+        return added(compute=compute) + memory
+    longer = slowest(compute=compute, memory=memory.time).parts
+    return added(compute=longer["compute"]) + memory * (longer["memory"] > 0)
+
+
+class Kothapalli(counted.CountedModel):
+    """One thread's cycles of computing and of memory access, times the threads of a core (Kothapalli et al., 2009).
+
+    In the style of the paper, with its costs for the GTX 280. ``variant`` is ``max`` or ``sum``. Filled in: counters
+    give the mean thread where the paper counts the slowest by hand, and every operation is a simple one.
+    """
+
+    needs = (
+        "warp_instructions",
+        *counted.GLOBAL,
+        *counted.SHARED,
+        "shared_load_requests",
+        "shared_store_requests",
+        *counted.LAUNCH,
+        "sm_count",
+        "fp32_lanes_per_sm",
+        "clock_mhz",
+    )
+    fidelity = "in the style of"
+    fitted = "nothing"
+    bibtex = """@inproceedings{kothapalli2009,
+  author    = {Kothapalli, Kishore and Mukherjee, Rishabh and Rehman, M. Suhail and Patidar, Suryakant and
+               Narayanan, P. J. and Srinathan, Kannan},
+  title     = {A Performance Prediction Model for the {CUDA} {GPGPU} Platform},
+  booktitle = {International Conference on High Performance Computing (HiPC)},
+  year      = {2009}
+}"""
+
+    def __init__(self, *, variant: str = "max") -> None:
+        self.variant = variant
+
+    def terms(self, work: pd.DataFrame) -> Terms:
+        check_choice(self, "variant", ("max", "sum"))
+        warps, requests = work["blocks"] * warps_per_block(work), counted.global_requests(work)
+        accesses = requests + work["shared_load_requests"] + work["shared_store_requests"]
+        share = counted.uncoalesced_share(work)
+        per_access = (1 - share) * (GLOBAL_ACCESS + WARP) / WARP + share * (GLOBAL_ACCESS + 1)
+        compute = OPERATION * (work["warp_instructions"] - accesses).clip(lower=0) / warps
+        memory = added(
+            global_memory=per_access * requests / warps,
+            shared_memory=SHARED_ACCESS * counted.shared_transactions(work) / warps,
+        )
+        return thread_cycles(compute, memory, self.variant) * threads_in_turn(work)
+
+
+MODEL = Kothapalli

@@ -1,0 +1,99 @@
+"""The model of memory and computation warp parallelism, by Hong and Kim."""
+
+import numpy as np
+import pandas as pd
+
+from evalkit.data.table import column
+from evalkit.models._options import check_choice, check_numbers
+from evalkit.models.analytical import _counted as counted
+from evalkit.models.analytical._architecture import WARP, facts
+from evalkit.models.analytical._base import Terms, added
+
+
+def parallelism(x: pd.DataFrame) -> pd.DataFrame:
+    """The paper's intermediate quantities. Counts in ``x`` are per thread, and ``bandwidth`` is in bytes a cycle."""
+    mem = x["coal"] + x["uncoal"]
+    w_u, w_c = x["uncoal"] / mem, x["coal"] / mem
+    l_u, l_c = x["mem_ld"] + (x["k"] - 1) * x["dd_u"], x["mem_ld"]
+    mem_l = l_u * w_u + l_c * w_c
+    departure = x["dd_u"] * x["k"] * w_u + x["dd_c"] * w_c
+    mwp_bandwidth = x["bandwidth"] / (x["bytes"] / mem_l * x["sms"])
+    mem_cycles = l_u * x["uncoal"] + l_c * x["coal"]
+    comp_cycles = x["issue"] * (x["comp"] + mem)
+    return x.assign(
+        mem=mem,
+        mem_l=mem_l,
+        departure=departure,
+        mwp_bandwidth=mwp_bandwidth,
+        mwp=np.minimum(np.minimum(mem_l / departure, mwp_bandwidth), x["n"]).clip(lower=1),
+        cwp=np.minimum((mem_cycles + comp_cycles) / comp_cycles, x["n"]),
+        mem_cycles=mem_cycles,
+        comp_cycles=comp_cycles,
+        rep=x["blocks"] / (x["active_blocks"] * x["sms"]),
+    )
+
+
+def cycles(x: pd.DataFrame, variant: str) -> Terms:
+    """A kernel's cycles by cause."""
+    q = parallelism(x)
+    n, mwp, cwp, mem_cycles, comp_cycles = (q[name] for name in ("n", "mwp", "cwp", "mem_cycles", "comp_cycles"))
+    tail = comp_cycles / q["mem"] * (mwp - 1)
+    heavy = comp_cycles > mem_cycles
+    too_few_warps = (mwp == n) & (cwp == n)
+    memory_bound = (cwp >= mwp) | heavy if variant == "published" else (cwp >= mwp) & ~heavy
+    cases = [q["mem"] == 0, too_few_warps, memory_bound]
+    memory = np.select(cases, [0, mem_cycles, mem_cycles * n / mwp], q["mem_l"])
+    compute = np.select(cases, [comp_cycles * n, comp_cycles + tail, tail], comp_cycles * n)
+    sync = (q["departure"] * (mwp - 1) * x["sync"] * x["active_blocks"]).mask(q["mem"] == 0, 0.0)
+    return added(compute=compute, global_memory=memory, synchronisation=sync) * q["rep"]
+
+
+class MwpCwp(counted.CountedModel):
+    """How many warps wait for memory at once, against how many compute meanwhile (Hong and Kim, 2009).
+
+    Faithful. ``variant: published`` sends a kernel that computes longer than it waits to the memory formula, as the
+    paper does; ``corrected`` sends it to the compute formula. Filled in: counts come from counters, the departure delays
+    are the FX 5600's, and there are no barriers unless the table has ``barriers_per_thread``.
+    """
+
+    needs = ("warp_instructions", *counted.GLOBAL, *counted.LAUNCH, *counted.SM, "bandwidth_bytes_s")
+    fidelity = "faithful"
+    fitted = "nothing"
+    bibtex = """@inproceedings{hong2009,
+  author    = {Hong, Sunpyo and Kim, Hyesoon},
+  title     = {An Analytical Model for a {GPU} Architecture with Memory-Level and Thread-Level Parallelism Awareness},
+  booktitle = {International Symposium on Computer Architecture (ISCA)},
+  year      = {2009}
+}"""
+
+    def __init__(self, *, variant: str = "published", coalesced_delay: float = 4, uncoalesced_delay: float = 10):
+        self.variant = variant
+        self.coalesced_delay = coalesced_delay
+        self.uncoalesced_delay = uncoalesced_delay
+
+    def terms(self, work: pd.DataFrame) -> Terms:
+        check_choice(self, "variant", ("published", "corrected"))
+        check_numbers(self, coalesced_delay=0.1, uncoalesced_delay=0.1)
+        launch, share, clock = counted.launch_of(work), counted.uncoalesced_share(work), work["clock_mhz"] * 1e6
+        mem = counted.global_requests(work) / launch["warps"]
+        inputs = {
+            "comp": (work["warp_instructions"] / launch["warps"] - mem).clip(lower=0),
+            "coal": mem * (1 - share),
+            "uncoal": mem * share,
+            "sync": column(work, "barriers_per_thread").fillna(0),
+            "n": launch["resident"],
+            "blocks": work["blocks"],
+            "active_blocks": launch["blocks"],
+            "sms": launch["sms"],
+            "k": WARP,
+            "bytes": counted.coalesced_bytes(work),
+            "bandwidth": work["bandwidth_bytes_s"] / clock,
+            "issue": WARP / work["fp32_lanes_per_sm"],
+            "mem_ld": facts(work)["dram_latency"],
+            "dd_c": self.coalesced_delay,
+            "dd_u": self.uncoalesced_delay,
+        }
+        return cycles(pd.DataFrame(inputs), self.variant) * (1 / clock)
+
+
+MODEL = MwpCwp

@@ -1,0 +1,44 @@
+"""What the stepwise regressions share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalkit.errors import NotApplicable
+from evalkit.models.learned._features import usable_features
+from evalkit.protocols.views import Context
+
+
+def adjusted_r2(r2: Any, n: int, p: int) -> Any:
+    """R² charged for ``p`` terms on ``n`` rows."""
+    return 1 - (1 - r2) * (n - 1) / (n - p - 1)
+
+
+class Numbers:
+    """The numeric features that vary in training, as they are or as logs. A gap takes the training median."""
+
+    def __init__(self, X: pd.DataFrame, chosen: Sequence[str] | None, context: Context, logs: bool) -> None:
+        numbers = X[usable_features(X, chosen, context)].select_dtypes("number")
+        numbers = numbers.loc[:, numbers.max() > numbers.min()]
+        if numbers.empty:
+            raise NotApplicable("no numeric feature that held-out rows show varies among the training rows")
+        self.names, self.logs = list(numbers), logs
+        self.medians, self.smallest = numbers.median().to_numpy(float), numbers.min().to_numpy(float)
+
+    def __call__(self, X: pd.DataFrame) -> np.ndarray:
+        values = X[self.names].to_numpy(float)
+        values = np.where(np.isnan(values), self.medians, values)
+        if not self.logs:
+            return values
+        with np.errstate(divide="ignore", invalid="ignore"):
+            plain = np.log2(np.where(values > 0, values, self.smallest / 2))
+        return np.where(self.smallest > 0, plain, np.sign(values) * np.log2(1 + np.abs(values)))
+
+
+def seconds(fitted: np.ndarray, logs: bool) -> np.ndarray:
+    """Times from a regression's values. One that no number can hold is left unpredicted."""
+    with np.errstate(over="ignore"):
+        times = np.exp2(fitted) if logs else fitted
+    return np.where(np.isfinite(times) & (times > 0), times, np.nan)
