@@ -7,6 +7,7 @@ from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan, make_plan
 from evalkit.errors import InputError
 from evalkit.events import listener
+from evalkit.report import check_report_options
 from evalkit.results.folder import Run
 from evalkit.results.summary import check_rank_by
 from evalkit.results.writing import check_destination, folder_lock, write_run
@@ -19,7 +20,11 @@ def prepare(spec: SpecLike) -> Plan:
     parsed, origin = read_spec(spec)
     with origin.locating():
         check_rank_by(parsed.rank_by)
-    return make_plan(parsed, origin)
+    plan = make_plan(parsed, origin)
+    with origin.locating():
+        models, protocols = ([entry[key] for entry in plan.models] for key in ("model", "protocol"))
+        plan.spec.report = check_report_options(parsed.report, models, protocols, origin.folder)
+    return plan
 
 
 def announce(plan: Plan) -> None:

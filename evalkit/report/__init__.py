@@ -1,0 +1,31 @@
+"""Figures, tables and ``report.html``, from a run folder alone.
+
+Each figure is a function here, such as ``leaderboard(run)``, that returns a matplotlib ``Figure``.
+Every name is imported on first use, so that importing this package loads no plotting library.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from evalkit.discovery import modules_of
+
+_HOMES = {
+    "write_report": "evalkit.report._writing",
+    "write_comparison": "evalkit.report._writing",
+    "check_report_options": "evalkit.report._options",
+}
+_FIGURES = {name.replace("-", "_"): name for name in modules_of("evalkit.report.figures")}
+
+__all__ = [*_HOMES, *_FIGURES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _FIGURES:
+        return import_module("evalkit.report._drawing").figure_function(_FIGURES[name])
+    if name not in _HOMES:
+        raise AttributeError(f"module 'evalkit.report' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,185 @@
+"""Panels, log axes that a wild value cannot stretch, and legends that stay off the data."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
+
+from evalkit.report._looks import FAMILIES, family_look
+from evalkit.report._style import GREY, PaperFigure, em, letters
+from evalkit.report._view import View
+from evalkit.report._words import shorten, shorten_apart, tick
+
+Limits = tuple[float, float]
+MAPE = "MAPE (%)"
+RATIO = "Predicted / measured time (×)"
+CLIPPED = " An arrowhead marks a value beyond the axis."
+
+
+def new_figure(width: float, height: float) -> PaperFigure:
+    figure = PaperFigure(figsize=(width, height), layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def panels(width: float, number: int, narrowest: float, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """A grid of panels, each ``height`` inches high and at least ``narrowest`` wide."""
+    rows = math.ceil(number / max(1, int(width / narrowest)))
+    columns = math.ceil(number / rows)
+    figure = new_figure(width, rows * height + 3 * em())
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for at in range(number, len(axes)):
+        axes[at].remove()
+        axes[at - columns].tick_params(labelbottom=True)
+    return figure, axes[:number]
+
+
+def stacked(width: float, rows: Sequence[int], row_ems: float = 1.65, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """Panels one above another, each as high as its number of rows needs."""
+    heights = [number + 0.4 for number in rows]
+    figure = new_figure(width, em() * (row_ems * sum(heights) + 3.2 * len(rows) + 3.5))
+    return figure, list(figure.subplots(len(rows), squeeze=False, height_ratios=heights, **shared).flat)
+
+
+def wrap(text: str, most: int, lines: int = 2) -> str:
+    wrapped = textwrap.wrap(shorten(text, most * lines), most)
+    if len(wrapped) > lines:
+        wrapped[lines - 1 :] = [shorten(" ".join(wrapped[lines - 1 :]), most)]
+    return "\n".join(wrapped)
+
+
+def title(ax: Axes, text: str, inches: float | None = None) -> None:
+    """A panel's title, wrapped to the panel or to ``inches``."""
+    grid, figure = ax.get_gridspec(), ax.get_figure()
+    assert grid is not None and isinstance(figure, Figure)
+    ax.set_title(wrap(text, letters(inches or (figure.get_figwidth() - 0.7) / grid.ncols - 0.1)))
+
+
+def name_rows(ax: Axes, names: Sequence[str], inches: float) -> None:
+    """One row for each name, from the top down."""
+    ax.set_yticks(range(len(names)), shorten_apart(names, letters(inches)))
+    ax.set_ylim(len(names) - 0.3, -0.7)
+    ax.tick_params(axis="y", length=0)
+    ax.grid(False, axis="y")
+
+
+def name_inches(width: float) -> float:
+    """The most room that names beside a panel may take."""
+    return min(0.33 * width, 2.1)
+
+
+def beside(ax: Axes, row: float, text: str, **keywords: Any) -> None:
+    """Text to the right of a row."""
+    place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points", "annotation_clip": False}
+    ax.annotate(text, (1, row), (6, 0), va="center", **place, **keywords)  # type: ignore[arg-type]
+
+
+class _RoundLog(Locator):
+    """As many round numbers as there is room for."""
+
+    def __init__(self, crowding: float) -> None:
+        self.crowding = crowding
+
+    def __call__(self) -> Any:
+        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
+        room = min(9, max(2, int(self.axis.get_tick_space() / self.crowding)))  # type: ignore[union-attr]
+        decades = math.log10(high / low)
+        if decades < 0.7:
+            return [t for t in MaxNLocator(min(5, max(2, room - 1))).tick_values(low, high) if low <= t <= high]
+        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        steps = (1, 2, 5) if decades * 3.3 <= room or decades < 1.05 else (1,)
+        steps = (1, 3) if len(steps) == 1 and (decades * 2.1 <= room or decades < 2) else steps
+        stride = math.ceil(decades / room)
+        return [t for p in powers if p % stride == 0 for step in steps if low <= (t := step * 10.0**p) <= high]
+
+
+def log_axis(ax: Axes, which: str, limits: Limits, text: Callable[[float], str] = tick, crowding: float = 1.1) -> None:
+    ax.set(**{f"{which}scale": "log"})
+    ax.set(**{f"{which}lim": limits})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.set_major_locator(_RoundLog(crowding))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
+    axis.grid(True)
+
+
+def span(values: Any, floor: float = 1e-300, cap: float = 1e300) -> Limits:
+    """Limits of a log axis round the values from ``floor`` to ``cap``, with room at an end that clips some."""
+    every = np.asarray(values, float).ravel()
+    inside = every[(every >= floor) & (every <= cap)]
+    if not len(inside):
+        inside = np.clip(np.append(every[every > 0], 1)[:1], floor, cap)
+    low, high = float(inside.min()), float(inside.max())
+    margin = max((high / low) ** 0.05, 1.12)
+    return low / margin / (1.6 if (every < floor).any() else 1), high * margin * (1.6 if (every > cap).any() else 1)
+
+
+def error_span(means: Any, *others: Any) -> Limits:
+    """Limits for errors in percent. They stop at 2000%, or at 20 times the best mean if that is more."""
+    best = float(np.nanmin(np.append(np.asarray(means, float), 1e250)))
+    return span(np.concatenate([np.asarray(v, float).ravel() for v in (means, *others)]), 0.01, max(2000, 20 * best))
+
+
+def points(ax: Axes, x: Any, y: Any, **look: Any) -> None:
+    """Plot on axes whose limits are set. A value beyond them becomes an arrowhead at the edge."""
+    x, y = np.atleast_1d(np.asarray(x, float)), np.atleast_1d(np.asarray(y, float))
+    (left, right), (bottom, top) = sorted(ax.get_xlim()), sorted(ax.get_ylim())
+    beyond = {">": x > right, "<": x < left, "^": y > top, "v": y < bottom}
+    inside = ~np.any(list(beyond.values()), axis=0)
+    x, y = np.clip(x, left, right), np.clip(y, bottom, top)
+    ax.plot(x, y, markevery=None if inside.all() else list(inside), **look)
+    for marker, chosen in beyond.items():
+        if chosen.any():
+            arrow = look | {"marker": marker, "linestyle": "none", "markersize": max(3.5, look.get("markersize", 5))}
+            ax.plot(x[chosen], y[chosen], clip_on=False, **arrow)[0].set_in_layout(False)
+
+
+def interval(ax: Axes, row: float, low: float, high: float, colour: str, linewidth: float = 1.3) -> None:
+    """A horizontal line, cut to the axis."""
+    ax.plot(np.clip([low, high], *ax.get_xlim()), [row, row], color=colour, linewidth=linewidth, solid_capstyle="butt")
+
+
+def legend(figure: Figure, entries: Iterable[tuple[str, Artist]]) -> None:
+    """A legend above the panels. The figure grows to hold it."""
+    names, handles = zip(*entries, strict=True)
+    width = figure.get_figwidth()
+    labels = shorten_apart(names, min(44, letters(width - 0.7)))
+    most = max(1, int((width - 0.1) / (em() * (0.58 * max(map(len, labels)) + 4.3))))
+    rows = math.ceil(len(labels) / most)
+    figure.set_figheight(figure.get_figheight() + em() * (1.5 * rows + 1))
+    shown = figure.legend(handles, ["x"] * len(labels), loc="outside upper center", ncols=math.ceil(len(labels) / rows))
+    for text, label in zip(shown.get_texts(), labels, strict=True):
+        text.set_text(label)  # matplotlib would drop a label that starts with an underscore
+
+
+def key(**look: Any) -> Line2D:
+    """A legend's sample of a line or marker."""
+    return Line2D([], [], **({"color": GREY, "linestyle": "none"} | look))
+
+
+def family_keys(view: View, models: Iterable[str]) -> list[tuple[str, Artist]]:
+    present = {view.looks[model].family for model in models}
+    ordered = [*(name for name in FAMILIES if name in present), *sorted(present - set(FAMILIES))]
+    return [(name, key(**family_look(name).point)) for name in ordered]
+
+
+def model_keys(view: View, models: Iterable[str], *protocols: str) -> list[tuple[str, Artist]]:
+    return [(view.model_label(model, *protocols), key(**view.looks[model].line)) for model in models]
+
+
+def pages(sizes: dict[str, int], most: int) -> list[list[str]]:
+    """Names in order, split so that no page holds more than ``most``, unless one name alone does."""
+    split: list[list[str]] = []
+    for name, size in sizes.items():
+        if not split or sum(sizes[other] for other in split[-1]) + size > most:
+            split.append([])
+        split[-1].append(name)
+    return split

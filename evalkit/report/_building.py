@@ -1,0 +1,66 @@
+"""Making every file of a report, in an empty folder."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from evalkit.events import listener
+from evalkit.report._comparison import Comparison
+from evalkit.report._drawing import figure_modules, finish, plots_of, save
+from evalkit.report._findings import findings_of
+from evalkit.report._page import comparison_page, run_page
+from evalkit.report._plot import Plot
+from evalkit.report._tables import bibliography, tables_of
+from evalkit.report._typeset import write_tables
+from evalkit.report._view import View
+from evalkit.results.folder import Run
+from evalkit.spec.report import ReportSpec
+
+_TASK = "Drawing the report"
+
+
+def build_report(run: Run, options: ReportSpec, aggregate_only: bool, folder: Path) -> dict[str, Any]:
+    """Returns what ``report.json`` says of the content."""
+    view, modules = View(run, options, aggregate_only), figure_modules()
+    wanted = list(dict.fromkeys(options.figures or modules))
+    figures, images = [], {}
+    for done, kind in enumerate(wanted):
+        listener().progress(_TASK, done, len(wanted) + 1, kind)
+        before = len(figures)
+        for name, plot in plots_of(view, kind):
+            entry, images[name] = _picture(name, plot, options, view.device(plot.protocols), folder)
+            figures.append({"figure": kind} | entry)
+        if options.figures and len(figures) == before:
+            listener().say(f"{kind} is not drawn. It needs {modules[kind].NEEDS}.", "warning")
+    tables, findings = tables_of(view), findings_of(view)
+    files = write_tables(tables, folder)
+    (folder / "tables/references.bib").write_bytes(bibliography(view).encode())
+    (folder / "report.html").write_bytes(run_page(view, findings, tables, figures, images).encode())
+    listener().progress(_TASK, 1, 1)
+    return {"name": run.name, "findings": findings, "figures": figures, "tables": files}
+
+
+def build_comparison(comparison: Comparison, folder: Path) -> dict[str, Any]:
+    from evalkit.report._side_by_side import plots
+
+    figures, images = [], {}
+    for number, (plot, device) in enumerate(plots(comparison), 1):
+        name = "comparison" if number == 1 else f"comparison-{number}"
+        entry, images[name] = _picture(name, plot, comparison.options, device, folder)
+        figures.append({"figure": "comparison"} | entry)
+    tables = {"comparison": comparison.tables()}
+    files = write_tables(tables, folder)
+    (folder / "report.html").write_bytes(comparison_page(comparison, tables, figures, images).encode())
+    described = {"name": comparison.title, "findings": comparison.findings(), "warnings": comparison.warnings}
+    return described | {"figures": figures, "tables": files}
+
+
+def _picture(name: str, plot: Plot, options: ReportSpec, device: str, folder: Path) -> tuple[dict[str, Any], bytes]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph .* missing|constrained_layout not applied")
+        files, png = save(name, plot, finish(plot, options, device), options, folder)
+    lacking = "the font lacks some letters of a name. Give it one of the `labels`, or set `font.family` in a `style`."
+    for text in dict.fromkeys(lacking if "Glyph" in str(w.message) else str(w.message) for w in caught):
+        listener().say(f"{name}: {text}", "warning")
+    entry = {"name": name, "title": plot.title, "caption": plot.caption, "protocols": plot.protocols}
+    return entry | {"models": plot.models, "files": files}, png

@@ -1,0 +1,126 @@
+"""From a figure's file to a finished picture, and to its files."""
+
+import inspect
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from PIL import Image
+
+from evalkit.discovery import modules_of
+from evalkit.errors import InputError
+from evalkit.report._axes import wrap
+from evalkit.report._options import options_for
+from evalkit.report._plot import Plot
+from evalkit.report._style import PaperFigure, em, letters, styled
+from evalkit.report._view import PARTIAL, View
+from evalkit.report._writing import RunLike, as_run
+from evalkit.spec.report import ReportSpec
+from evalkit.text import file_name, write_csv
+
+_DPI = 200
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+def figure_modules() -> dict[str, ModuleType]:
+    """Every figure's module, by name, in the report's order."""
+    modules = {name: import_module(path) for name, path in modules_of("evalkit.report.figures").items()}
+    return dict(sorted(modules.items(), key=lambda item: item[1].ORDER))
+
+
+def plots_of(view: View, figure: str) -> Iterator[tuple[str, Plot]]:
+    """A figure's pictures with their file names, and their captions completed."""
+    taken: set[str] = set()
+    for number, plot in enumerate(figure_modules()[figure].plots(view), 1):
+        name = figure if number == 1 else f"{figure}-{file_name(plot.part or str(number))}"
+        name += f"-{number}" if name in taken else ""
+        taken.add(name)
+        partial = f"{PARTIAL} Scored on only the rows that it predicted, so not comparable with the rest."
+        notes = [partial * view.is_partial(plot.models, plot.protocols), view.knew(plot.protocols)]
+        yield name, replace(plot, caption=" ".join(filter(None, [plot.caption, *notes, view.device(plot.protocols)])))
+
+
+def finish(plot: Plot, options: ReportSpec, device: str) -> Figure:
+    """Draw, and lay out once: doing so again for each format would double the cost."""
+    with styled(options.style):
+        figure = plot.draw(plot.table)
+        assert isinstance(figure, PaperFigure)
+        figure.style = options.style
+        engine = ConstrainedLayoutEngine(h_pad=0.04, w_pad=0.04, hspace=0.01, wspace=0.01)
+        if device:
+            text = wrap(device, letters(figure.get_figwidth() - 0.2), 4)
+            strip = em() * (1.25 * len(text.splitlines()) + 0.6)
+            figure.set_figheight(height := figure.get_figheight() + strip)
+            figure.text(0.5, 0.4 * em() / height, text, ha="center", va="bottom")
+            engine.set(rect=(0, strip / height, 1, 1 - strip / height))
+            for label in figure.texts[:-1]:
+                if label.get_text() == figure.get_supxlabel():
+                    label.set_y((strip + 0.04) / height)
+                    label._autopos = False  # type: ignore[attr-defined]
+                    engine.set(rect=(0, (strip + 1.8 * em()) / height, 1, 1 - (strip + 1.8 * em()) / height))
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    return figure
+
+
+def save(name: str, plot: Plot, figure: Figure, options: ReportSpec, folder: Path) -> tuple[list[str], bytes]:
+    """Write a picture's files. Returns their paths within ``folder``, and the PNG for the page."""
+    formats = dict.fromkeys(options.formats or ("pdf", "png", "svg"))
+    write_csv(plot.table, folder / f"figures/{name}.csv")
+    png = _png(figure, options.dpi or _DPI)
+    for suffix in formats:
+        path = folder / f"figures/{name}.{suffix}"
+        if suffix == "png":
+            path.write_bytes(png)
+        else:
+            figure.savefig(path, dpi=options.dpi or 300, metadata=_UNDATED[suffix])
+    return [f"figures/{name}.{suffix}" for suffix in (*formats, "csv")], png
+
+
+def _png(figure: Figure, dpi: int) -> bytes:
+    """With a palette, a third of the size: these figures have few colours."""
+    raw, packed = io.BytesIO(), io.BytesIO()
+    figure.savefig(raw, format="tiff", dpi=dpi)
+    exact = Image.open(raw).convert("RGB")
+    image = exact.quantize(256, Image.Quantize.FASTOCTREE)
+    palette, background = image.getpalette() or [], 3 * image.tobytes()[0]
+    palette[background : background + 3] = exact.crop((0, 0, 1, 1)).tobytes()
+    image.putpalette(palette)
+    image.save(packed, "png", dpi=(dpi, dpi))
+    return packed.getvalue()
+
+
+@cache
+def figure_function(figure: str) -> Callable[..., Figure]:
+    """The public function of a figure."""
+    module = figure_modules()[figure]
+
+    def function(
+        run: RunLike, protocol: str | None = None, *, number: int = 1, aggregate_only: bool = False, **options: Any
+    ) -> Figure:
+        """``run`` is a ``Run`` or its folder. ``options`` are the keys of a spec's ``report`` section.
+
+        Where the report has several pictures of this kind, ``protocol`` or ``number`` chooses one.
+        """
+        opened = as_run(run)
+        view = View(opened, options_for([opened], options | ({"protocols": [protocol]} if protocol else {})))
+        view.aggregate_only = aggregate_only
+        found = [plot for _, plot in islice(plots_of(view, figure), max(number, 1))]
+        if not found:
+            raise InputError(f"{opened.path}: {figure} cannot be drawn. It needs {module.NEEDS}.")
+        if number != len(found):
+            raise InputError(f"{opened.path}: {figure} has no picture number {number}.")
+        return finish(found[-1], view.options, view.device(found[-1].protocols))
+
+    function.__name__ = function.__qualname__ = figure.replace("-", "_")
+    function.__module__ = "evalkit.report"
+    function.__doc__ = f"{module.__doc__}\n\n{inspect.cleandoc(function.__doc__ or '')}"
+    return function

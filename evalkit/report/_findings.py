@@ -1,0 +1,104 @@
+"""The findings, in plain sentences. Each number and each claim comes from the scores."""
+
+from typing import Any
+
+import pandas as pd
+
+from evalkit.errors import listing
+from evalkit.report._view import View
+from evalkit.report._words import count, percent, share, shorten
+from evalkit.results.metrics import METRICS
+
+SERIES = {"calibration": "calibration runs", "known_share": "the share of pairs known"}
+
+
+def findings_of(view: View) -> list[str]:
+    found = [" ".join(filter(None, _of_protocol(view, name))) for name in view.featured]
+    found += [_of_series(view, key, some) for key in SERIES for some in view.series(key)]
+    found += [f"No model has a score under {view.label(p)}." for p in view.protocols if p not in view.with_scores]
+    failed = view.summary.loc[view.summary["status"] == "failed", "model"].unique()
+    if len(failed):
+        found.append(f"{count(len(failed), 'model')} failed: {listing(map(view.label, failed))}.")
+    if device := view.device(view.protocols):
+        found.append(f"{device} These results say nothing of any other device.")
+    return [sentence for sentence in found if sentence]
+
+
+def _of_protocol(view: View, protocol: str) -> list[str]:
+    lines, under = view.scored(protocol), f"Under {view.label(protocol)}"
+    ranked = lines[lines["rank"].notna()]
+    if ranked.empty:
+        line = lines.iloc[0]
+        return [
+            f"{under}, no model predicted every row, so none is ranked.",
+            f"{view.label(line['model'])} has a MAPE of {percent(line['mape'])}% on {share(line['coverage'])} of them.",
+        ]
+    best = ranked.iloc[0]
+    name, rank_by = view.label(best["model"]), view.run.info["spec"]["rank_by"]
+    ends = (
+        ""
+        if pd.isna(best["mape_low"])
+        else f"95% interval {percent(best['mape_low'])} to {percent(best['mape_high'])}, "
+    )
+    score = f"a MAPE of {percent(best['mape'])}% ({ends}{count(int(best['n_folds']), 'fold')})"
+    if len(ranked) == 1:
+        return [f"{under}, {name} has {score}.", _hardest(view, protocol, best), _intervals(name, best)]
+    tied = (ranked["rank"] == best["rank"]).sum() > 1
+    place = f"{'is joint first' if tied else 'is first'} of {count(len(ranked), 'ranked model')}"
+    place += " shown" * bool(view.options.models) + f" by {METRICS[rank_by].label}" * (rank_by != "mape")
+    return [
+        f"{under}, {name} {place}, with {score}.",
+        _tests(view, ranked),
+        _families(view, ranked),
+        _hardest(view, protocol, best),
+        _intervals(name, best),
+    ]
+
+
+def _tests(view: View, ranked: pd.DataFrame) -> str:
+    reference = view.label(ranked["compared_to"].iloc[0])
+    names = {verdict: list(map(view.label, some["model"])) for verdict, some in ranked.groupby("verdict")}
+    if set(names) == {"untestable"}:
+        return "There are too few folds to test the differences."
+    wording = {"better": "clearly better", "not distinguishable": "not distinguishable", "worse": "clearly worse"}
+    parts = [
+        f"{listing(names[verdict], 4)} {'is' if len(names[verdict]) == 1 else 'are'} {words}"
+        for verdict, words in wording.items()
+        if verdict in names
+    ]
+    return f"Tested against {reference}: {'; '.join(parts)}."
+
+
+def _families(view: View, ranked: pd.DataFrame) -> str:
+    leaders = ranked.drop_duplicates("family").iloc[1:]
+    return " ".join(
+        f"The best {line.family} model is {view.label(line.model)}, at {percent(line.mape)}%."
+        for line in leaders[leaders["family"].isin(["analytical", "learned"])].itertuples()
+    )
+
+
+def _hardest(view: View, protocol: str, best: Any) -> str:
+    folds = view.folds(protocol)
+    folds = folds[folds["model"] == best["model"]].sort_values("mape", kind="stable")
+    if len(folds) < 2 or view.protocols[protocol]["split"] in ("random-rows", "missing-cells"):
+        return ""
+    fold, error = shorten(view.label(folds["fold"].iloc[-1]), 80), percent(folds["mape"].iloc[-1])
+    return f"The hardest fold for {view.label(best['model'])} is {fold}, at {error}%."
+
+
+def _intervals(name: str, best: Any) -> str:
+    covered = best["interval_coverage"]
+    return "" if pd.isna(covered) else f"The 90% intervals of {name} hold {share(covered)} of the measured times."
+
+
+def _of_series(view: View, key: str, protocols: list[str]) -> str:
+    ends = protocols[0], protocols[-1]
+    first, last = (view.scored(name).dropna(subset="rank").set_index("model")["mape"] for name in ends)
+    both = [model for model in last.index if model in first.index]
+    if not both:
+        return ""
+    low, high = (format(view.protocols[name][key], "d" if key == "calibration" else ".0%") for name in ends)
+    return (
+        f"With {SERIES[key]} going from {low} ({view.label(ends[0])}) to {high} ({view.label(ends[1])}), the MAPE of "
+        f"{view.label(both[0])} goes from {percent(first[both[0]])}% to {percent(last[both[0]])}%."
+    )

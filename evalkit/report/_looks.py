@@ -1,0 +1,59 @@
+"""Each model's colour, marker and dashes.
+
+The family sets the marker and the hue, so that it shows in grey and to colour-blind readers too. The model's name,
+not its place in the spec or its rank, picks the shade and the dashes.
+"""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+# Warm against blue survives every common kind of colour blindness. Shades within a family differ in lightness.
+FAMILIES = {
+    "analytical": ("s", ("#d55e00", "#7f2704", "#e69f00", "#b2182b", "#f4946c", "#a6761d")),
+    "learned": ("o", ("#0072b2", "#56b4e9", "#08306b", "#7b7fd4", "#2aa1b3", "#4b3f9e")),
+    "collaborative": ("D", ("#009e73", "#00502f", "#7cc47f", "#6b8e23")),
+    "hybrid": ("P", ("#aa3377", "#5c1149", "#dd8cc0", "#8a4fb0")),
+    "baseline": ("X", ("#777777", "#333333", "#aaaaaa")),
+    "external": ("p", ("#5d4037", "#a1887f", "#8c8c3c")),
+}
+_DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (7, 1.2, 1, 1.2, 1, 1.2))
+
+
+@dataclass(frozen=True)
+class Look:
+    family: str
+    colour: str
+    marker: str
+    dashes: tuple[float, ...] = ()
+
+    @property
+    def point(self) -> dict[str, Any]:
+        """Arguments of ``plot`` for markers alone."""
+        return {"color": self.colour, "marker": self.marker, "linestyle": "none"}
+
+    @property
+    def line(self) -> dict[str, Any]:
+        return self.point | {"linestyle": (0, self.dashes) if self.dashes else "-"}
+
+
+def family_look(family: str) -> Look:
+    marker, shades = FAMILIES.get(family, FAMILIES["external"])
+    return Look(family, shades[0], marker)
+
+
+def looks_of(models: list[dict[str, Any]]) -> dict[str, Look]:
+    """Where two names want one shade, a built-in model under its own name keeps it, and the other takes the next."""
+    looks: dict[str, Look] = {}
+    taken: set[tuple[str, int]] = set()
+    for model in sorted(models, key=lambda model: (model["model"] != model["kind"], model["model"])):
+        name, family = model["model"], model["family"]
+        if name in looks:
+            continue
+        marker, shades = FAMILIES.get(family, FAMILIES["external"])
+        size, wanted = len(shades), zlib.crc32(name.encode())
+        slots = (turn * size + (wanted + step) % size for turn in range(len(models)) for step in range(size))
+        slot = next(slot for slot in slots if (marker, slot) not in taken)
+        taken.add((marker, slot))
+        looks[name] = Look(family, shades[slot % size], marker, _DASHES[(slot + slot // size) % len(_DASHES)])
+    return looks
