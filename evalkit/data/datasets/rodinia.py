@@ -19,6 +19,7 @@ _KERNELS = {
     "lud_perimeter": "lud_perimeter",
 }
 _SMALLEST_SHARED_BYTES = 64  # the smallest real figure is 1,024, so a smaller one is in KiB
+_FP64_COST = 3  # a kernel of mixed precision goes by the slower part. Tesla Keplers need 3 times as long for fp64
 
 
 def read(files: list[Path]) -> pd.DataFrame:
@@ -27,7 +28,7 @@ def read(files: list[Path]) -> pd.DataFrame:
     return table.assign(
         kernel=table["kernel"].map(_KERNELS),
         config=config_from(table, ["blocks", "threads_per_block", "phase"]),
-        precision=np.where(totals["flops_fp64"] > totals["flops_fp32"], "fp64", "fp32"),
+        precision=np.where(totals["flops_fp64"] * _FP64_COST > totals["flops_fp32"], "fp64", "fp32"),
         # The program's input does not size a launch: LUD launches every grid, whatever its matrix.
         problem_size=table["blocks"] * table["threads_per_block"],
         # DRAM writes were not counted, and a throughput times the time would leak.
