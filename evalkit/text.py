@@ -11,6 +11,7 @@ from evalkit.storage import atomic
 
 _FORMULA_STARTS = tuple("=+-@\t\r")
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}  # later: the default
 
 
 def file_name(text: str) -> str:
@@ -45,7 +46,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def read_csv(path: Path, text: Iterable[str]) -> pd.DataFrame:
     """Read what ``write_csv`` wrote. The columns ``text`` stay text even if they read ``1`` or ``NA``."""
     kinds = {protect(name): "str" for name in text}
-    table = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""], **_EXACT_FLOATS)
     for name in table.columns[table.dtypes == "str"]:
         table[name] = table[name].map(unprotect).astype("str")
     return table.rename(columns=unprotect)
