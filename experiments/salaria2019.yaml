@@ -1,0 +1,29 @@
+name: salaria2019
+description: Filling in the matrix of kernels by GPUs from its measured cells alone (Salaria et al., 2018 and 2019).
+data:
+  source: amaris2016
+  require: [warp_instructions]
+protocols:
+  - name: amaris2016
+    split: missing-cells
+    repeats: 2
+    models:
+      - neighbours
+      - matrix-factorization
+      - neural-cf
+      - {name: neural-cf-ips, model: neural-cf, params: {target: ips, memory_heads: true}}
+      - {name: levels-only, model: matrix-factorization, params: {rank: 0}}
+  - {name: amaris2016-30, split: missing-cells, known_share: 0.3, repeats: 5}
+  - {name: amaris2016-50, split: missing-cells, known_share: 0.5, repeats: 5}
+  - {name: amaris2016-70, split: missing-cells, known_share: 0.7, repeats: 5}
+  - {name: amaris2016-90, split: missing-cells, known_share: 0.9, repeats: 5}
+  - {name: datacenter, split: missing-cells, repeats: 2, data: &datacenter {source: datacenter, configs_per_kernel: 100}}
+  - {name: datacenter-30, split: missing-cells, known_share: 0.3, repeats: 5, data: *datacenter}
+  - {name: datacenter-50, split: missing-cells, known_share: 0.5, repeats: 5, data: *datacenter}
+  - {name: datacenter-70, split: missing-cells, known_share: 0.7, repeats: 5, data: *datacenter}
+  - {name: datacenter-90, split: missing-cells, known_share: 0.9, repeats: 5, data: *datacenter}
+models:
+  - neighbours
+  - matrix-factorization
+  - neural-cf
+  - {name: levels-only, model: matrix-factorization, params: {rank: 0}}
