@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -30,16 +31,35 @@ def new_figure(width: float, height: float) -> PaperFigure:
     return figure
 
 
+def columns_of(width: float, number: int, narrowest: float) -> int:
+    """How many of so many panels stand side by side, with the rows as even as can be."""
+    return math.ceil(number / math.ceil(number / max(1, int(width / narrowest))))
+
+
 def panels(width: float, number: int, narrowest: float, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
     """A grid of panels, each ``height`` inches high and at least ``narrowest`` wide."""
-    rows = math.ceil(number / max(1, int(width / narrowest)))
-    columns = math.ceil(number / rows)
+    columns = columns_of(width, number, narrowest)
+    rows = math.ceil(number / columns)
     figure = new_figure(width, rows * height + 3 * em())
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for at in range(number, len(axes)):
         axes[at].remove()
         axes[at - columns].tick_params(labelbottom=True)
     return figure, axes[:number]
+
+
+def label_panels(figure: Figure, x: str, y: str) -> None:
+    """Name the axes that all of the panels share."""
+    if len(figure.axes) == 1:
+        figure.axes[0].set(xlabel=x, ylabel=y)
+    else:
+        figure.supxlabel(x)
+        figure.supylabel(y)
+
+
+def stripes(ax: Axes, rows: int) -> None:
+    for row in range(0, rows, 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="black", alpha=0.04, linewidth=0, zorder=0)
 
 
 def stacked(width: float, rows: Sequence[int], row_ems: float = 1.65, **shared: Any) -> tuple[Figure, list[Axes]]:
@@ -54,6 +74,12 @@ def wrap(text: str, most: int, lines: int = 2) -> str:
     if len(wrapped) > lines:
         wrapped[lines - 1 :] = [shorten(" ".join(wrapped[lines - 1 :]), most)]
     return "\n".join(wrapped)
+
+
+def fold_words(text: str, most: int) -> str:
+    """The text on up to three lines, or nothing if a word would have to be cut."""
+    lines = textwrap.wrap(text, max(1, most), break_long_words=False)
+    return "\n".join(lines) if 0 < len(lines) <= 3 and max(map(len, lines)) <= most else ""
 
 
 def title(ax: Axes, text: str, inches: float | None = None) -> None:
@@ -105,10 +131,14 @@ def log_axis(ax: Axes, which: str, limits: Limits, text: Callable[[float], str] 
     ax.set(**{f"{which}scale": "log"})
     ax.set(**{f"{which}lim": limits})
     axis = ax.xaxis if which == "x" else ax.yaxis
+    log_ticks(axis, text, crowding)
+    axis.grid(True)
+
+
+def log_ticks(axis: Axis, text: Callable[[float], str] = tick, crowding: float = 1.1) -> None:
     axis.set_major_locator(_RoundLog(crowding))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
-    axis.grid(True)
 
 
 def span(values: Any, floor: float = 1e-300, cap: float = 1e300) -> Limits:
@@ -147,8 +177,10 @@ def interval(ax: Axes, row: float, low: float, high: float, colour: str, linewid
     ax.plot(np.clip([low, high], *ax.get_xlim()), [row, row], color=colour, linewidth=linewidth, solid_capstyle="butt")
 
 
-def legend(figure: Figure, entries: Iterable[tuple[str, Artist]]) -> None:
+def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     """A legend above the panels. The figure grows to hold it."""
+    if not entries:
+        return
     names, handles = zip(*entries, strict=True)
     width = figure.get_figwidth()
     labels = shorten_apart(names, min(44, letters(width - 0.7)))
@@ -171,8 +203,8 @@ def family_keys(view: View, models: Iterable[str]) -> list[tuple[str, Artist]]:
     return [(name, key(**family_look(name).point)) for name in ordered]
 
 
-def model_keys(view: View, models: Iterable[str], *protocols: str) -> list[tuple[str, Artist]]:
-    return [(view.model_label(model, *protocols), key(**view.looks[model].line)) for model in models]
+def model_keys(view: View, models: Iterable[str], protocols: Sequence[str], **look: Any) -> list[tuple[str, Artist]]:
+    return [(view.model_label(model, *protocols), key(**view.looks[model].line | look)) for model in models]
 
 
 def pages(sizes: dict[str, int], most: int) -> list[list[str]]:

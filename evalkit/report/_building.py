@@ -11,7 +11,7 @@ from evalkit.report._findings import findings_of
 from evalkit.report._page import comparison_page, run_page
 from evalkit.report._plot import Plot
 from evalkit.report._tables import bibliography, tables_of
-from evalkit.report._typeset import write_tables
+from evalkit.report._typeset import write_captions, write_tables
 from evalkit.report._view import View
 from evalkit.results.folder import Run
 from evalkit.spec.report import ReportSpec
@@ -23,17 +23,20 @@ def build_report(run: Run, options: ReportSpec, aggregate_only: bool, folder: Pa
     """Returns what ``report.json`` says of the content."""
     view, modules = View(run, options, aggregate_only), figure_modules()
     wanted = list(dict.fromkeys(options.figures or modules))
-    figures, images = [], {}
+    figures, images, findings = [], {}, findings_of(view)
     for done, kind in enumerate(wanted):
         listener().progress(_TASK, done, len(wanted) + 1, kind)
         before = len(figures)
         for name, plot in plots_of(view, kind):
             entry, images[name] = _picture(name, plot, options, view.device(plot.protocols), folder)
             figures.append({"figure": kind} | entry)
+            findings += [plot.finding] if plot.finding else []
         if options.figures and len(figures) == before:
             listener().say(f"{kind} is not drawn. It needs {modules[kind].NEEDS}.", "warning")
-    tables, findings = tables_of(view), findings_of(view)
+    tables = tables_of(view)
     files = write_tables(tables, folder)
+    write_captions(figures, folder)
+    (folder / "tables").mkdir(exist_ok=True)
     (folder / "tables/references.bib").write_bytes(bibliography(view).encode())
     (folder / "report.html").write_bytes(run_page(view, findings, tables, figures, images).encode())
     listener().progress(_TASK, 1, 1)
@@ -50,6 +53,7 @@ def build_comparison(comparison: Comparison, folder: Path) -> dict[str, Any]:
         figures.append({"figure": "comparison"} | entry)
     tables = {"comparison": comparison.tables()}
     files = write_tables(tables, folder)
+    write_captions(figures, folder)
     (folder / "report.html").write_bytes(comparison_page(comparison, tables, figures, images).encode())
     described = {"name": comparison.title, "findings": comparison.findings(), "warnings": comparison.warnings}
     return described | {"figures": figures, "tables": files}
@@ -62,5 +66,5 @@ def _picture(name: str, plot: Plot, options: ReportSpec, device: str, folder: Pa
     lacking = "the font lacks some letters of a name. Give it one of the `labels`, or set `font.family` in a `style`."
     for text in dict.fromkeys(lacking if "Glyph" in str(w.message) else str(w.message) for w in caught):
         listener().say(f"{name}: {text}", "warning")
-    entry = {"name": name, "title": plot.title, "caption": plot.caption, "protocols": plot.protocols}
-    return entry | {"models": plot.models, "files": files}, png
+    entry = {"name": name, "title": plot.title, "caption": plot.caption, "finding": plot.finding}
+    return entry | {"protocols": plot.protocols, "models": plot.models, "files": files}, png

@@ -54,20 +54,14 @@ def finish(plot: Plot, options: ReportSpec, device: str) -> Figure:
         figure = plot.draw(plot.table)
         assert isinstance(figure, PaperFigure)
         figure.style = options.style
-        engine = ConstrainedLayoutEngine(h_pad=0.04, w_pad=0.04, hspace=0.01, wspace=0.01)
         if device:
             text = wrap(device, letters(figure.get_figwidth() - 0.2), 4)
-            strip = em() * (1.25 * len(text.splitlines()) + 0.6)
-            figure.set_figheight(height := figure.get_figheight() + strip)
-            figure.text(0.5, 0.4 * em() / height, text, ha="center", va="bottom")
-            engine.set(rect=(0, strip / height, 1, 1 - strip / height))
-            for label in figure.texts[:-1]:
-                if label.get_text() == figure.get_supxlabel():
-                    label.set_y((strip + 0.04) / height)
-                    label._autopos = False  # type: ignore[attr-defined]
-                    engine.set(rect=(0, (strip + 1.8 * em()) / height, 1, 1 - (strip + 1.8 * em()) / height))
-        engine.execute(figure)
+            figure.set_figheight(figure.get_figheight() + em() * (1.25 * len(text.splitlines()) + 0.6))
+            figure.supxlabel(f"{figure.get_supxlabel()}\n{text}".strip())
+        ConstrainedLayoutEngine(h_pad=0.04, w_pad=0.04, hspace=0.01, wspace=0.01).execute(figure)
         figure.set_layout_engine(None)
+        for step in figure.after_layout:
+            step()
     return figure
 
 

@@ -4,9 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.errors import listing
 from evalkit.report._view import View
-from evalkit.report._words import count, percent, share, shorten
+from evalkit.report._words import count, percent, series, share, shorten
 from evalkit.results.metrics import METRICS
 
 SERIES = {"calibration": "calibration runs", "known_share": "the share of pairs known"}
@@ -18,7 +17,7 @@ def findings_of(view: View) -> list[str]:
     found += [f"No model has a score under {view.label(p)}." for p in view.protocols if p not in view.with_scores]
     failed = view.summary.loc[view.summary["status"] == "failed", "model"].unique()
     if len(failed):
-        found.append(f"{count(len(failed), 'model')} failed: {listing(map(view.label, failed))}.")
+        found.append(f"{count(len(failed), 'model')} failed: {series(map(view.label, failed))}.")
     if device := view.device(view.protocols):
         found.append(f"{device} These results say nothing of any other device.")
     return [sentence for sentence in found if sentence]
@@ -62,7 +61,7 @@ def _tests(view: View, ranked: pd.DataFrame) -> str:
         return "There are too few folds to test the differences."
     wording = {"better": "clearly better", "not distinguishable": "not distinguishable", "worse": "clearly worse"}
     parts = [
-        f"{listing(names[verdict], 4)} {'is' if len(names[verdict]) == 1 else 'are'} {words}"
+        f"{series(names[verdict], 4)} {'is' if len(names[verdict]) == 1 else 'are'} {words}"
         for verdict, words in wording.items()
         if verdict in names
     ]

@@ -17,6 +17,10 @@ FAMILIES = {
     "baseline": ("X", ("#777777", "#333333", "#aaaaaa")),
     "external": ("p", ("#5d4037", "#a1887f", "#8c8c3c")),
 }
+# The models that are compared most often get the shades that lie furthest apart.
+_USUAL = {"roofline": 0, "bsp": 1, "cache-aware": 3, "cache-unaware": 2}
+_USUAL |= {"xgboost": 0, "linear": 1, "random-forest": 2, "svr": 3}
+_FILLS = ("full", "none", "left")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (7, 1.2, 1, 1.2, 1, 1.2))
 
 
@@ -26,6 +30,7 @@ class Look:
     colour: str
     marker: str
     dashes: tuple[float, ...] = ()
+    fill: str = "full"
 
     @property
     def point(self) -> dict[str, Any]:
@@ -34,7 +39,10 @@ class Look:
 
     @property
     def line(self) -> dict[str, Any]:
-        return self.point | {"linestyle": (0, self.dashes) if self.dashes else "-"}
+        """For a figure whose legend names the models, where a shade alone would not do in grey."""
+        fill = {"markerfacecolor": "white"} if self.fill == "none" else {"fillstyle": self.fill}
+        dashes = (0, self.dashes) if self.dashes else "-"
+        return self.point | fill | {"linestyle": dashes, "markerfacecoloralt": "white", "markeredgewidth": 0.8}
 
 
 def family_look(family: str) -> Look:
@@ -46,14 +54,16 @@ def looks_of(models: list[dict[str, Any]]) -> dict[str, Look]:
     """Where two names want one shade, a built-in model under its own name keeps it, and the other takes the next."""
     looks: dict[str, Look] = {}
     taken: set[tuple[str, int]] = set()
-    for model in sorted(models, key=lambda model: (model["model"] != model["kind"], model["model"])):
+    for model in sorted(models, key=lambda m: (m["model"] not in _USUAL, m["model"] != m["kind"], m["model"])):
         name, family = model["model"], model["family"]
         if name in looks:
             continue
         marker, shades = FAMILIES.get(family, FAMILIES["external"])
-        size, wanted = len(shades), zlib.crc32(name.encode())
+        size, wanted = len(shades), _USUAL.get(name, zlib.crc32(name.encode()))
         slots = (turn * size + (wanted + step) % size for turn in range(len(models)) for step in range(size))
         slot = next(slot for slot in slots if (marker, slot) not in taken)
         taken.add((marker, slot))
-        looks[name] = Look(family, shades[slot % size], marker, _DASHES[(slot + slot // size) % len(_DASHES)])
+        turn, shade = divmod(slot, size)
+        dashes, fill = _DASHES[(shade + turn) % len(_DASHES)], _FILLS[(shade + turn) % len(_FILLS)]
+        looks[name] = Look(family, shades[shade], marker, dashes, fill)
     return looks

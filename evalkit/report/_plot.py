@@ -12,7 +12,7 @@ class Plot:
     """One picture. ``draw`` is given ``table``, so that the CSV file holds what is drawn.
 
     ``part`` ends the file's name, in all but the first picture of a figure. What the models knew is added to
-    ``caption``.
+    ``caption``. ``finding`` is a sentence for the report's findings.
     """
 
     title: str
@@ -22,3 +22,4 @@ class Plot:
     protocols: list[str]
     models: list[str]
     part: str = ""
+    finding: str = ""

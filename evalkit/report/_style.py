@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -112,6 +112,7 @@ class PaperFigure(Figure):
     """Saved in the style that it was drawn in, and shown in a notebook without pyplot."""
 
     style: str | dict[str, Any] | None = None
+    after_layout: tuple[Callable[[], None], ...] = ()
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:
         with styled(self.style):

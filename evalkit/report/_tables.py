@@ -3,7 +3,6 @@
 import re
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from evalkit.errors import listing
 from evalkit.report._typeset import Table
@@ -18,7 +17,9 @@ def tables_of(view: View) -> dict[str, list[Table]]:
         "leaderboard": [_leaderboard(view, name) for name in view.with_scores],
         "effort": [_effort(view, name) for name in view.first(1)],
         "worst": [_worst(view, name) for name in view.first(2)],
-        "nearest": [_nearest(view, *found) for found in view.model_tables("nearest")[:2]],
+        "nearest": [
+            _nearest(view, *found) for found in view.model_tables("nearest", "kernel", "nearest", "distance")[:2]
+        ],
         "unscored": _unscored(view),
     }
 
@@ -63,8 +64,7 @@ def _leaderboard(view: View, protocol: str) -> Table:
 
 def _effort(view: View, protocol: str) -> Table:
     """What each model asks of its user, beside what it gives: the question of Madougou et al. (2014)."""
-    causes = pq.read_table(view.run.path / "causes.parquet", columns=["model"], read_dictionary=["model"])
-    explaining = set(causes["model"].unique().to_pylist())
+    explaining = {model for _, model in view.explaining}
     lines = []
     for model, rows in view.summary[view.summary["status"] == "ok"].groupby("model", sort=False):
         line = rows[rows["protocol"] == protocol].reindex(columns=["mape", "fit_s"]).max()
@@ -99,8 +99,7 @@ def _effort(view: View, protocol: str) -> Table:
 
 
 def _worst(view: View, protocol: str) -> Table:
-    model, rows = view.best(protocol, 1)[0], view.rows(protocol)
-    rows = rows[rows["model"] == model]
+    model, rows = view.leader_rows(protocol)
     if view.aggregate_only:
         groups = rows.groupby(["kernel", "gpu"], observed=True)
         data = groups.agg(n=("error", "size"), mape=("error", "mean")).reset_index().nlargest(_WORST, "mape")

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -49,6 +50,19 @@ def write_tables(tables: dict[str, list[Table]], folder: Path) -> list[str]:
             (folder / f"tables/{name}.tex").write_bytes((preamble + "\n".join(map(latex, parts))).encode())
             files += [f"tables/{name}.{suffix}" for suffix in ("csv", "md", "tex")]
     return files
+
+
+def write_captions(figures: list[dict[str, Any]], folder: Path) -> None:
+    """A LaTeX float for each figure, with its caption."""
+    floats = [
+        "\\begin{figure*}[tp]\n\\centering\n"
+        f"\\includegraphics{{figures/{figure['name']}}}\n"
+        f"\\caption{{{latex_text(figure['title'])}. {latex_text(figure['caption'])}}}\n"
+        f"\\label{{fig:{figure['name']}}}\n\\end{{figure*}}\n"
+        for figure in figures
+    ]
+    if floats:
+        (folder / "figures/captions.tex").write_bytes("\n".join(["% Needs \\usepackage{graphicx}.", *floats]).encode())
 
 
 def markdown_text(text: object) -> str:

@@ -1,5 +1,7 @@
 """A run as the report sees it: the chosen models and protocols, and the rows behind their scores."""
 
+import os
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -12,7 +14,7 @@ from evalkit.data.columns import KEY
 from evalkit.errors import InputError, listing
 from evalkit.report._looks import Look, looks_of
 from evalkit.report._options import is_chosen
-from evalkit.report._words import shorten
+from evalkit.report._words import series, shorten
 from evalkit.results.folder import Run
 from evalkit.spec.report import COLUMN_INCHES, ReportSpec
 
@@ -68,9 +70,16 @@ class View:
         follower.iloc[:1] = False
         return lines.loc[follower.sort_values(kind="stable").index[:most].sort_values(), "model"].tolist()
 
-    def left_out(self, protocol: str, shown: Iterable[str]) -> str:
+    def leaders(self, protocols: Iterable[str], most: int) -> list[str]:
+        """At most so many models for several protocols, each of which picks its best in turn."""
+        names = list(protocols)
+        picks = (model for number in range(1, most + 1) for name in names for model in self.best(name, number))
+        chosen = list(dict.fromkeys(picks))[:most]
+        return [model for model in dict.fromkeys(model for _, model in self.entries) if model in chosen]
+
+    def left_out(self, protocols: Iterable[str], shown: Iterable[str]) -> str:
         """A caption's sentence about the scored models that there was no room for."""
-        rest = len(set(self.scored(protocol)["model"]) - set(shown))
+        rest = len({model for name in protocols for model in self.scored(name)["model"]} - set(shown))
         return f" Not shown, for want of room: {rest} more of the models; `--model` chooses." if rest else ""
 
     def folds(self, protocol: str) -> pd.DataFrame:
@@ -112,10 +121,27 @@ class View:
         names = list(self.featured if among is None else among)
         return names if self.options.protocols else names[:most]
 
+    def sharing_data(self, protocol: str) -> list[str]:
+        """The featured protocols that use the same measurements as this one."""
+        return [name for name in self.featured if self._data_id(name) == self._data_id(protocol)]
+
+    def first_of_each_table(self) -> list[str]:
+        """A protocol for each source of measurements, or all that the user named."""
+        sources = {name: str(self.run.info["data"][self._data_id(name)]["source"]) for name in self.featured}
+        return self.featured if self.options.protocols else [names[0] for names in _sharing(sources).values()][:3]
+
+    @cached_property
+    def explaining(self) -> set[tuple[str, str]]:
+        """The protocols and models that have a time by cause."""
+        names = ["protocol", "model"]
+        pairs = self._parquet("causes.parquet", columns=names, read_dictionary=names).drop_duplicates()
+        return set(zip(pairs["protocol"], pairs["model"], strict=True))
+
     def rows(self, protocol: str) -> pd.DataFrame:
         """The predictions that the scored models made, with ``ratio`` to the measured time and ``error`` in percent."""
         if protocol not in self._rows:
-            rows = self.read("predictions.parquet", protocol, ["model", "fold", *KEY], ["measured_s", "predicted_s"])
+            times, models = ["measured_s", "predicted_s"], self.scored(protocol)["model"].tolist()
+            rows = self.read("predictions.parquet", protocol, ["model", "fold", *KEY], times, models)
             rows = rows[rows["predicted_s"].notna()].reset_index(drop=True)
             with np.errstate(over="ignore"):
                 ratio = rows["predicted_s"] / rows["measured_s"]
@@ -123,15 +149,27 @@ class View:
             self._rows[protocol] = rows.assign(ratio=ratio, error=100 * (ratio - 1).abs())
         return self._rows[protocol]
 
-    def read(self, file: str, protocol: str, texts: list[str], numbers: list[str]) -> pd.DataFrame:
-        """The scored models' rows of one protocol. Text comes as categories, to keep millions of rows small."""
-        wanted = [("protocol", "=", protocol), ("model", "in", self.scored(protocol)["model"].tolist())]
+    def leader_rows(self, protocol: str) -> tuple[str, pd.DataFrame]:
+        """The first model on the leaderboard, and its predictions."""
+        model, rows = self.best(protocol, 1)[0], self.rows(protocol)
+        return model, rows[rows["model"] == model]
+
+    def read(self, file: str, protocol: str, texts: list[str], numbers: list[str], models: list[str]) -> pd.DataFrame:
+        """Some models' rows of one protocol. Text comes as categories, to keep millions of rows small."""
+        wanted = [("protocol", "=", protocol), ("model", "in", models)]
+        return self._parquet(file, columns=[*texts, *numbers], filters=wanted, read_dictionary=texts)
+
+    def _parquet(self, file: str, **choices: Any) -> pd.DataFrame:
         try:
-            path, columns = self.run.path / file, [*texts, *numbers]
-            rows = pq.read_table(path, columns=columns, filters=wanted, read_dictionary=texts).to_pandas()
+            return pq.read_table(self.run.path / file, **choices).to_pandas()
         except (OSError, ValueError) as error:
             raise InputError(f"{self.run.path / file}: damaged ({error}). Run the spec again.") from None
-        return rows
+
+    def first_fold(self, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+        """One fit's part of a model's table, and its fold's name. Axes that a fit chose mean nothing in another."""
+        first = table.iloc[0]
+        rows = table[(table["seed"] == first["seed"]) & (table["fold"] == first["fold"])]
+        return rows, f'"{shorten(self.label(first["fold"]), 80)}"'
 
     def data(self, protocol: str) -> pd.DataFrame:
         table = self.run.measurements
@@ -140,15 +178,18 @@ class View:
     def _data_id(self, protocol: str) -> int:
         return int(self.protocols[protocol]["data_id"])
 
-    def model_tables(self, name: str) -> list[tuple[str, str, pd.DataFrame]]:
-        """Protocol, model and table, for each scored model that wrote a table of this name."""
+    def model_tables(self, name: str, *columns: str) -> list[tuple[str, str, pd.DataFrame]]:
+        """Protocol, model and table, for each scored model that wrote one such table, not one for each kernel."""
         order = [*self.featured, *(p for p in self.with_scores if p not in self.featured)]
         pairs = [(p, model) for p in order for model in self.scored(p)["model"]]
-        having = [pair for pair in pairs if name in self.entries[pair]["tables"]]
+        having = [
+            pair for pair in pairs if name in self.entries[pair]["tables"] and not self.entries[pair]["per_kernel"]
+        ]
         if not self.options.protocols:  # once for each model and table of measurements
             having = list({(self._data_id(p), m): (p, m) for p, m in reversed(having)}.values())[::-1]
             having.sort(key=pairs.index)
-        return [(p, model, self.run.model_tables(p, model)[name]) for p, model in having]
+        found = [(p, model, self.run.model_tables(p, model)[name]) for p, model in having]
+        return [(p, model, table) for p, model, table in found if len(table) and set(columns) <= set(table)]
 
     def device(self, protocols: Iterable[str]) -> str:
         """A sentence that names the OpenCL devices behind these protocols' rows, if there are any."""
@@ -161,10 +202,24 @@ class View:
         return f"Measured with OpenCL on {names}." if devices else ""
 
     def knew(self, protocols: Iterable[str]) -> str:
-        """What the models knew, said once for the protocols that share it."""
-        by_sentence: dict[str, list[str]] = {}
-        for name in protocols:
-            by_sentence.setdefault(self.protocols[name]["knew"], []).append(self.label(name))
-        return " ".join(
-            f"Under {' and '.join(names)}, {knew[:1].lower()}{knew[1:]}" for knew, names in by_sentence.items()
-        )
+        """What the models knew. Of many protocols, each part that they share is said once."""
+        sentences = {self.label(name): self.protocols[name]["knew"] for name in protocols}
+        parts = {name: re.fullmatch(r"(Each model predicted) (.*), knowing (.*)\.", s) for name, s in sentences.items()}
+        if len(set(sentences.values())) <= 2 or not all(parts.values()):
+            shared = _sharing(sentences).items()
+            return " ".join(f"Under {series(names)}, {text[:1].lower()}{text[1:]}" for text, names in shared)
+        unseen, known = (_sharing({name: part[at] for name, part in parts.items() if part}) for at in (2, 3))
+        return f"Each model predicted {_alternatives(unseen)}. It knew {_alternatives(known)}."
+
+
+def _sharing(texts: dict[str, str]) -> dict[str, list[str]]:
+    """Each different text, with the names that have it."""
+    return {text: [name for name in texts if texts[name] == text] for text in texts.values()}
+
+
+def _alternatives(shared: dict[str, list[str]]) -> str:
+    """The clauses that all of the texts start with, and then the rest of each, with its names."""
+    if len(shared) == 1:
+        return next(iter(shared))
+    start = "".join(os.path.commonprefix(list(shared)).rpartition(", ")[:2])
+    return start + "; ".join(f"{text.removeprefix(start)} (under {series(names)})" for text, names in shared.items())

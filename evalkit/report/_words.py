@@ -18,6 +18,13 @@ def percent(value: float) -> str:
     return f"{value:.2f}" if value < 9.995 else f"{value:.1f}" if value < 99.95 else f"{value:.0f}"
 
 
+def brief_percent(value: float) -> str:
+    """The same in at most four characters."""
+    if value >= 9999.5:
+        return f"{value:.0e}".replace("e+0", "e").replace("e+", "e") if value < 9e9 else ">9e9"
+    return f"{value:.1f}" if value < 9.95 else f"{value:.0f}"
+
+
 def share(value: float) -> str:
     """A share as a percentage that reads 100% or 0% only if it is."""
     if math.isnan(value):
@@ -46,6 +53,13 @@ def tick(value: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def series(names: Iterable[str], most: int = 12) -> str:
+    """Names as in a sentence: a, b and c."""
+    texts = list(names)
+    *first, last = texts if len(texts) <= most + 1 else [*texts[:most], f"{len(texts) - most:,} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def one_line(text: object) -> str:

@@ -1,0 +1,61 @@
+"""Error against a setting, with a line for each model."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from evalkit.report import _axes as axes
+from evalkit.report._plot import Plot
+from evalkit.report._view import View
+
+MOST_LINES = 8
+SCORES = ["protocol", "model", "coverage", "mape", "mape_low", "mape_high"]
+INTERVALS = "Each marker is the mean over folds, and each bar its 95% bootstrap interval." + axes.CLIPPED
+
+
+def curve(ax: Axes, x: np.ndarray, lines: pd.DataFrame, look: dict[str, object]) -> None:
+    ends = lines[["mape_low", "mape_high"]].clip(*ax.get_ylim()).to_numpy()
+    ax.vlines(x, ends[:, 0], ends[:, 1], color=str(look["color"]), linewidth=0.6, alpha=0.7)
+    axes.points(ax, x, lines["mape"], **look)
+
+
+def steps(ax: Axes, names: list[str]) -> None:
+    """An x axis of evenly spaced settings."""
+    ax.set_xticks(range(len(names)), names)
+    ax.set_xlim(-0.4, len(names) - 0.6)
+
+
+def nudge(at: int, among: int) -> float:
+    """A small step aside, so that the intervals of several lines do not hide one another."""
+    return min(0.05, 0.3 / among) * (at - (among - 1) / 2)
+
+
+def series_plot(
+    view: View, key: str, protocols: list[str], title: str, xlabel: str, text: Callable[[float], str]
+) -> Plot:
+    """Protocols that differ only in ``key``."""
+    models = view.leaders(protocols, MOST_LINES)
+    table = pd.concat([view.scored(name)[SCORES].assign(**{key: view.protocols[name][key]}) for name in protocols])
+    table = table[table["model"].isin(models)]
+    caption = f"{INTERVALS} A model has no marker where it has no score.{view.left_out(protocols, models)}"
+    draw = partial(_draw, view, key, models, xlabel, text)
+    return Plot(title, caption, table, draw, protocols, models, protocols[0])
+
+
+def _draw(
+    view: View, key: str, models: list[str], xlabel: str, text: Callable[[float], str], table: pd.DataFrame
+) -> Figure:
+    figure, (ax,) = axes.panels(min(view.width, 4.8), 1, 3, 2.1)
+    values = sorted(table[key].unique())
+    axes.log_axis(ax, "y", axes.error_span(table["mape"], table["mape_low"], table["mape_high"]))
+    steps(ax, [text(value) for value in values])
+    for at, model in enumerate(models):
+        lines = table[table["model"] == model]
+        curve(ax, np.searchsorted(values, lines[key]) + nudge(at, len(models)), lines, view.looks[model].line)
+    ax.set(xlabel=xlabel, ylabel=axes.MAPE)
+    axes.legend(figure, axes.model_keys(view, models, list(table["protocol"].unique())))
+    return figure

@@ -1,0 +1,78 @@
+"""Where each model says that a kernel's time goes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from evalkit.data.columns import KEY
+from evalkit.report import _axes as axes
+from evalkit.report import _heat as heat
+from evalkit.report._plot import Plot
+from evalkit.report._view import View
+
+ORDER = 90
+NEEDS = "a model that gives its time by cause, as analytical ones do"
+_OTHER = "all others"
+_FILLS = [
+    *[("#332288", ""), ("#88ccee", ""), ("#cc6677", "////"), ("#117733", ""), ("#ddcc77", "")],
+    *[("#882255", "\\\\\\\\"), ("#44aa99", "xxxx"), ("#cccccc", "")],
+]
+
+
+def plots(view: View) -> Iterator[Plot]:
+    drawn: set[str] = set()
+    for protocol in view.featured:
+        ranked = [model for model in view.scored(protocol)["model"] if (protocol, model) in view.explaining]
+        for model in ranked:
+            kind = view.entries[protocol, model]["kind"]
+            if kind in drawn or len(drawn) == 3:
+                continue
+            table = _shares(view, protocol, model)
+            if table["cause"].nunique() < 2:
+                continue
+            drawn.add(kind)
+            kernels = table.drop_duplicates("kernel").nlargest(heat.MOST_ROWS, "n")["kernel"]
+            caption = (
+                f"The share of its predicted time that {view.label(model)} puts down to each cause, averaged over a "
+                "kernel's rows. This is the model's account, not a measurement."
+            )
+            if (every := table["kernel"].nunique()) > len(kernels):
+                caption += f" Of {every:,} kernels, the {len(kernels)} with the most rows are shown."
+            draw = partial(_draw, view, f"{view.model_label(model, protocol)}, {view.label(protocol)}")
+            table = table.assign(shown=table["kernel"].isin(kernels))
+            yield Plot("Time by cause", caption, table, draw, [protocol], [model], model)
+
+
+def _shares(view: View, protocol: str, model: str) -> pd.DataFrame:
+    rows = view.read("causes.parquet", protocol, ["fold", *KEY, "cause"], ["seed", "seconds"], [model])
+    row = rows.groupby(["seed", "fold", *KEY]).ngroup()
+    rows["share"] = rows["seconds"] / rows["seconds"].groupby(row).transform("sum")
+    table = rows.groupby(["kernel", "cause"], as_index=False)["share"].sum().astype({"kernel": "str", "cause": "str"})
+    table["n"] = table["kernel"].map(row.groupby(rows["kernel"]).nunique().rename(str))
+    return table.assign(share=table["share"] / table["n"]).sort_values(["kernel", "cause"], ignore_index=True)
+
+
+def _draw(view: View, title: str, table: pd.DataFrame) -> Figure:
+    grid = 100 * heat.grid_of(table, "kernel", "cause", "share").fillna(0)
+    grid = grid[grid.abs().sum().sort_values(ascending=False, kind="stable").index]
+    if grid.shape[1] > len(_FILLS):
+        rest = grid.columns[len(_FILLS) - 1 :]
+        grid = grid.drop(columns=rest).assign(**{_OTHER: grid[rest].sum(axis=1)})
+    grid = grid.sort_values(list(grid.columns), ascending=False, kind="stable")
+    figure, (ax,) = axes.stacked(view.width, [len(grid)], 1.45)
+    ends, keys = {True: np.zeros(len(grid)), False: np.zeros(len(grid))}, []
+    for (cause, shares), (colour, hatch) in zip(grid.items(), _FILLS, strict=False):
+        look = {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0.4}
+        starts, some = np.where(shares >= 0, ends[True], ends[False]), (shares != 0).to_numpy()
+        ax.barh(np.flatnonzero(some), shares[some], 0.8, starts[some], **look, in_layout=False)
+        ends = {True: ends[True] + shares.clip(lower=0), False: ends[False] + shares.clip(upper=0)}
+        keys.append((view.label(cause).replace("_", " "), Patch(**look)))
+    axes.name_rows(ax, [view.label(kernel) for kernel in grid.index], axes.name_inches(view.width))
+    ax.set(xlabel="Share of the predicted time (%)", xlim=(ends[False].min(), max(100, ends[True].max())))
+    axes.title(ax, title, 0.62 * view.width)
+    axes.legend(figure, keys)
+    return figure

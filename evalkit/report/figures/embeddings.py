@@ -1,0 +1,72 @@
+"""The vectors that a model learned for kernels and GPUs (Salaria et al., 2019)."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from evalkit.report import _axes as axes
+from evalkit.report._naming import ROOM, name_points
+from evalkit.report._plot import Plot
+from evalkit.report._view import View
+from evalkit.report._words import share
+
+ORDER = 110
+NEEDS = "a model with a table of `embeddings`, such as neural-cf"
+_KINDS = {"kernel": "Kernels", "gpu": "GPUs"}
+_MARKERS = "os^DvPXp<>"
+
+
+def plots(view: View) -> Iterator[Plot]:
+    for protocol, model, learned in view.model_tables("embeddings", "kind", "name", "dim_1")[:4]:
+        vectors, fold = view.first_fold(learned)
+        parts = [
+            _projected(some) for kind, some in vectors.groupby("kind", sort=False) if kind in _KINDS and len(some) > 1
+        ]
+        if not parts:
+            continue
+        table, data = pd.concat(parts, ignore_index=True), view.data(protocol)
+        if "architecture" in data:
+            architectures = data.drop_duplicates("gpu").set_index("gpu")["architecture"]
+            table["architecture"] = table["name"].map(architectures).where(table["kind"] == "gpu")
+        caption = (
+            f"The vectors that {view.label(model)} learned in the fold {fold}, on their first two principal components. "
+            f"The model treats points that lie close together alike. Directions have no meaning of their own.{ROOM}"
+        )
+        draw = partial(_draw, view, model)
+        yield Plot(
+            f"Embeddings of {view.label(model)}", caption, table, draw, [protocol], [model], f"{model}-{protocol}"
+        )
+
+
+def _projected(vectors: pd.DataFrame) -> pd.DataFrame:
+    values = vectors.filter(regex=r"^dim_\d+$").dropna(axis=1).to_numpy(float)
+    values = np.column_stack([values - values.mean(axis=0), np.zeros(len(values))])
+    _, lengths, directions = np.linalg.svd(values, full_matrices=False)
+    directions = directions[:2] * np.sign(directions[range(2), np.abs(directions[:2]).argmax(axis=1)])[:, None]
+    (x, y), (x_share, y_share) = directions @ values.T, lengths[:2] ** 2 / (np.sum(lengths**2) or 1)
+    return vectors[["kind", "name"]].astype("str").assign(x=x, y=y, x_variance_share=x_share, y_variance_share=y_share)
+
+
+def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
+    kinds = list(table.groupby("kind", sort=False))
+    figure, panels = axes.panels(min(view.width, 3.5 * len(kinds)), len(kinds), 3, 2.8)
+    groups = sorted(table["architecture"].dropna().unique())[: len(_MARKERS) - 1] if "architecture" in table else []
+    looks = {group: {"marker": _MARKERS[at + 1]} for at, group in enumerate(groups)}
+    plain = view.looks[model].point | {"marker": "o", "markeredgecolor": "white", "markersize": 5.5}
+    for ax, (kind, some) in zip(panels, kinds, strict=True):
+        for group, members in some.groupby(some["architecture"].fillna("") if groups else "kind"):
+            ax.plot(members["x"], members["y"], **plain | looks.get(group, {}))
+        ax.margins(0.16)
+        ax.locator_params(nbins=5)
+        ax.ticklabel_format(useOffset=False, style="plain")
+        for which, number in (("x", 1), ("y", 2)):
+            held = share(some[f"{which}_variance_share"].iloc[0])
+            ax.set(**{f"{which}label": f"Component {number} ({held} of variance)"})
+        axes.title(ax, _KINDS[kind])
+        outermost = some.iloc[np.argsort(-np.hypot(some["x"], some["y"]).to_numpy(), kind="stable")]
+        name_points(ax, outermost["x"], outermost["y"], [view.label(name) for name in outermost["name"]])
+    axes.legend(figure, [(group, axes.key(**plain | look)) for group, look in looks.items()])
+    return figure

@@ -1,0 +1,33 @@
+"""A heat map of the leading model's error on each kernel and GPU."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from evalkit.report import _heat as heat
+from evalkit.report._plot import Plot
+from evalkit.report._view import View
+
+ORDER = 71
+NEEDS = "scored rows of two or more kernels on two or more GPUs"
+
+
+def plots(view: View) -> Iterator[Plot]:
+    for protocol in view.first(1):
+        model, rows = view.leader_rows(protocol)
+        table = rows.groupby(["kernel", "gpu"]).agg(n=("error", "size"), mape=("error", "mean")).reset_index()
+        table = table.astype({"kernel": "str", "gpu": "str"}).sort_values(["kernel", "gpu"], ignore_index=True)
+        if table["kernel"].nunique() < 2 or table["gpu"].nunique() < 2:
+            continue
+        table, note = heat.mark_shown(view, table, "kernel", "gpu", "mape")
+        caption = (
+            f"MAPE of {view.label(model)}, the leading model, on each kernel and GPU. A blank cell has no scored row."
+        )
+        draw = partial(_draw, view, f"{view.model_label(model, protocol)}, {view.label(protocol)}")
+        yield Plot("Error by kernel and GPU", caption + note, table, draw, [protocol], [model], protocol)
+
+
+def _draw(view: View, title: str, table: pd.DataFrame) -> Figure:
+    return heat.error_map(view, heat.grid_of(table, "kernel", "gpu", "mape").sort_index(axis=1), title)
