@@ -1,0 +1,71 @@
+"""Small things that several test files use."""
+
+import os
+import shutil
+import socket
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import evalkit
+from evalkit.protocols.protocol import resolve_protocol
+from evalkit.spec.schema import ProtocolSpec
+
+EVALKIT = [sys.executable, "-m", "evalkit"]
+BARE = ["--no-report", "--no-tracking"]
+
+
+def protocol(split, **keys):
+    if split == "leave-one-group-out":
+        keys.setdefault("group", "threads_per_block")
+    return resolve_protocol(ProtocolSpec(split=split, **keys))
+
+
+def write(path, text):
+    Path(path).write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
+    return Path(path)
+
+
+def spec_for(source, models, protocols="leave-one-gpu-out", **keys):
+    return {"name": "test", "data": {"source": str(source)}, "protocols": protocols, "models": models} | keys
+
+
+def run_bare(spec, out, **options):
+    return evalkit.run(spec, out=out, **{"tracking": False, "report": False} | options)
+
+
+def small_table():
+    """Three invented kernels of four sizes on three GPUs."""
+    rows = [
+        (kernel, gpu, n, n * flops, n * 12.0, (3e-6 + n * (12 / bandwidth + flops / peak)) * (1.3 + 0.1 * (step % 3)))
+        for kernel, flops in (("add", 1.0), ("poly", 200.0), ("exp", 40.0))
+        for gpu, bandwidth, peak in (("T4", 3.2e11, 8e12), ("L4", 3e11, 3e13), ("H100 SXM", 3.35e12, 6.7e13))
+        for step, n in enumerate((2**16, 2**19, 2**22, 2**25))
+    ]
+    return pd.DataFrame(rows, columns=["kernel", "gpu", "problem_size", "flops", "bytes", "time_s"])
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def launch_chromium(playwright):
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("needs Chromium on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    return playwright.chromium.launch(executable_path=program, args=quiet)
