@@ -1,0 +1,30 @@
+"""What is counted in a kernel's source. Each count is a mean for one work item, and is static."""
+
+OPERATIONS = (
+    "float_add",
+    "float_sub",
+    "float_mul",
+    "float_div",
+    "special",  # sqrt, exp, sin, ...
+    "int_add",
+    "int_sub",
+    "int_mul",
+    "int_div",
+    "logic",  # comparisons, bit operations, shifts, min and max
+    "loop",  # iterations
+    "barrier",
+)
+ACCESSES = (
+    "local",
+    "constant_read",
+    "interval_read",
+    "continuous_read",
+    "identical_read",
+    "complex_read",
+    "continuous_write",
+    "complex_write",
+)
+CLASSES = (*OPERATIONS, *ACCESSES)
+
+SOURCE_COUNTS = tuple(f"{name}_per_item" for name in CLASSES)
+"""The columns of a measurements table, in the order of ``CLASSES``."""
