@@ -9,24 +9,36 @@ protocols:
     data: &tiled {source: amaris2016, where: {kernel: MMSC}, require: *counted}
   - {name: another-gpu, split: leave-one-gpu-out, counters: own, data: *tiled}
   - {name: another-kernel, split: leave-one-kernel-out}
-  - {name: another-kernel-calibrated, split: leave-one-kernel-out, calibration: 1}
+  # One timed run of the new kernel on each GPU. Only a model that fits something can use it.
+  - name: another-kernel-calibrated
+    split: leave-one-kernel-out
+    calibration: 1
+    models:
+      - &mwp-cwp {name: mwp-cwp-fitted, model: mwp-cwp, fit_scale: true}
+      - &corrected {name: mwp-cwp-corrected-fitted, model: mwp-cwp, params: {variant: corrected}, fit_scale: true}
+      - &max {name: kothapalli-max-fitted, model: kothapalli, fit_scale: true}
+      - &sum {name: kothapalli-sum-fitted, model: kothapalli, params: {variant: sum}, fit_scale: true}
+      - &zhang-owens {name: zhang-owens-fitted, model: zhang-owens, fit_scale: true}
+      - &work-flow-graph {name: work-flow-graph-fitted, model: work-flow-graph, fit_scale: true}
+      - &idioms {name: idioms-fitted, model: idioms, fit_scale: true}
+      - &eiger {name: eiger-logs, model: eiger, params: {logs: true}, tune: {threshold: [0.01, 0.0001]}}
 models:
   - mwp-cwp
-  - {name: mwp-cwp-fitted, model: mwp-cwp, fit_scale: true}
+  - *mwp-cwp
   - {name: mwp-cwp-corrected, model: mwp-cwp, params: {variant: corrected}}
-  - {name: mwp-cwp-corrected-fitted, model: mwp-cwp, params: {variant: corrected}, fit_scale: true}
+  - *corrected
   - {name: kothapalli-max, model: kothapalli}
-  - {name: kothapalli-max-fitted, model: kothapalli, fit_scale: true}
+  - *max
   - {name: kothapalli-sum, model: kothapalli, params: {variant: sum}}
-  - {name: kothapalli-sum-fitted, model: kothapalli, params: {variant: sum}, fit_scale: true}
+  - *sum
   - zhang-owens
-  - {name: zhang-owens-fitted, model: zhang-owens, fit_scale: true}
+  - *zhang-owens
   - work-flow-graph
-  - {name: work-flow-graph-fitted, model: work-flow-graph, fit_scale: true}
+  - *work-flow-graph
   - idioms
-  - {name: idioms-fitted, model: idioms, fit_scale: true}
-  - eiger
-  - {name: eiger-logs, model: eiger, params: {logs: true}}
+  - *idioms
+  - {model: eiger, tune: {threshold: [0.01, 0.0001]}}
+  - *eiger
   - stargazer
   - {name: stargazer-logs, model: stargazer, params: {logs: true}}
   # To score a simulator beside them, copy this spec and add its predictions:

@@ -1,23 +1,46 @@
 name: state-of-the-art
 description: Six later systems, from 2015 to 2025, on a new GPU, a new architecture and a new kernel.
+# Three of these models scale a time measured on another GPU. So that all are scored on the same rows, each table is cut
+# to one in which every workload ran on more than one GPU, or on more than one architecture where that is held out.
 data:
   source: amaris2016
-  require: [fp32_instructions, fp32_fma_instructions, integer_instructions, load_store_instructions, control_instructions, counted_flops, counted_bytes]
+  where: {threads_per_block: [64, 128, 256]}
+  require:
+    - fp32_instructions
+    - fp32_fma_instructions
+    - integer_instructions
+    - load_store_instructions
+    - control_instructions
+    - counted_flops
+    - counted_bytes
 protocols:
   - {name: new-gpu, split: leave-one-gpu-out}
   - {name: new-kernel, split: leave-one-kernel-out}
-  - {name: missing-cells, split: missing-cells}
+  - random-rows
   - name: datacenter-new-gpu
     split: leave-one-gpu-out
-    data: &datacenter {source: datacenter, configs_per_kernel: 300}
+    data: {source: datacenter, configs_per_kernel: 100, sample_seed: 3}
     models: &without-counters
       - wave-scaling
       - bandwidth-scaling
       - scaling-clusters
       - neusight
       - {name: roofline-fitted, model: roofline, fit_scale: true}
-  - {name: datacenter-new-architecture, split: leave-one-architecture-out, data: *datacenter, models: *without-counters}
-  - {name: neusight-new-gpu, split: leave-one-gpu-out, counters: none, data: {source: neusight, configs_per_kernel: 300}, models: *without-counters}
+  - name: datacenter-new-architecture
+    split: leave-one-architecture-out
+    data:
+      source: datacenter
+      configs_per_kernel: 100
+      sample_seed: 3
+      where:
+        kernel: [gemm_bf16, gemm_fp8, gemm_fp8_block, gemm_nvfp4, encoder_attention, prefill_attention_fp8,
+                 mla_prefill, mla_decode, quantize]
+    models: *without-counters
+  - name: neusight-new-gpu
+    split: leave-one-gpu-out
+    counters: none
+    data: {source: neusight, where: {kernel: [bmm, linear]}, configs_per_kernel: 300}
+    models: *without-counters
 models:
   - quantitative-roofline
   - {name: quantitative-roofline-fitted, model: quantitative-roofline, fit_scale: true}

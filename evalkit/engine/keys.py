@@ -40,6 +40,7 @@ def _model_key(recipe: Recipe) -> str:
     entry = spec.model_dump(exclude={"name", "timeout"})
     named = {text: file_digest(recipe.folder / text) for text in _texts(entry["params"]) if _is_file(recipe, text)}
     if spec.model in built_in_models():
+        named |= {str(path): file_digest(path) for path in recipe.files()}
         return digest(entry, named, source_digest(built_in_models()[spec.model]))
     # An outside model may call anything: any built-in model, and any installed library.
     file = model_file(spec.model, recipe.folder)

@@ -1,4 +1,4 @@
-"""Checking a model's parameters when it is fitted, since a constructor only stores them."""
+"""Checking a model's parameters in its ``_check_params``, since a constructor only stores them."""
 
 from numbers import Integral, Real
 from typing import Any

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError, under, unknown
-from evalkit.models.base import Model
+from evalkit.models.base import Model, optional
 from evalkit.models.learned._regressor import LogRegressor, seed_estimator
 from evalkit.models.registry import describe, find_class, model_file
 from evalkit.models.wrappers import OnColumns, PerKernel, Scaled, Tuned
@@ -37,6 +37,14 @@ class Recipe:
 
         return Tuned(whole, spec.tune, context) if spec.tune else whole({}, context)
 
+    def files(self) -> list[Path]:
+        """The files that a built-in model reads, whichever of ``tune`` is chosen."""
+        found, tune = find_class(self.spec.model, self.folder), self.spec.tune
+        if not hasattr(found, "_files"):
+            return []
+        points = (dict(zip(tune, values, strict=True)) for values in itertools.product(*tune.values()))
+        return [path for point in points for path in self.bare(found, self.spec.params | point, Context())._files()]
+
     def bare(self, found: type, params: dict[str, Any], context: Context) -> Any:
         """The estimator itself, without ``per_kernel``, ``fit_scale`` or ``tune``."""
         features, accepted = self.spec.features, inspect.signature(found).parameters
@@ -50,7 +58,8 @@ class Recipe:
             if features and "features" in accepted:
                 given["features"] = features
             # Parameters that name files start at the spec, like every other path in it.
-            given |= {key: str(self.folder / given[key]) for key in getattr(found, "paths", ()) if given.get(key)}
+            paths = {key: given.get(key, accepted[key].default) for key in getattr(found, "paths", ())}
+            given |= {key: str(self.folder / path) for key, path in paths.items() if path}
             model = found(**given)
             seed_estimator(model, context.seed)
         if isinstance(model, Model):
@@ -88,6 +97,10 @@ def recipes_of(spec: ModelSpec, folder: Path) -> list[Recipe]:
                 model.regressor().set_params(**(model.params or {}))
         except Exception as error:
             raise InputError(f"{spec.model} cannot be built: {describe(error)}. Check its `params`.", ()) from None
+        try:
+            optional(model, "_check_params")
+        except InputError as error:
+            raise InputError(str(error), ("params",)) from None
     return recipes
 
 

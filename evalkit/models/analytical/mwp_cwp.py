@@ -52,8 +52,8 @@ class MwpCwp(counted.CountedModel):
     """How many warps wait for memory at once, against how many compute meanwhile (Hong and Kim, 2009).
 
     Faithful. ``variant: published`` sends a kernel that computes longer than it waits to the memory formula, as the
-    paper does; ``corrected`` sends it to the compute formula. Filled in: counts come from counters, the departure delays
-    are the FX 5600's, and there are no barriers unless the table has ``barriers_per_thread``.
+    paper does; ``corrected`` sends it to the compute formula. Filled in: counts come from counters, the departure
+    delays are the FX 5600's, and there are no barriers unless the table has ``barriers_per_thread``.
     """
 
     needs = ("warp_instructions", *counted.GLOBAL, *counted.LAUNCH, *counted.SM, "bandwidth_bytes_s")
@@ -71,9 +71,12 @@ class MwpCwp(counted.CountedModel):
         self.coalesced_delay = coalesced_delay
         self.uncoalesced_delay = uncoalesced_delay
 
-    def terms(self, work: pd.DataFrame) -> Terms:
+    def _check_params(self) -> None:
         check_choice(self, "variant", ("published", "corrected"))
         check_numbers(self, coalesced_delay=0.1, uncoalesced_delay=0.1)
+
+    def terms(self, work: pd.DataFrame) -> Terms:
+        self._check_params()
         launch, share, clock = counted.launch_of(work), counted.uncoalesced_share(work), work["clock_mhz"] * 1e6
         mem = counted.global_requests(work) / launch["warps"]
         inputs = {

@@ -9,7 +9,7 @@ from evalkit.models.analytical._counted import CountedModel
 
 
 def roofline_terms(kernel: pd.DataFrame, device: pd.DataFrame) -> Terms:
-    """The paper's equations. ``device`` has rates per second, of which ``peak`` is for the kernel's type of operation."""
+    """The paper's equations. ``device`` has rates per second, and its ``peak`` is for the kernel's type."""
     e_mix = kernel["operations"] / (2 * kernel["instructions"])
     d_op, d_ls = kernel["operation_share"], kernel["load_store_share"]
     d_other = (1 - d_op - d_ls).clip(lower=0)

@@ -10,10 +10,10 @@ from evalkit.models.analytical._base import Terms, added
 
 
 class WorkFlowGraph(counted.CountedModel):
-    """An average warp's computing, plus the bandwidth and latency that other warps leave exposed (Baghsorkhi et al., 2010).
+    """A warp's computing, plus the bandwidth and latency that others leave exposed (Baghsorkhi et al., 2010).
 
-    In the style of the paper, which builds the graph from source. Counters give its totals: instructions and loads do not
-    overlap within a warp, all L2 traffic goes to DRAM, and the resident warps sit out an exposed latency together.
+    In the style of the paper, which builds the graph from source. Counters give its totals: instructions and loads do
+    not overlap within a warp, all L2 traffic goes to DRAM, and resident warps sit out an exposed latency together.
     """
 
     needs = (
@@ -29,7 +29,8 @@ class WorkFlowGraph(counted.CountedModel):
     fidelity = "in the style of"
     fitted = "nothing"
     bibtex = """@inproceedings{baghsorkhi2010,
-  author    = {Baghsorkhi, Sara S. and Delahaye, Matthieu and Patel, Sanjay J. and Gropp, William D. and Hwu, Wen-mei W.},
+  author    = {Baghsorkhi, Sara S. and Delahaye, Matthieu and Patel, Sanjay J. and Gropp, William D. and
+               Hwu, Wen-mei W.},
   title     = {An Adaptive Performance Modeling Tool for {GPU} Architectures},
   booktitle = {ACM SIGPLAN Symposium on Principles and Practice of Parallel Programming (PPoPP)},
   year      = {2010}

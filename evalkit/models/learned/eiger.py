@@ -18,16 +18,19 @@ _NEGLIGIBLE = 1e-9
 
 
 def varimax(loadings: np.ndarray) -> np.ndarray:
-    """The rotation of the components under which each loads on few features."""
-    rotation, before = np.eye(loadings.shape[1]), 0.0
-    for _ in range(200):
-        rotated = loadings @ rotation
-        u, values, vt = np.linalg.svd(loadings.T @ (rotated**3 - rotated * (rotated**2).mean(axis=0)))
-        rotation = u @ vt
-        if values.sum() <= before * (1 + _NEGLIGIBLE):
+    """Turn the components until each loads on few features, a pair at a time, by Kaiser's angle."""
+    rotated = loadings.astype(float)
+    for _ in range(100):
+        largest = 0.0
+        for i, j in combinations(range(rotated.shape[1]), 2):
+            pair = rotated[:, i] + 1j * rotated[:, j]
+            spread = (pair**4).sum() - (pair**2).sum() ** 2 / len(pair)
+            angle = float(np.angle(spread)) / 4 if abs(spread) > _NEGLIGIBLE else 0.0
+            pair *= np.exp(-1j * angle)
+            rotated[:, i], rotated[:, j], largest = pair.real, pair.imag, max(largest, abs(angle))
+        if largest < 1e-7:
             break
-        before = values.sum()
-    return loadings @ rotation
+    return rotated
 
 
 def pool(scores: np.ndarray) -> dict[str, np.ndarray]:
@@ -103,8 +106,11 @@ class Eiger(Model):
         self.threshold = threshold
         self.logs = logs
 
-    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+    def _check_params(self) -> None:
         check_numbers(self, components=1, clusters=1, threshold=0.0)
+
+    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        self._check_params()
         self.numbers_ = Numbers(X, self.features, self.context, self.logs)
         values, times = self.numbers_(X), np.asarray(y, float)
         variances, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(values, rowvar=False)))

@@ -4,10 +4,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg, optimize, stats
 
 from evalkit.errors import NotApplicable
-from evalkit.models._options import check_numbers
+from evalkit.models._options import check_choice, check_numbers
 from evalkit.models.base import Model, Times
 from evalkit.models.learned._features import LogFeatures
 from evalkit.models.learned._least_squares import seconds
@@ -38,16 +38,23 @@ def regress(z: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return coefficients, 2 * stats.t.sf(np.abs(coefficients) / errors.clip(1e-12), freedom)
 
 
-def significant(z: np.ndarray, target: np.ndarray, level: float) -> list[int]:
-    """The columns that are left when the least significant is removed until every p-value is below ``level``."""
+def significant(z: np.ndarray, target: np.ndarray, level: float, positive: bool = False) -> list[int]:
+    """The columns that are left when the least significant is removed until every p-value is below ``level``.
+
+    With ``positive``, a column whose coefficient is negative is removed first.
+    """
     kept: list[int] = []
     rest = z - z.mean(axis=0)
     for at, length in enumerate(np.linalg.norm(rest, axis=0)):
         if (left := np.linalg.norm(rest[:, at])) > _DEPENDENT * length and len(kept) < len(z) - 2:
             kept.append(at)
             rest = rest - np.outer(rest[:, at], rest[:, at] @ rest) / left**2
-    while kept and (p := regress(z[:, kept], target)[1][1:]).max() >= level:
-        del kept[p.argmax()]
+    while kept:
+        coefficients, p_values = regress(z[:, kept], target)
+        doubt = (p_values + positive * (coefficients < 0))[1:]
+        if doubt.max() < level:
+            break
+        del kept[doubt.argmax()]
     return kept
 
 
@@ -56,7 +63,9 @@ class Karami(Model):
 
     In the style of the paper, of which only the abstract was available. Counts are taken per thousand instructions, so
     that a long run does not look like a bottleneck. Across several GPUs, bandwidth and peak join the regression.
-    ``on_components`` regresses on the components that hold ``variance`` of the counters' spread, not on the counters.
+    ``variant: signed`` lets a count only add time, and a hit rate, efficiency or peak only save it. Under ``plain``,
+    near copies among the counters take large opposite coefficients, which fit better and explain nothing.
+    ``components`` regresses on the components that hold ``variance`` of the counters' spread.
     """
 
     needs = (_LENGTH, "global_load_requests", "global_store_requests")
@@ -70,13 +79,17 @@ class Karami(Model):
   year    = {2015}
 }"""
 
-    def __init__(self, *, significance: float = 0.05, variance: float = 0.9, on_components: bool = False) -> None:
+    def __init__(self, *, variant: str = "signed", significance: float = 0.05, variance: float = 0.9) -> None:
+        self.variant = variant
         self.significance = significance
         self.variance = variance
-        self.on_components = on_components
+
+    def _check_params(self) -> None:
+        check_choice(self, "variant", ("signed", "plain", "components"))
+        check_numbers(self, significance=0.0, variance=0.0)
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
-        check_numbers(self, significance=0.0, variance=0.0)
+        self._check_params()
         counted = (X[_LENGTH] > 0).to_numpy()
         X, target = X[counted], np.log2(np.asarray(y, float))[counted]
         self.shown_ = [
@@ -94,14 +107,11 @@ class Karami(Model):
         count = np.searchsorted(np.cumsum(self.variances_) / self.variances_.sum(), min(self.variance, 1 - 1e-9)) + 1
         self.components_ = (vt * np.sign(vt[range(len(vt)), np.abs(vt).argmax(axis=1)])[:, None])[:count].T
 
-        # The length and the machine come first among the names, and are never mixed into components.
-        basis = np.eye(len(self.names_))
-        if self.on_components:
-            basis = linalg.block_diag(np.eye((~self.ranked_).sum()), self.components_)
-        basis = basis[:, significant(z @ basis, target, self.significance)]
+        basis = self._basis(z, target)
+        basis = basis[:, significant(z @ basis, target, self.significance, positive=self.variant == "signed")]
         weights, p_values = regress(z @ basis, target)
         self.intercept_, self.coefficients_ = weights[0], basis @ weights[1:]
-        self.p_values_ = np.where((basis == 1).any(axis=1), basis @ p_values[1:], np.nan)
+        self.p_values_ = np.where((np.abs(basis) == 1).any(axis=1), np.abs(basis) @ p_values[1:], np.nan)
         self.known_ = pd.DataFrame(z).groupby(X["kernel"].to_numpy()).mean()
         self.asked_ = self.known_.iloc[:0]
         return self
@@ -112,7 +122,7 @@ class Karami(Model):
         return np.where(counted, seconds(self.intercept_ + z @ self.coefficients_, logs=True), np.nan)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """``bottlenecks`` and ``nearest`` are about the kernels that were last predicted, or before that the known ones."""
+        """``bottlenecks`` and ``nearest`` are about the kernels last predicted, or before that the known ones."""
         kernels = self.asked_ if len(self.asked_) else self.known_
         coefficients = {"counter": self.names_, "coefficient": self.coefficients_, "p_value": self.p_values_}
         numbers = np.arange(1, len(self.variances_) + 1)
@@ -127,6 +137,17 @@ class Karami(Model):
             "bottlenecks": self._bottlenecks(kernels),
             "nearest": self._nearest(kernels),
         }
+
+    def _basis(self, z: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The candidates for the regression, each a column of weights on the counters."""
+        if self.variant == "components":
+            # The length and the machine come first among the names, and are never mixed into components.
+            return linalg.block_diag(np.eye((~self.ranked_).sum()), self.components_)
+        if self.variant == "plain":
+            return np.eye(len(self.names_))
+        signs = np.diag([-1.0 if name.endswith(_SHARES) or name in _MACHINE else 1.0 for name in self.names_])
+        weights = optimize.nnls((z - z.mean(axis=0)) @ signs, target - target.mean(), maxiter=100 * len(signs))[0]
+        return signs[:, weights > 0]
 
     def _rates(self, X: pd.DataFrame) -> pd.DataFrame:
         rows = X[self.shown_].astype(float)

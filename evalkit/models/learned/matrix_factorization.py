@@ -13,7 +13,7 @@ class MatrixFactorization(Collaborative):
     """Log time as a workload's level, a GPU's level, and the product of their latent factors (Salaria et al., 2018).
 
     In the style of the paper, which is about CPUs. It is fitted by alternating least squares. ``penalty`` is on the
-    factors alone, and a GPU's is scaled by the workloads for each GPU, so that it means the same in a table of any size.
+    factors alone, and a GPU's is scaled by the workloads for each GPU, to mean the same in a table of any size.
     """
 
     fitted = "a level and `rank` factors for each workload and each GPU"
@@ -22,8 +22,11 @@ class MatrixFactorization(Collaborative):
         self.rank = rank
         self.penalty = penalty
 
-    def learn(self) -> None:
+    def _check_params(self) -> None:
         check_numbers(self, rank=0, penalty=0.0)
+
+    def learn(self) -> None:
+        self._check_params()
         matrix = self.matrix_
         logs, known = matrix.values, matrix.known.astype(float)
         levels, gpu_levels = matrix.biases(logs)

@@ -25,7 +25,7 @@ class NeuralCf(Model):
     """Learned vectors for the kernel and the GPU, joined by a small network (Salaria et al., 2019).
 
     In the style of the paper. ``target`` is ``time``, or ``ips`` as in the paper; ``memory_heads`` also trains it on
-    loads and stores a second. Filled in: every size and setting of training; each config adds a vector of its own to its
+    loads and stores a second. Filled in: every size and setting of training; each config adds its own vector to its
     kernel's; the network corrects the sum of a workload's and a GPU's level; and ``networks`` of them are averaged.
     """
 
@@ -54,9 +54,12 @@ class NeuralCf(Model):
         self.networks = networks
         self.steps = steps
 
-    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+    def _check_params(self) -> None:
         check_choice(self, "target", ("time", "ips"))
         check_numbers(self, dimensions=1, networks=1, **({} if self.steps is None else {"steps": 1}))
+
+    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        self._check_params()
         log_times = np.log(np.asarray(y, float))
         speeds = self._log_work(X) - log_times
         usable = np.isfinite(speeds)

@@ -80,9 +80,9 @@ def select_stepwise(bases: list[np.ndarray], target: np.ndarray, alpha: float, b
 class Stargazer(Model):
     """Stepwise regression on splines of the design parameters and their pairs, for each kernel (Jia et al., 2012).
 
-    Faithful to release 1.0. Filled in: the parameters are the static features, and a fitted time of zero or less becomes
-    the kernel's shortest training time, with a warning. Least squares on seconds all but ignores short runs, so
-    ``logs``, which is not in the source, takes logs of the parameters and the time first.
+    Faithful to release 1.0. Filled in: the parameters are the static features, and a fitted time of zero or less
+    becomes the kernel's shortest training time, with a warning. Least squares on seconds all but ignores short
+    runs, so ``logs``, which is not in the source, takes logs of the parameters and the time first.
     """
 
     fidelity = "faithful"
@@ -102,8 +102,11 @@ class Stargazer(Model):
         self.beta = beta
         self.logs = logs
 
-    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+    def _check_params(self) -> None:
         check_numbers(self, alpha=0.0, beta=0.0)
+
+    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        self._check_params()
         self.kernels_ = PerKernel(lambda: _OneKernel(self)).fit(X, y)
         return self
 
