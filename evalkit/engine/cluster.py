@@ -4,6 +4,7 @@ Each Dask thread drives a supervised worker process, as on one machine. So resul
 ``timeout`` holds, and a model that crashes takes no Dask worker with it.
 """
 
+import queue
 import shutil
 import tempfile
 import threading
@@ -29,11 +30,12 @@ from evalkit.models.recipe import Recipe
 from evalkit.models.registry import built_in_models, model_file
 
 try:
-    from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
+    from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 except ImportError:
     raise InputError('`--scheduler` needs the `dask` extra: `pip install ".[dask]"` in the checkout.') from None
 
 _CONNECT_S = 10
+_LOOK_FOR_WORKERS_S = 5
 
 
 class Payload(WorkerPlugin):
@@ -71,6 +73,7 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers there ({error}). Check the address.") from None
     running: dict[Any, int] = {}
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     with client:
         try:
             _register(client, payload)
@@ -80,15 +83,20 @@ def run_on_cluster(
                 room = 2 * max(sum(client.nthreads().values()), 1)
                 while len(running) < room and (index := schedule.take()) is not None:
                     task = replace(tasks[index], recipe=sent[id(tasks[index].recipe)][0])
-                    running[client.submit(_fit, task, payload.name, environment, pure=False)] = index
+                    future = client.submit(_fit, task, payload.name, environment, pure=False)
+                    running[future] = index
+                    future.add_done_callback(finished.put)
                 if not running:
                     return
-                for future in _some_finished(running):
-                    index = running.pop(future)
-                    outcome, seconds = _result(future, address)
-                    outcome.inputs = _as_local(outcome.inputs, sent[id(tasks[index].recipe)][1])
-                    schedule.finished(index, seconds)
-                    yield index, outcome
+                try:
+                    future = finished.get(timeout=_LOOK_FOR_WORKERS_S)
+                except queue.Empty:
+                    continue
+                index = running.pop(future)
+                outcome, seconds = _result(future, address)
+                outcome.inputs = _as_local(outcome.inputs, sent[id(tasks[index].recipe)][1])
+                schedule.finished(index, seconds)
+                yield index, outcome
         except OSError as error:
             raise InputError(
                 f"{address}: the connection was lost ({error}). Run again: finished fits are cached."
@@ -107,13 +115,6 @@ def _register(client: Any, payload: Payload) -> None:
             f"The cluster cannot take evalkit's data ({type(error).__name__}: {error}). "
             "Install the same evalkit on its scheduler and workers."
         ) from None
-
-
-def _some_finished(running: dict[Any, int]) -> list[Any]:
-    try:
-        return list(wait(list(running), timeout=5, return_when="FIRST_COMPLETED").done)
-    except TimeoutError:  # time to look for workers that have joined
-        return []
 
 
 def _result(future: Any, address: str) -> tuple[Outcome, float]:
