@@ -1,0 +1,5 @@
+"""A physical model with learned corrections. docs/hybrid.md describes it."""
+
+from evalkit.models.hybrid.model import Hybrid
+
+MODEL = Hybrid

@@ -1,0 +1,109 @@
+"""Sending each row down the best route that its data allows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalkit.models.hybrid.direct import KnownKernel, NewKernel
+from evalkit.models.hybrid.known import Batch
+from evalkit.models.hybrid.local import MOST_RUNS, Local
+from evalkit.models.hybrid.pairs import sources_of
+from evalkit.models.hybrid.physics import CAUSES
+from evalkit.models.hybrid.rows import described, specified
+from evalkit.models.hybrid.setting import Guess, Setting
+from evalkit.models.hybrid.transfer import Transfer
+
+ROUTES: dict[str, Any] = {"other GPUs": Transfer, "known kernel": KnownKernel, "new kernel": NewKernel}
+# A case is a route, without and then with timed runs of the row's kernel on its GPU.
+CASES = [(route, timed) for route in ROUTES for timed in (False, True)]
+CORRECTIONS = ("trend", "trees", "calibration", "direct")
+_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class Parts:
+    """For each row: its place in ``CASES`` or -1, and its ``Guess`` with a column for each of ``CORRECTIONS``."""
+
+    case: np.ndarray
+    base: np.ndarray
+    corrections: np.ndarray
+    doubt: np.ndarray
+    shares: np.ndarray
+    explicable: np.ndarray
+
+
+class Routes:
+    """Each route is fitted when it is first needed, since a protocol seldom needs them all."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.fitted: dict[str, Any] = {}
+
+    def route(self, name: str) -> Any:
+        if name not in self.fitted:
+            self.fitted[name] = ROUTES[name](self.setting)
+        return self.fitted[name]
+
+    def parts(self, X: pd.DataFrame) -> Parts:
+        known, n = self.setting.known, len(X)
+        batch = known.find(X)
+        parts = Parts(
+            np.full(n, -1),
+            np.full(n, np.nan),
+            np.zeros((n, len(CORRECTIONS))),
+            np.full(n, np.nan),
+            np.full((n, len(CAUSES)), np.nan),
+            np.full(n, np.nan),
+        )
+        timed = known.pairs[batch.kernel, batch.gpu]
+        order = np.lexsort((batch.gpu, batch.kernel))
+        for start in range(0, n, _CHUNK):
+            for name, some in self._by_route(batch[order[start : start + _CHUNK]]):
+                guess, at = self._guess(name, some), some.at
+                parts.case[at] = CASES.index((name, False)) + timed[at]
+                parts.base[at], parts.doubt[at] = guess.base, guess.doubt
+                parts.shares[at], parts.explicable[at] = guess.shares, guess.explicable
+                parts.corrections[at, 0], parts.corrections[at, 1] = guess.trend, guess.trees
+                parts.corrections[at, 2] = guess.local
+                if name == "other GPUs" and len(known.gpus) > 1:
+                    direct = self._guess("known kernel", some).usual(KnownKernel.usual)
+                    parts.corrections[at, 3] = direct - guess.usual(Transfer.usual)
+        return parts
+
+    def _by_route(self, batch: Batch) -> Iterator[tuple[str, Batch]]:
+        rows = self.setting.rows(batch, as_held_out=True)
+        left = specified(rows)
+        for name, able in zip(ROUTES, (self._has_source(batch), batch.kernel >= 0, described(rows)), strict=True):
+            if (left & able).any():
+                yield name, batch[left & able]
+            left &= ~able
+
+    def _has_source(self, batch: Batch) -> np.ndarray:
+        return (sources_of(self.setting, batch) >= 0).any(axis=1) & ("other-gpus" not in self.setting.without)
+
+    def _guess(self, name: str, batch: Batch) -> Guess:
+        route, known = self.route(name), self.setting.known
+        guess = route.guess(batch)
+        timed = known.pairs[batch.kernel, batch.gpu]
+        if "calibration" in self.setting.without or not timed.any():
+            return guess
+        pairs = np.unique(np.column_stack([batch.kernel, batch.gpu])[timed], axis=0)
+        runs = known.batch(np.concatenate([known.on(kernel, gpu)[:MOST_RUNS] for kernel, gpu in pairs]))
+        runs = runs[self._has_source(runs)] if isinstance(route, Transfer) else runs
+        if not len(runs):
+            return guess
+        seen = route.guess(runs)
+        residuals = self.setting.logs(runs) - seen.usual(route.usual)
+        there, here = self._places(runs, seen), self._places(batch, guess)
+        guess.local = np.zeros(len(batch))
+        for kernel, gpu in pairs:
+            given, asked = ((some.kernel == kernel) & (some.gpu == gpu) for some in (runs, batch))
+            local = Local(there[given], seen.shares[given], residuals[given])
+            guess.local[asked] = local.predict(here[asked], guess.shares[asked])
+        return guess
+
+    def _places(self, batch: Batch, guess: Guess) -> np.ndarray:
+        return np.column_stack([guess.base, batch.table.shape((*self.setting.shape, "threads_per_block"), batch.at)])
