@@ -15,9 +15,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from evalkit.report._looks import FAMILIES, family_look
-from evalkit.report._style import GREY, PaperFigure, em, letters
+from evalkit.report._style import GREY, PaperFigure, em, inches_of, letters
 from evalkit.report._view import View
-from evalkit.report._words import shorten, shorten_apart, tick
+from evalkit.report._words import percent, shorten, shorten_apart, tick
 
 Limits = tuple[float, float]
 MAPE = "MAPE (%)"
@@ -102,10 +102,31 @@ def name_inches(width: float) -> float:
     return min(0.33 * width, 2.1)
 
 
-def beside(ax: Axes, row: float, text: str, **keywords: Any) -> None:
+def beside(ax: Axes, row: float, text: str, inches: float = 0, **keywords: Any) -> None:
     """Text to the right of a row."""
     place = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points", "annotation_clip": False}
-    ax.annotate(text, (1, row), (6, 0), va="center", **place, **keywords)  # type: ignore[arg-type]
+    ax.annotate(text, (1, row), (6 + 72 * inches, 0), va="center_baseline", **place, **keywords)  # type: ignore[arg-type]
+
+
+def score_beside(ax: Axes, row: float, mape: float, text: str, every: Iterable[float]) -> None:
+    """A MAPE, aligned with ``every`` other, and a remark after it."""
+    inches = max(inches_of(f"{percent(value)}%") for value in every)
+    beside(ax, row, f"{percent(mape)}%", inches, ha="right")
+    beside(ax, row, text, inches + 0.7 * em())
+
+
+def round_ticks(low: float, high: float, room: int) -> list[float]:
+    """About ``room`` round numbers for a log axis."""
+    decades = math.log10(high) - math.log10(low)
+    if decades < 0.6:
+        locator = MaxNLocator(min(6, max(3, room)), steps=[1, 2, 5, 10])
+        return [t for t in locator.tick_values(low, high) if low <= t <= high]
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    choices = [((1, 2, 3, 5), 1.3), ((1, 2, 5), 3), ((1, 3), 4)]
+    steps = next((steps for steps, most in choices if decades < most and decades * (len(steps) + 0.3) <= room), None)
+    steps = steps or ((1, 2, 5) if decades < 1.05 else (1, 3) if decades < 2 else (1,))
+    stride = math.ceil(decades / room)
+    return [t for p in powers if p % stride == 0 for step in steps if low <= (t := step * 10.0**p) <= high]
 
 
 class _RoundLog(Locator):
@@ -115,16 +136,9 @@ class _RoundLog(Locator):
         self.crowding = crowding
 
     def __call__(self) -> Any:
-        low, high = sorted(self.axis.get_view_interval())  # type: ignore[union-attr]
-        room = min(9, max(2, int(self.axis.get_tick_space() / self.crowding)))  # type: ignore[union-attr]
-        decades = math.log10(high / low)
-        if decades < 0.7:
-            return [t for t in MaxNLocator(min(5, max(2, room - 1))).tick_values(low, high) if low <= t <= high]
-        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        steps = (1, 2, 5) if decades * 3.3 <= room or decades < 1.05 else (1,)
-        steps = (1, 3) if len(steps) == 1 and (decades * 2.1 <= room or decades < 2) else steps
-        stride = math.ceil(decades / room)
-        return [t for p in powers if p % stride == 0 for step in steps if low <= (t := step * 10.0**p) <= high]
+        assert isinstance(self.axis, Axis)
+        low, high = sorted(self.axis.get_view_interval())
+        return round_ticks(low, high, min(9, max(2, int(self.axis.get_tick_space() / self.crowding))))
 
 
 def log_axis(ax: Axes, which: str, limits: Limits, text: Callable[[float], str] = tick, crowding: float = 1.1) -> None:
@@ -153,9 +167,9 @@ def span(values: Any, floor: float = 1e-300, cap: float = 1e300) -> Limits:
 
 
 def error_span(means: Any, *others: Any) -> Limits:
-    """Limits for errors in percent. They stop at 2000%, or at 20 times the best mean if that is more."""
+    """Limits for errors in percent. They stop at 1000%, or at 20 times the best mean if that is more."""
     best = float(np.nanmin(np.append(np.asarray(means, float), 1e250)))
-    return span(np.concatenate([np.asarray(v, float).ravel() for v in (means, *others)]), 0.01, max(2000, 20 * best))
+    return span(np.concatenate([np.asarray(v, float).ravel() for v in (means, *others)]), 0.01, max(1000, 20 * best))
 
 
 def points(ax: Axes, x: Any, y: Any, **look: Any) -> None:
@@ -168,7 +182,12 @@ def points(ax: Axes, x: Any, y: Any, **look: Any) -> None:
     ax.plot(x, y, markevery=None if inside.all() else list(inside), **look)
     for marker, chosen in beyond.items():
         if chosen.any():
-            arrow = look | {"marker": marker, "linestyle": "none", "markersize": max(3.5, look.get("markersize", 5))}
+            arrow: dict[str, Any] = look | {
+                "marker": marker,
+                "linestyle": "none",
+                "markersize": max(3.5, look.get("markersize", 5)),
+            }
+            arrow |= {"zorder": 5, "fillstyle": "full"}
             ax.plot(x[chosen], y[chosen], clip_on=False, **arrow)[0].set_in_layout(False)
 
 
@@ -184,8 +203,10 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     names, handles = zip(*entries, strict=True)
     width = figure.get_figwidth()
     labels = shorten_apart(names, min(44, letters(width - 0.7)))
-    most = max(1, int((width - 0.1) / (em() * (0.58 * max(map(len, labels)) + 4.3))))
-    rows = math.ceil(len(labels) / most)
+    sizes = np.array([inches_of(label) + 4.3 * em() for label in labels])
+    for rows in range(1, len(labels) + 1):
+        if sum(column.max() for column in np.array_split(sizes, math.ceil(len(labels) / rows))) < width - 0.05:
+            break
     figure.set_figheight(figure.get_figheight() + em() * (1.5 * rows + 1))
     shown = figure.legend(handles, ["x"] * len(labels), loc="outside upper center", ncols=math.ceil(len(labels) / rows))
     for text, label in zip(shown.get_texts(), labels, strict=True):
@@ -194,7 +215,8 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
 
 def key(**look: Any) -> Line2D:
     """A legend's sample of a line or marker."""
-    return Line2D([], [], **({"color": GREY, "linestyle": "none"} | look))
+    plain: dict[str, Any] = {"color": GREY, "linestyle": "none"}
+    return Line2D([], [], **plain | look)
 
 
 def family_keys(view: View, models: Iterable[str]) -> list[tuple[str, Artist]]:
@@ -208,7 +230,12 @@ def model_keys(view: View, models: Iterable[str], protocols: Sequence[str], **lo
 
 
 def pages(sizes: dict[str, int], most: int) -> list[list[str]]:
-    """Names in order, split so that no page holds more than ``most``, unless one name alone does."""
+    """Names in order, on pages of about equal size. None holds more than ``most``, unless one name alone does."""
+    fewest = len(_filled(sizes, most))
+    return next(split for size in range(1, most + 1) if len(split := _filled(sizes, size)) == fewest)
+
+
+def _filled(sizes: dict[str, int], most: int) -> list[list[str]]:
     split: list[list[str]] = []
     for name, size in sizes.items():
         if not split or sum(sizes[other] for other in split[-1]) + size > most:

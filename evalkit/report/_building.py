@@ -23,7 +23,8 @@ def build_report(run: Run, options: ReportSpec, aggregate_only: bool, folder: Pa
     """Returns what ``report.json`` says of the content."""
     view, modules = View(run, options, aggregate_only), figure_modules()
     wanted = list(dict.fromkeys(options.figures or modules))
-    figures, images, findings = [], {}, findings_of(view)
+    figures: list[dict[str, Any]] = []
+    images, findings = {}, findings_of(view)
     for done, kind in enumerate(wanted):
         listener().progress(_TASK, done, len(wanted) + 1, kind)
         before = len(figures)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from evalkit.report import _axes as axes
+from evalkit.report._findings import series_finding
 from evalkit.report._plot import Plot
 from evalkit.report._view import View
 
@@ -42,14 +43,20 @@ def series_plot(
     table = pd.concat([view.scored(name)[SCORES].assign(**{key: view.protocols[name][key]}) for name in protocols])
     table = table[table["model"].isin(models)]
     caption = f"{INTERVALS} A model has no marker where it has no score.{view.left_out(protocols, models)}"
+    if (
+        len({tuple(view.metrics.loc[view.metrics["protocol"] == name, "n_held_out"].unique()) for name in protocols})
+        > 1
+    ):
+        caption += " The rows that are scored differ from one setting to the next."
     draw = partial(_draw, view, key, models, xlabel, text)
-    return Plot(title, caption, table, draw, protocols, models, protocols[0])
+    return Plot(title, caption, table, draw, protocols, models, protocols[0], series_finding(view, key, protocols))
 
 
 def _draw(
     view: View, key: str, models: list[str], xlabel: str, text: Callable[[float], str], table: pd.DataFrame
 ) -> Figure:
-    figure, (ax,) = axes.panels(min(view.width, 4.8), 1, 3, 2.1)
+    figure, (ax,) = axes.panels(view.fit(3.4 if len(models) <= 4 else 7), 1, 3, 2.1)
+    axes.title(ax, " to ".join(view.label(name) for name in table["protocol"].iloc[[0, -1]]))
     values = sorted(table[key].unique())
     axes.log_axis(ax, "y", axes.error_span(table["mape"], table["mape_low"], table["mape_high"]))
     steps(ax, [text(value) for value in values])

@@ -1,6 +1,7 @@
 """Rows on log axes: a point for each, or counts on a grid where they are many or must not be shown singly."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from evalkit.report._view import View
 
 _MOST_POINTS = 1000
 _CELLS_ACROSS = 36
-_STRENGTHS = (0.2, 0.45, 0.72, 1.0)
+_STRENGTHS = (0.26, 0.5, 0.75, 1.0)
 
 
 def is_binned(view: View, panels: pd.Series) -> bool:
@@ -71,7 +72,7 @@ def keys(table: pd.DataFrame, colour: str = GREY) -> list[tuple[str, Artist]]:
     if "n" not in table:
         return []
     fewest = levels(table)
-    names = [f"{low:,}" + f"–{high - 1:,}" * (high > low + 1) for low, high in zip(fewest, fewest[1:], strict=False)]
+    names = [f"{low:,}" + f"–{high - 1:,}" * (high > low + 1) for low, high in pairwise(fewest)]
     names.append(f"{fewest[-1]:,}+ rows")
     shades = _shades(colour, len(fewest))
     return [(name, axes.key(marker="s", color=shade)) for name, shade in zip(names, shades, strict=True)]

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
@@ -39,7 +41,9 @@ def figure_modules() -> dict[str, ModuleType]:
 def plots_of(view: View, figure: str) -> Iterator[tuple[str, Plot]]:
     """A figure's pictures with their file names, and their captions completed."""
     taken: set[str] = set()
-    for number, plot in enumerate(figure_modules()[figure].plots(view), 1):
+    with styled(view.options.style):  # how much there is room for depends on the size of the text
+        plots = list(figure_modules()[figure].plots(view))
+    for number, plot in enumerate(plots, 1):
         name = figure if number == 1 else f"{figure}-{file_name(plot.part or str(number))}"
         name += f"-{number}" if name in taken else ""
         taken.add(name)
@@ -80,14 +84,18 @@ def save(name: str, plot: Plot, figure: Figure, options: ReportSpec, folder: Pat
 
 
 def _png(figure: Figure, dpi: int) -> bytes:
-    """With a palette, a third of the size: these figures have few colours."""
+    """With a palette, a third of the size. The commonest colours stay exact, and only smoothed edges shift."""
     raw, packed = io.BytesIO(), io.BytesIO()
     figure.savefig(raw, format="tiff", dpi=dpi)
     exact = Image.open(raw).convert("RGB")
-    image = exact.quantize(256, Image.Quantize.FASTOCTREE)
-    palette, background = image.getpalette() or [], 3 * image.tobytes()[0]
-    palette[background : background + 3] = exact.crop((0, 0, 1, 1)).tobytes()
-    image.putpalette(palette)
+    pixels = np.frombuffer(exact.convert("RGBX").tobytes(), np.uint32)
+    codes, colours = pd.factorize(pixels)
+    rgb = colours.view(np.uint8).reshape(-1, 4)[:, :3].astype(np.float32)
+    coarse = exact.quantize(96, Image.Quantize.FASTOCTREE).getpalette() or []
+    palette = np.vstack([rgb[np.argsort(-np.bincount(codes), kind="stable")[:160]], np.reshape(coarse, (-1, 3))[:96]])
+    nearest = ((palette**2).sum(axis=1) - 2 * rgb @ palette.T).argmin(axis=1).astype(np.uint8)
+    image = Image.frombytes("P", exact.size, nearest[codes].tobytes())
+    image.putpalette(palette.astype(np.uint8).tobytes())
     image.save(packed, "png", dpi=(dpi, dpi))
     return packed.getvalue()
 

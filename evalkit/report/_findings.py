@@ -8,12 +8,11 @@ from evalkit.report._view import View
 from evalkit.report._words import count, percent, series, share, shorten
 from evalkit.results.metrics import METRICS
 
-SERIES = {"calibration": "calibration runs", "known_share": "the share of pairs known"}
+_SERIES = {"calibration": "calibration runs", "known_share": "the share of pairs known"}
 
 
 def findings_of(view: View) -> list[str]:
-    found = [" ".join(filter(None, _of_protocol(view, name))) for name in view.featured]
-    found += [_of_series(view, key, some) for key in SERIES for some in view.series(key)]
+    found = [protocol_finding(view, name) for name in view.featured]
     found += [f"No model has a score under {view.label(p)}." for p in view.protocols if p not in view.with_scores]
     failed = view.summary.loc[view.summary["status"] == "failed", "model"].unique()
     if len(failed):
@@ -21,6 +20,10 @@ def findings_of(view: View) -> list[str]:
     if device := view.device(view.protocols):
         found.append(f"{device} These results say nothing of any other device.")
     return [sentence for sentence in found if sentence]
+
+
+def protocol_finding(view: View, protocol: str) -> str:
+    return " ".join(filter(None, _of_protocol(view, protocol)))
 
 
 def _of_protocol(view: View, protocol: str) -> list[str]:
@@ -41,7 +44,12 @@ def _of_protocol(view: View, protocol: str) -> list[str]:
     )
     score = f"a MAPE of {percent(best['mape'])}% ({ends}{count(int(best['n_folds']), 'fold')})"
     if len(ranked) == 1:
-        return [f"{under}, {name} has {score}.", _hardest(view, protocol, best), _intervals(name, best)]
+        return [
+            f"{under}, {name} has {score}.",
+            _unranked(view, lines, best),
+            _hardest(view, protocol, best),
+            _intervals(name, best),
+        ]
     tied = (ranked["rank"] == best["rank"]).sum() > 1
     place = f"{'is joint first' if tied else 'is first'} of {count(len(ranked), 'ranked model')}"
     place += " shown" * bool(view.options.models) + f" by {METRICS[rank_by].label}" * (rank_by != "mape")
@@ -49,6 +57,7 @@ def _of_protocol(view: View, protocol: str) -> list[str]:
         f"{under}, {name} {place}, with {score}.",
         _tests(view, ranked),
         _families(view, ranked),
+        _unranked(view, lines, best),
         _hardest(view, protocol, best),
         _intervals(name, best),
     ]
@@ -90,14 +99,27 @@ def _intervals(name: str, best: Any) -> str:
     return "" if pd.isna(covered) else f"The 90% intervals of {name} hold {share(covered)} of the measured times."
 
 
-def _of_series(view: View, key: str, protocols: list[str]) -> str:
-    ends = protocols[0], protocols[-1]
-    first, last = (view.scored(name).dropna(subset="rank").set_index("model")["mape"] for name in ends)
-    both = [model for model in last.index if model in first.index]
-    if not both:
+def _unranked(view: View, lines: pd.DataFrame, best: Any) -> str:
+    lower = lines[lines["rank"].isna() & (lines["mape"] < best["mape"])]
+    if lower.empty:
         return ""
-    low, high = (format(view.protocols[name][key], "d" if key == "calibration" else ".0%") for name in ends)
+    line = lower.iloc[0]
     return (
-        f"With {SERIES[key]} going from {low} ({view.label(ends[0])}) to {high} ({view.label(ends[1])}), the MAPE of "
-        f"{view.label(both[0])} goes from {percent(first[both[0]])}% to {percent(last[both[0]])}%."
+        f"{view.label(line['model'])} has a lower MAPE, {percent(line['mape'])}%, but on {share(line['coverage'])} of "
+        "the rows, so it is not ranked."
     )
+
+
+def series_finding(view: View, key: str, protocols: list[str]) -> str:
+    """How the leading models move from one end of a series of protocols to the other."""
+    ends = protocols[0], protocols[-1]
+    first, last = (view.scored(name).set_index("model")["mape"] for name in ends)
+    moves = [
+        f"from {percent(first[model])}% to {percent(last[model])}% for {view.label(model)}"
+        + " (on the rows that it predicted)" * view.is_partial([model], ends)
+        for model in view.best(ends[1], 2)
+        if model in first.index
+    ]
+    low, high = (format(view.protocols[name][key], "d" if key == "calibration" else ".0%") for name in ends)
+    change = f"With {_SERIES[key]} going from {low} ({view.label(ends[0])}) to {high} ({view.label(ends[1])})"
+    return f"{change}, the MAPE goes {', and '.join(moves)}." if moves else ""

@@ -17,7 +17,7 @@ from evalkit.report._words import brief_percent, shorten_apart
 
 MOST_ROWS = 40
 _BAR_INCHES = 0.75
-_WIDEST_CELL = 1.05
+_GOOD_CELL = 0.5
 
 
 def most_columns(width: float) -> int:
@@ -72,13 +72,13 @@ def _signed(value: float) -> str:
 def heat_map(
     view: View, grid: pd.DataFrame, text: Callable[[float], str], norm: Normalize, colours: Colormap, title: str
 ) -> tuple[Figure, Axes]:
-    """The figure is as wide as its cells need, up to the report's width. A cell with no value is blank."""
+    """A cell with no value is blank."""
     values, (height, across) = grid.to_numpy(float), grid.shape
     names = shorten_apart(map(view.label, map(str, grid.index)), letters(axes.name_inches(view.width)))
     margin = 0.58 * em() * max(map(len, names)) + _BAR_INCHES + 0.3
-    width = min(view.width, max(3.4, margin + across * _WIDEST_CELL))
+    width = view.fit(margin + across * _GOOD_CELL + 0.9)
     cell = (width - margin) / across
-    heads = shorten_apart(map(view.label, map(str, grid.columns)), 26)
+    heads = shorten_apart(map(view.label, map(str, grid.columns)), 30)
     folded = [axes.fold_words(head, int(cell / (0.64 * em()))) for head in heads]
     level = all(folded)
     below = 1.3 * max(head.count("\n") + 1 for head in folded) if level else 0.6 * max(map(len, heads))

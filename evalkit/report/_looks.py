@@ -20,6 +20,7 @@ FAMILIES = {
 # The models that are compared most often get the shades that lie furthest apart.
 _USUAL = {"roofline": 0, "bsp": 1, "cache-aware": 3, "cache-unaware": 2}
 _USUAL |= {"xgboost": 0, "linear": 1, "random-forest": 2, "svr": 3}
+_USUAL |= {"neural-cf": 0, "matrix-factorization": 1, "neighbours": 2, "hybrid": 0}
 _FILLS = ("full", "none", "left")
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2), (7, 1.2, 1, 1.2, 1, 1.2))
 
@@ -36,6 +37,11 @@ class Look:
     def point(self) -> dict[str, Any]:
         """Arguments of ``plot`` for markers alone."""
         return {"color": self.colour, "marker": self.marker, "linestyle": "none"}
+
+    def bold(self, size: float = 5.5) -> dict[str, Any]:
+        """The same, to stand out from a line beneath. Crosses are larger, having less ink."""
+        scale = {"P": 1.35, "X": 1.3, "D": 0.9}.get(self.marker, 1)
+        return self.point | {"markersize": size * scale, "markeredgecolor": "white", "markeredgewidth": 0.5}
 
     @property
     def line(self) -> dict[str, Any]:

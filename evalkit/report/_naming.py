@@ -12,11 +12,11 @@ from evalkit.report._words import shorten_apart
 
 ROOM = " Points are named where there is room."
 _DIRECTIONS = [(1, 0), (-1, 0), (0, 1), (0, -1), (0.8, 0.8), (-0.8, 0.8), (0.8, -0.8), (-0.8, -0.8)]
-_EMS = (0.65, 1.5, 2.6, 3.8, 5.2)
+_EMS = (0.75, 1.5, 2.6, 3.8, 5.2)
 _MOST_NAMES = 30
 
 
-def name_points(ax: Axes, x: Sequence[float], y: Sequence[float], names: Sequence[str], longest: int = 26) -> None:
+def name_points(ax: Axes, x: Sequence[float], y: Sequence[float], names: Sequence[str], longest: int = 30) -> None:
     """The earlier names get the better places."""
     figure = ax.get_figure()
     assert isinstance(figure, PaperFigure)

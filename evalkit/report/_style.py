@@ -2,6 +2,7 @@
 
 import io
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Any
 import matplotlib as mpl
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
 from evalkit.errors import InputError, unknown
 
@@ -47,6 +50,7 @@ _FIXED = {
     "pdf.fonttype": 42,
     "ps.fonttype": 42,
     "svg.hashsalt": "evalkit",
+    "text.hinting": "no_hinting",  # hinted text is wider at some resolutions than the layout allowed for
     "text.usetex": False,
     "text.parse_math": False,
     "axes.formatter.use_mathtext": False,
@@ -106,6 +110,12 @@ def em() -> float:
 def letters(inches: float) -> int:
     """About how many letters fit in so many inches."""
     return max(8, int(inches / (0.6 * em())))
+
+
+def inches_of(text: str) -> float:
+    """How wide a line of text is."""
+    with warnings.catch_warnings(action="ignore"):  # a missing letter is reported when it is drawn
+        return float(text_to_path.get_text_width_height_descent(text, FontProperties(), False)[0]) / 72
 
 
 class PaperFigure(Figure):

@@ -69,7 +69,7 @@ def _effort(view: View, protocol: str) -> Table:
     for model, rows in view.summary[view.summary["status"] == "ok"].groupby("model", sort=False):
         line = rows[rows["protocol"] == protocol].reindex(columns=["mape", "fit_s"]).max()
         entry = view.entries.get((protocol, model)) or view.entries[rows["protocol"].iloc[0], model]
-        roles = view.run.info["data"][view.protocols[entry["protocol"]]["data_id"]]["roles"]
+        roles = view.described(entry["protocol"])["roles"]
         inputs = entry["features"] or entry["needs"]
         fitted = [entry["fitted"] or ("" if entry["family"] == "analytical" else "its own parameters")]
         fitted += ["a scale factor"] * entry["fit_scale"] + [f"{name}, by search" for name in entry["tune"]]

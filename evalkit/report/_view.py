@@ -1,9 +1,9 @@
 """A run as the report sees it: the chosen models and protocols, and the rows behind their scores."""
 
-import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ class View:
     def _chosen(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[[pair in self.entries for pair in zip(table["protocol"], table["model"], strict=True)]]
 
+    def fit(self, inches: float) -> float:
+        """The width of a figure that would like so many inches: one column or two, unless the user chose."""
+        return self.options.width or (COLUMN_INCHES["one-column"] if inches <= 4.3 else self.width)
+
     def label(self, name: str) -> str:
         """What the user wants a model, protocol, kernel or GPU called."""
         return self.options.labels.get(name, name)
@@ -46,6 +50,9 @@ class View:
     def model_label(self, model: str, *protocols: str) -> str:
         """A model's label, marked if its score under any of these protocols is of only some of the rows."""
         return self.label(model) + PARTIAL * self.is_partial([model], protocols)
+
+    def heading(self, model: str, protocol: str) -> str:
+        return f"{self.model_label(model, protocol)}, {self.label(protocol)}"
 
     def is_partial(self, models: Iterable[str], protocols: Iterable[str]) -> bool:
         return any((protocol, model) in self._partial for model in models for protocol in protocols)
@@ -127,7 +134,7 @@ class View:
 
     def first_of_each_table(self) -> list[str]:
         """A protocol for each source of measurements, or all that the user named."""
-        sources = {name: str(self.run.info["data"][self._data_id(name)]["source"]) for name in self.featured}
+        sources = {name: str(self.described(name)["source"]) for name in self.featured}
         return self.featured if self.options.protocols else [names[0] for names in _sharing(sources).values()][:3]
 
     @cached_property
@@ -175,13 +182,19 @@ class View:
         table = self.run.measurements
         return table if len(self.run.info["data"]) == 1 else table[table["data_id"] == self._data_id(protocol)]
 
+    def described(self, protocol: str) -> dict[str, Any]:
+        """What ``run.json`` says of a protocol's measurements."""
+        return self.run.info["data"][self._data_id(protocol)]
+
     def _data_id(self, protocol: str) -> int:
         return int(self.protocols[protocol]["data_id"])
 
     def model_tables(self, name: str, *columns: str) -> list[tuple[str, str, pd.DataFrame]]:
         """Protocol, model and table, for each scored model that wrote one such table, not one for each kernel."""
         order = [*self.featured, *(p for p in self.with_scores if p not in self.featured)]
-        pairs = [(p, model) for p in order for model in self.scored(p)["model"]]
+        pairs = [
+            pair for p in order for pair in self.entries if pair[0] == p and pair[1] in set(self.scored(p)["model"])
+        ]
         having = [
             pair for pair in pairs if name in self.entries[pair]["tables"] and not self.entries[pair]["per_kernel"]
         ]
@@ -195,7 +208,7 @@ class View:
         """A sentence that names the OpenCL devices behind these protocols' rows, if there are any."""
         devices: dict[str, None] = {}
         for protocol in protocols:
-            if "tool" in self.run.info["data"][self._data_id(protocol)]["roles"]:
+            if "tool" in self.described(protocol)["roles"]:
                 data = self.data(protocol)
                 devices |= dict.fromkeys(data.loc[data["tool"] == "opencl", "gpu"].unique())
         names = listing((shorten(self.label(name), 100) for name in devices), 4)
@@ -221,5 +234,7 @@ def _alternatives(shared: dict[str, list[str]]) -> str:
     """The clauses that all of the texts start with, and then the rest of each, with its names."""
     if len(shared) == 1:
         return next(iter(shared))
-    start = "".join(os.path.commonprefix(list(shared)).rpartition(", ")[:2])
+    clauses = zip(*(text.split(", ")[:-1] for text in shared), strict=False)
+    start = "".join(f"{clause[0]}, " for clause in takewhile(lambda clause: len(set(clause)) == 1, clauses))
+    start += "and " * all(text.startswith(f"{start}and ") for text in shared)
     return start + "; ".join(f"{text.removeprefix(start)} (under {series(names)})" for text, names in shared.items())

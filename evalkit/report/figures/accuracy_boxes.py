@@ -57,14 +57,14 @@ def _draw(view: View, protocol: str, kernels: list[str], models: list[str], tabl
     """A kernel's panels are parts of one Axes, which is several times quicker to draw than one for each."""
     gpus = sorted(table["gpu"].unique())
     names, stride = shorten_apart(map(view.label, gpus), 22), len(gpus) + 1
-    width = min(view.width, max(3.4, 0.8 + 0.3 * stride * len(models)))
+    width = view.fit(0.8 + 0.3 * stride * len(models))
     figure = axes.new_figure(width, 0.82 * len(kernels) + em() * (0.6 * max(map(len, names)) + 5))
     panels = figure.subplots(len(kernels), squeeze=False)[:, 0]
     titles = shorten_apart(map(view.label, kernels), letters(width - 0.8))
     for ax, kernel, title in zip(panels, kernels, titles, strict=True):
         boxes = table[table["kernel"] == kernel]
-        axes.log_axis(ax, "y", axes.span([0.8, 1.25, *boxes["p05"], *boxes["p95"]], 0.01, 100), crowding=0.7)
-        ax.set(xlim=(-1, stride * len(models) - 1), xticks=[])
+        axes.log_axis(ax, "y", axes.span([0.8, 1.25, *boxes[list(_QUANTILES)].clip(0.01, 100).to_numpy().flat]))
+        ax.set(xlim=(-1, stride * len(models) - 1), xticks=[], yticks=_ticks(*ax.get_ylim()))
         ax.set_title(title, pad=2)
         ax.axhline(1, color="black", linewidth=0.5)
         ax.vlines(stride * np.arange(1, len(models) + 1) - 1, *ax.get_ylim(), color="#444444", linewidth=0.5)
@@ -83,6 +83,14 @@ def _draw(view: View, protocol: str, kernels: list[str], models: list[str], tabl
         panels[0].annotate(head, ((at + 0.5) / len(models), 1), (0, 1.9 * 72 * em()), **place)
     figure.supylabel(axes.RATIO if len(kernels) > 1 else "Predicted /\nmeasured (×)")
     return figure
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """One, and the furthest round ratio on either side that does not crowd it."""
+    least = (high / low) ** 0.24
+    below = [ratio for ratio in (0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.8) if low <= ratio <= 1 / least]
+    above = [ratio for ratio in (100, 30, 10, 5, 3, 2, 1.5, 1.25) if least <= ratio <= high]
+    return [*below[:1], 1, *above[:1]]
 
 
 def _boxes(ax: Axes, x: np.ndarray, boxes: pd.DataFrame, colour: str) -> None:

@@ -30,12 +30,20 @@ def plots(view: View) -> Iterator[Plot]:
         counts = [f"{group} for {number}" for group, number in firsts.items()]
         kernels = count(table["kernel"].nunique(), "kernel")
         finding = f"Of {kernels}, {view.label(model)} names as the main bottleneck {series(counts)}." if counts else ""
-        yield Plot("Bottlenecks", caption, table, partial(_draw, view), [protocol], [model], finding=finding)
+        yield Plot(
+            "Bottlenecks",
+            caption,
+            table,
+            partial(_draw, view, view.heading(model, protocol)),
+            [protocol],
+            [model],
+            finding=finding,
+        )
 
 
-def _draw(view: View, table: pd.DataFrame) -> Figure:
+def _draw(view: View, title: str, table: pd.DataFrame) -> Figure:
     grid = heat.grid_of(table, "kernel", "group", "contribution")
-    figure, ax = heat.signed_map(view, grid, "", "Added time (doublings)")
+    figure, ax = heat.signed_map(view, grid, title, "Added time (doublings)")
     for line in table[table["first"] & table["shown"]].itertuples():
         corner = grid.columns.get_loc(line.group) - 0.48, grid.index.get_loc(line.kernel) - 0.46
         ax.add_patch(Rectangle(corner, 0.96, 0.92, fill=False, edgecolor="black", linewidth=1))

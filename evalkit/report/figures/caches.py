@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -49,8 +50,8 @@ def _rows(view: View, protocol: str, models: list[str], table: pd.DataFrame) -> 
     for row, line in enumerate(table.itertuples()):
         axes.interval(ax, row, line.mape_with, line.mape_without, "#aaaaaa")
         axes.beside(ax, row, f"{percent(line.mape_without)} → {percent(line.mape_with)}%")
-    looks = [{"markerfacecolor": view.looks[models[0]].colour}, {"markerfacecolor": "white", "markersize": 6.5}]
-    looks = [view.looks[model].point | look | {"markeredgewidth": 1} for model, look in zip(models, looks, strict=True)]
+    hollow: dict[str, Any] = {"markerfacecolor": "white", "markersize": 6.5, "markeredgewidth": 1}
+    looks = [view.looks[models[0]].point, view.looks[models[1]].point | hollow]
     axes.points(ax, table["mape_without"], range(len(table)), **looks[1])
     axes.points(ax, table["mape_with"], range(len(table)), **looks[0])
     ax.set_xlabel(axes.MAPE)
@@ -62,7 +63,7 @@ def _rows(view: View, protocol: str, models: list[str], table: pd.DataFrame) -> 
 
 
 def _scatter(view: View, protocol: str, models: list[str], table: pd.DataFrame) -> Figure:
-    figure, (ax,) = axes.panels(min(view.width, 3.6), 1, 3, 2.9)
+    figure, (ax,) = axes.panels(view.fit(3.6), 1, 3, 2.9)
     limits = axes.error_span(table[["mape_with", "mape_without"]])
     axes.log_axis(ax, "x", limits)
     axes.log_axis(ax, "y", limits)

@@ -29,8 +29,8 @@ def plots(view: View) -> Iterator[Plot]:
 
 
 def _draw(view: View, protocol: str, table: pd.DataFrame) -> Figure:
-    crowded = len(table) > 8
-    figure, (ax,) = axes.panels(view.width if crowded else min(view.width, 4.2), 1, 3, 3.2 if crowded else 2.1)
+    crowded = len(table) > 6
+    figure, (ax,) = axes.panels(view.fit(7 if crowded else 3.4), 1, 3, 3.2 if crowded else 2.1)
     (left, right), (bottom, top) = axes.span(table["cost_s"], 1e-6), axes.error_span(table["mape"])
     axes.log_axis(ax, "x", (left / 1.5, right * 1.5), seconds, 1.4)
     axes.log_axis(ax, "y", (bottom / 1.1, top * 1.1))
@@ -38,7 +38,7 @@ def _draw(view: View, protocol: str, table: pd.DataFrame) -> Figure:
     front = whole[whole["mape"] <= whole["mape"].cummin()]
     ax.plot(front["cost_s"], front["mape"].clip(*ax.get_ylim()), color="#c4c4c4", linewidth=0.8, marker="")
     for line in table.itertuples():
-        axes.points(ax, line.cost_s, line.mape, **view.looks[line.model].point, markersize=6, markeredgecolor="white")
+        axes.points(ax, line.cost_s, line.mape, **view.looks[line.model].bold(6))
     name_points(ax, table["cost_s"], table["mape"], [view.model_label(model, protocol) for model in table["model"]])
     ax.set(xlabel="Time to fit and predict a fold", ylabel=axes.MAPE)
     axes.title(ax, view.label(protocol))

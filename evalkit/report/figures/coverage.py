@@ -57,7 +57,7 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
             )
             axes.points(ax, each, np.full(len(each), row), **look.point | {"marker": "|", "alpha": 0.55})
             axes.interval(ax, row, 100 * line.interval_coverage_low, 100 * line.interval_coverage_high, look.colour)
-            axes.points(ax, 100 * line.interval_coverage, row, **look.point, markersize=5.5, markeredgecolor="white")
+            axes.points(ax, 100 * line.interval_coverage, row, **look.bold())
             axes.beside(ax, row, f"{share(line.interval_coverage)}, width {line.interval_width:.3g}×")
     panels[-1].set_xlabel("Times inside the interval (%)")
     aim = axes.key(color="black", linewidth=0.7, linestyle="--")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from evalkit.report._words import share
 ORDER = 110
 NEEDS = "a model with a table of `embeddings`, such as neural-cf"
 _KINDS = {"kernel": "Kernels", "gpu": "GPUs"}
-_MARKERS = "os^DvPXp<>"
+_MARKERS = "os^Dvp<>d*"
 
 
 def plots(view: View) -> Iterator[Plot]:
@@ -32,8 +33,8 @@ def plots(view: View) -> Iterator[Plot]:
             architectures = data.drop_duplicates("gpu").set_index("gpu")["architecture"]
             table["architecture"] = table["name"].map(architectures).where(table["kind"] == "gpu")
         caption = (
-            f"The vectors that {view.label(model)} learned in the fold {fold}, on their first two principal components. "
-            f"The model treats points that lie close together alike. Directions have no meaning of their own.{ROOM}"
+            f"The vectors that {view.label(model)} learned in the fold {fold}, on their first two principal "
+            f"components. Points that lie close are alike to the model. Directions have no meaning of their own.{ROOM}"
         )
         draw = partial(_draw, view, model)
         yield Plot(
@@ -52,10 +53,10 @@ def _projected(vectors: pd.DataFrame) -> pd.DataFrame:
 
 def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
     kinds = list(table.groupby("kind", sort=False))
-    figure, panels = axes.panels(min(view.width, 3.5 * len(kinds)), len(kinds), 3, 2.8)
+    figure, panels = axes.panels(view.fit(3.5 * len(kinds)), len(kinds), 3, 2.8)
     groups = sorted(table["architecture"].dropna().unique())[: len(_MARKERS) - 1] if "architecture" in table else []
-    looks = {group: {"marker": _MARKERS[at + 1]} for at, group in enumerate(groups)}
-    plain = view.looks[model].point | {"marker": "o", "markeredgecolor": "white", "markersize": 5.5}
+    looks: dict[str, dict[str, Any]] = {group: {"marker": _MARKERS[at + 1]} for at, group in enumerate(groups)}
+    plain: dict[str, Any] = view.looks[model].bold() | {"marker": "o", "markersize": 5.5}
     for ax, (kind, some) in zip(panels, kinds, strict=True):
         for group, members in some.groupby(some["architecture"].fillna("") if groups else "kind"):
             ax.plot(members["x"], members["y"], **plain | looks.get(group, {}))
@@ -65,7 +66,7 @@ def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
         for which, number in (("x", 1), ("y", 2)):
             held = share(some[f"{which}_variance_share"].iloc[0])
             ax.set(**{f"{which}label": f"Component {number} ({held} of variance)"})
-        axes.title(ax, _KINDS[kind])
+        axes.title(ax, f"{_KINDS[kind]}: {view.label(model)}")
         outermost = some.iloc[np.argsort(-np.hypot(some["x"], some["y"]).to_numpy(), kind="stable")]
         name_points(ax, outermost["x"], outermost["y"], [view.label(name) for name in outermost["name"]])
     axes.legend(figure, [(group, axes.key(**plain | look)) for group, look in looks.items()])

@@ -55,7 +55,7 @@ def plots(view: View) -> Iterator[Plot]:
 
 def _draw(view: View, models: list[str], xlabel: str, table: pd.DataFrame) -> Figure:
     protocols = list(table["protocol"].unique())
-    width = min(view.width, max(4.2, 3.5 * len(protocols)))
+    width = view.fit(3.5 * len(protocols))
     figure, panels = axes.panels(width, len(protocols), 2.2, 1.9, sharex=True, sharey=True)
     table = table.assign(middle=np.sqrt(table["size_from"]) * np.sqrt(table["size_to"]))
     for ax, protocol in zip(panels, protocols, strict=True):

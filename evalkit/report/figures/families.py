@@ -11,7 +11,7 @@ from evalkit.report._looks import family_look
 from evalkit.report._plot import Plot
 from evalkit.report._style import letters
 from evalkit.report._view import View
-from evalkit.report._words import percent, shorten
+from evalkit.report._words import shorten
 
 ORDER = 30
 NEEDS = "ranked models of two families, such as analytical and learned"
@@ -52,8 +52,8 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
                 axes.points(ax, other.mape, row, **view.looks[other.model].point, markersize=3)
             look = view.looks[line.model]
             axes.interval(ax, row, line.mape_low, line.mape_high, look.colour)
-            axes.points(ax, line.mape, row, **look.point, markersize=7, markeredgecolor="white")
+            axes.points(ax, line.mape, row, **look.bold(7))
             name = shorten(view.label(line.model), letters(0.24 * view.width))
-            axes.beside(ax, row, f"{percent(line.mape)}%  {name}")
+            axes.score_beside(ax, row, line.mape, name, leaders["mape"])
     panels[-1].set_xlabel(axes.MAPE)
     return figure

@@ -15,7 +15,8 @@ NEEDS = "scored rows of two or more kernels on two or more GPUs"
 
 
 def plots(view: View) -> Iterator[Plot]:
-    for protocol in view.first(1):
+    varied = [name for name in view.featured if min(view.described(name)[key] for key in ("kernels", "gpus")) > 1]
+    for protocol in view.first(1, varied):
         model, rows = view.leader_rows(protocol)
         table = rows.groupby(["kernel", "gpu"]).agg(n=("error", "size"), mape=("error", "mean")).reset_index()
         table = table.astype({"kernel": "str", "gpu": "str"}).sort_values(["kernel", "gpu"], ignore_index=True)
@@ -25,7 +26,7 @@ def plots(view: View) -> Iterator[Plot]:
         caption = (
             f"MAPE of {view.label(model)}, the leading model, on each kernel and GPU. A blank cell has no scored row."
         )
-        draw = partial(_draw, view, f"{view.model_label(model, protocol)}, {view.label(protocol)}")
+        draw = partial(_draw, view, view.heading(model, protocol))
         yield Plot("Error by kernel and GPU", caption + note, table, draw, [protocol], [model], protocol)
 
 

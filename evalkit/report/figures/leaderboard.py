@@ -12,7 +12,7 @@ from evalkit.report import _axes as axes
 from evalkit.report._plot import Plot
 from evalkit.report._style import GREY
 from evalkit.report._view import View
-from evalkit.report._words import percent, share
+from evalkit.report._words import share
 from evalkit.results.metrics import METRICS
 
 ORDER = 10
@@ -32,6 +32,7 @@ def plots(view: View) -> Iterator[Plot]:
             "interval, and each tick a fold. The verdict is from a paired test over folds against the reference "
             "model, with Holm's correction."
         )
+        caption += ' "Unclear" is short for not distinguishable.' * (view.width < 5)
         caption += f" Models are ranked by {METRICS[rank_by].label}." * (rank_by != "mape") + axes.CLIPPED
         yield Plot("Leaderboard", caption, table, partial(_draw, view), protocols, list(table["model"].unique()))
 
@@ -54,8 +55,8 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
             each = folds.loc[(folds["protocol"] == protocol) & (folds["model"] == line.model), "mape"]
             axes.points(ax, each, np.full(len(each), row), **look.point | {"marker": "|", "alpha": 0.55})
             axes.interval(ax, row, line.mape_low, line.mape_high, look.colour)
-            axes.points(ax, line.mape, row, **look.point, markersize=5.5, markeredgecolor="white")
-            axes.beside(ax, row, f"{percent(line.mape)}%  {_verdict(line, view.width < 5)}".strip())
+            axes.points(ax, line.mape, row, **look.bold())
+            axes.score_beside(ax, row, line.mape, _verdict(line, view.width < 5), means["mape"].dropna())
     panels[-1].set_xlabel(axes.MAPE)
     scored = means.loc[means["status"] == "ok", "model"]
     axes.legend(figure, [*axes.family_keys(view, scored), ("one fold", axes.key(marker="|"))])

@@ -24,13 +24,20 @@ def plots(view: View) -> Iterator[Plot]:
         caption = (
             f"The loading of each counter on the components that {view.label(model)} kept in the fold {fold}.{note}"
         )
-        yield Plot("Loadings of the counters", caption, table, partial(_draw, view), [protocol], [model])
+        yield Plot(
+            "Loadings of the counters",
+            caption,
+            table,
+            partial(_draw, view, view.heading(model, protocol)),
+            [protocol],
+            [model],
+        )
 
 
-def _draw(view: View, table: pd.DataFrame) -> Figure:
+def _draw(view: View, title: str, table: pd.DataFrame) -> Figure:
     grid = heat.grid_of(table, "counter", "component", "loading")
     strength = grid.abs().to_numpy()
     grid = grid.iloc[np.lexsort((-strength.max(axis=1), strength.argmax(axis=1)))]
-    figure, ax = heat.signed_map(view, grid, "", "Loading (no unit)")
+    figure, ax = heat.signed_map(view, grid, title, "Loading (no unit)")
     ax.set_xlabel("Principal component (number)")
     return figure

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from evalkit.report import _axes as axes
 from evalkit.report import _density as density
 from evalkit.report._plot import Plot
-from evalkit.report._style import letters
+from evalkit.report._style import em, letters
 from evalkit.report._view import View
 from evalkit.report._words import percent, seconds, shorten
 
@@ -38,13 +38,15 @@ def plots(view: View) -> Iterator[Plot]:
 def _draw(view: View, protocol: str, models: list[str], table: pd.DataFrame) -> Figure:
     measured, predicted = (density.values_of(table, name) for name in ("measured_s", "predicted_s"))
     limits = axes.span([*measured, *predicted], measured.min() / _REACH, measured.max() * _REACH)
-    width = min(view.width, max(3.0, 2.3 * len(models)))
+    width = view.fit(2.3 * len(models))
     side = (width - 0.6) / axes.columns_of(width, len(models), 1.5)
     figure, panels = axes.panels(width, len(models), 1.5, side + 0.3, sharex=True, sharey=True)
     scores, line = view.scored(protocol).set_index("model")["mape"], np.array(limits)
+    ticks = axes.round_ticks(*limits, max(2, int(side / (4.2 * em()))))
     for ax, model in zip(panels, models, strict=True):
-        axes.log_axis(ax, "x", limits, seconds, 1.25)
-        axes.log_axis(ax, "y", limits, seconds, 1.6)
+        axes.log_axis(ax, "x", limits, seconds)
+        axes.log_axis(ax, "y", limits, seconds)
+        ax.set(xticks=ticks, yticks=ticks)
         some = table[table["model"] == model]
         density.draw(ax, some, "measured_s", "predicted_s", view.looks[model].point, density.levels(table))
         for factor, style in ((1, "-"), (2, ":"), (0.5, ":")):

@@ -25,7 +25,7 @@ def plots(view: View) -> Iterator[Plot]:
     for protocol in view.first_of_each_table():
         data = view.data(protocol)
         flops, moved = (column(data, name).fillna(column(data, f"counted_{name}")) for name in ("flops", "bytes"))
-        rows = pd.DataFrame({"gpu": data["gpu"], "precision": data["precision"] if "precision" in data else "fp32"})
+        rows = pd.DataFrame({"gpu": data["gpu"], "precision": data.get("precision", "fp32")})
         rows = rows.assign(flops_per_byte=flops / moved, flops_per_s=flops / data["time_s"])
         rows = rows.assign(**{name: column(data, name) for name in ("peak_flops", "bandwidth_bytes_s")})
         numbers = rows.select_dtypes("number")
@@ -57,7 +57,7 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
     ridges = roofs["peak_flops"] / roofs["bandwidth_bytes_s"]
     across = axes.span([*density.values_of(marks, "flops_per_byte"), *ridges * 3], ridges.min() / 1e6)
     up = axes.span([*density.values_of(marks, "flops_per_s"), *roofs["peak_flops"]], roofs["peak_flops"].min() / 1e9)
-    width = min(view.width, max(3.4, 2.4 * len(gpus)))
+    width = view.fit(2.4 * len(gpus))
     figure, panels = axes.panels(width, len(gpus), 1.5, 1.45 if len(gpus) > 2 else 2, sharex=True, sharey=True)
     for ax, gpu in zip(panels, gpus, strict=True):
         axes.log_axis(ax, "x", across)

@@ -23,7 +23,7 @@ def plots(view: View) -> Iterator[Plot]:
 
 
 def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
-    figure, (ax,) = axes.panels(min(view.width, 4.2), 1, 3, 1.8)
+    figure, (ax,) = axes.panels(view.fit(4.2), 1, 3, 1.8)
     bars = ax.bar(table["component"], 100 * table["variance_share"], color=view.looks[model].colour)
     (line,) = ax.plot(table["component"], 100 * table["cumulative"], color="black", marker="o", markersize=2.5)
     ax.set(xlabel="Principal component (number)", ylabel="Share of variance (%)", ylim=(0, 104))

@@ -24,7 +24,7 @@ def plots(view: View) -> Iterator[Plot]:
             table = folds.groupby(["source_gpu", "target_gpu"], as_index=False)["mape"].mean()
             table, note = heat.mark_shown(view, table, "source_gpu", "target_gpu", "mape")
             caption = f"MAPE of {view.label(model)} when it is trained on one GPU alone and predicts another.{note}"
-            draw = partial(_draw, view, f"{view.model_label(model, protocol)}, {view.label(protocol)}")
+            draw = partial(_draw, view, view.heading(model, protocol))
             yield Plot("Error by source and target GPU", caption, table, draw, [protocol], [model], model)
 
 

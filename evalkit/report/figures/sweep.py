@@ -47,7 +47,7 @@ def plots(view: View) -> Iterator[Plot]:
 
 def _draw(view: View, name: str, table: pd.DataFrame) -> Figure:
     protocols, values = list(table["protocol"].unique()), list(table["value"].unique())
-    width = min(view.width, max(4.2, 3.5 * len(protocols)))
+    width = view.fit(3.5 * len(protocols))
     figure, panels = axes.panels(width, len(protocols), 2.2, 2.0, sharex=True, sharey=True)
     looks: dict[str, Look] = {
         others: view.looks[some["model"].iloc[0]] for others, some in table.groupby("others", sort=False)
