@@ -15,6 +15,6 @@ def check_numbers(model: Any, **least: float) -> None:
     """Each named parameter must be at least its bound, and whole if the bound is an ``int``."""
     for name, bound in least.items():
         value, whole = getattr(model, name), isinstance(bound, int)
-        if isinstance(value, bool) or not isinstance(value, Integral if whole else Real) or not value >= bound:
+        if isinstance(value, bool) or not isinstance(value, Integral if whole else Real) or not float(value) >= bound:
             kind = "a whole number" if whole else "a number"
             raise InputError(f"`{name.removesuffix('_')}` is {value!r}. Give {kind} of at least {bound:g}.")

@@ -145,7 +145,8 @@ class External(Model):
                 raise InputError(unknown("static column in `logs`,", field, static))
             names += as_text(rows[field]) + text
         files, times = set(self._files()), np.full(len(rows), np.nan)
-        sources, simulated = pd.Series(index=rows.index, dtype=object), set()
+        sources = pd.Series(index=rows.index, dtype=object)
+        simulated: set[str] = set()
         for name, members in rows.groupby(names):
             if (path := Path(self.folder, name)) not in files:
                 continue

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.interpolate import CubicSpline
 
-from evalkit import InputError, NotApplicable
+from evalkit import InputError, NotApplicable, load_dataset
 from evalkit.models.learned import eiger, karami, stargazer
 from evalkit.models.learned._least_squares import adjusted_r2
 from evalkit.models.learned.mangrove import Mangrove
@@ -150,8 +150,20 @@ def test_karami_finds_the_counters_that_matter(counted, variant):
     signs = np.sign(tables["coefficients"].set_index("counter")["coefficient"]).to_dict()
     assert signs == {"warp_instructions": 1, "global_load_requests": 1, "achieved_occupancy": -1}
     assert tables["coefficients"]["p_value"].between(0, 0.001).all()
+
+
+def test_karami_ranks_each_kernels_bottleneck(counted):
+    tables = karami.Karami().fit(counted.drop(columns="time_s"), counted["time_s"]).tables()
     first = tables["bottlenecks"].query("rank == 1").set_index("kernel")["group"]
     assert (first["loads"], first["idle"]) == ("global memory", "occupancy")
+
+
+def test_karami_blames_global_memory_for_the_uncoalesced_kernels(mirror):
+    rows = load_dataset("amaris2016").dropna(subset=["global_load_transactions", "l2_bytes"])
+    for kernel in ("MMGU", "MAU"):
+        model = karami.Karami()
+        predicted(model, rows, rows["kernel"] == kernel)
+        assert model.tables()["bottlenecks"].iloc[0][["kernel", "group"]].tolist() == [kernel, "global memory"]
 
 
 def test_karami_finds_an_unknown_kernels_nearest_known_one(counted):

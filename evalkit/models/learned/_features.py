@@ -79,7 +79,7 @@ class LogFeatures:
         return self
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
-        matrix = np.empty((len(X), len(self.names_)), self.dtype, order="F")
+        matrix: np.ndarray = np.empty((len(X), len(self.names_)), self.dtype, order="F")
         for at, (_, values) in enumerate(self._encode(X)):
             matrix[:, at] = values
         return matrix

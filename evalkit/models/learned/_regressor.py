@@ -16,6 +16,8 @@ class LogRegressor(Model):
 
     matrix_type: type = np.float64
     standardise_time = False
+    centre_: float
+    spread_: float
 
     def __init__(self, *, features: Sequence[str] | None = None, params: dict[str, Any] | None = None) -> None:
         self.features = features

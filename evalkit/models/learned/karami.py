@@ -64,7 +64,7 @@ class Karami(Model):
     In the style of the paper, of which only the abstract was available. Counts are taken per thousand instructions, so
     that a long run does not look like a bottleneck. Across several GPUs, bandwidth and peak join the regression.
     ``variant: signed`` lets a count only add time, and a hit rate, efficiency or peak only save it. Under ``plain``,
-    near copies among the counters take large opposite coefficients, which fit better and explain nothing.
+    near copies among the counters take large opposite coefficients, which fit better and rank no bottleneck.
     ``components`` regresses on the components that hold ``variance`` of the counters' spread.
     """
 
@@ -128,15 +128,15 @@ class Karami(Model):
         numbers = np.arange(1, len(self.variances_) + 1)
         count = self.components_.shape[1]
         loadings = pd.DataFrame(self.components_ * np.sqrt(self.variances_[:count]), columns=numbers[:count])
-        return {
+        tables = {
             "coefficients": pd.DataFrame(coefficients)[self.coefficients_ != 0],
             "scree": pd.DataFrame({"component": numbers, "variance_share": self.variances_ / self.variances_.sum()}),
             "loadings": loadings.assign(counter=self.names_[self.ranked_]).melt(
                 "counter", var_name="component", value_name="loading"
             ),
-            "bottlenecks": self._bottlenecks(kernels),
             "nearest": self._nearest(kernels),
         }
+        return tables if self.variant == "plain" else tables | {"bottlenecks": self._bottlenecks(kernels)}
 
     def _basis(self, z: np.ndarray, target: np.ndarray) -> np.ndarray:
         """The candidates for the regression, each a column of weights on the counters."""

@@ -18,7 +18,8 @@ _HIDDEN = (32, 16)
 _BATCH = 48  # workloads, each with all of its GPUs
 _CHUNK = 20_000
 _SMOOTH = 0.1  # log errors below this are squared, and larger ones count by their size
-DECAY, OWN, RATE = 0.1, 1.0, 0.01
+_DECAY, _CONFIG_DECAY = 0.1, 1.0  # a config has few times, so its vector stays close to its kernel's
+_LEARNING_RATE = 0.01
 
 
 class NeuralCf(Model):
@@ -112,12 +113,12 @@ class NeuralCf(Model):
     def _train(self, targets: np.ndarray, weights: np.ndarray) -> None:
         matrix, size, random = self.matrix_, self.dimensions, np.random.default_rng(self.context.seed)
         count = len(matrix.workloads)
-        self.kernels_ = Weights(random.normal(0, 0.1, (self.networks, len(matrix.kernels), size)), DECAY)
-        self.gpus_ = Weights(random.normal(0, 0.1, (self.networks, len(matrix.gpus), size)), DECAY)
-        self.configs_ = Weights(np.zeros((self.networks, count, size)), OWN)
+        self.kernels_ = Weights(random.normal(0, 0.1, (self.networks, len(matrix.kernels), size)), _DECAY)
+        self.gpus_ = Weights(random.normal(0, 0.1, (self.networks, len(matrix.gpus), size)), _DECAY)
+        self.configs_ = Weights(np.zeros((self.networks, count, size)), _CONFIG_DECAY)
         self.shifts_ = Weights(np.zeros((self.networks, count, 1)))
-        self.networks_ = Networks(self.networks, [2 * size, *_HIDDEN, targets.shape[-1]], random, DECAY)
-        for rate in rates(self.steps or int(np.clip(30 * count // _BATCH, 150, 20_000)), RATE):
+        self.networks_ = Networks(self.networks, [2 * size, *_HIDDEN, targets.shape[-1]], random, _DECAY)
+        for rate in rates(self.steps or int(np.clip(30 * count // _BATCH, 150, 20_000)), _LEARNING_RATE):
             batch = random.choice(count, min(count, _BATCH), replace=False)
             members, gpus = np.nonzero(matrix.known[batch])
             workloads = batch[members]

@@ -36,7 +36,7 @@ class NeuSight(Model):
     family = "hybrid"
     fidelity = "in the style of"
     fitted = "a network for each kernel, and one for new kernels"
-    bibtex = DATASET.credit.bibtex
+    bibtex = DATASET.credit.bibtex if DATASET.credit else ""
 
     def __init__(self, *, width: int = 32, depth: int = 2, steps: int | None = None) -> None:
         self.width = width
