@@ -5,8 +5,9 @@ from typing import Any
 
 LOGGED_AT = "evalkit.logged_at"
 _VIEW = "leaderboard"
+# MLflow orders columns by name. Any more metrics would push RMSE off a laptop's screen.
 _COLUMNS = {
-    "metrics": ("rank", "mape", "rmse_s", "mape_pooled", "coverage"),
+    "metrics": ("mape", "rmse_s"),
     "tags": ("protocol", "model", "family", "verdict", "status"),
 }
 
