@@ -7,7 +7,7 @@ from typing import Any
 from evalkit.events import listener
 from evalkit.report._comparison import Comparison
 from evalkit.report._drawing import figure_modules, finish, plots_of, save
-from evalkit.report._findings import findings_of
+from evalkit.report._findings import findings_of, protocol_finding
 from evalkit.report._page import comparison_page, run_page
 from evalkit.report._plot import Plot
 from evalkit.report._tables import bibliography, tables_of
@@ -41,7 +41,8 @@ def build_report(run: Run, options: ReportSpec, aggregate_only: bool, folder: Pa
     (folder / "tables/references.bib").write_bytes(bibliography(view).encode())
     (folder / "report.html").write_bytes(run_page(view, findings, tables, figures, images).encode())
     listener().progress(_TASK, 1, 1)
-    return {"name": run.name, "findings": findings, "figures": figures, "tables": files}
+    by_protocol = {name: protocol_finding(view, name) for name in view.featured}
+    return {"name": run.name, "by_protocol": by_protocol, "findings": findings, "figures": figures, "tables": files}
 
 
 def build_comparison(comparison: Comparison, folder: Path) -> dict[str, Any]:

@@ -91,8 +91,8 @@ def _png(figure: Figure, dpi: int) -> bytes:
     pixels = np.frombuffer(exact.convert("RGBX").tobytes(), np.uint32)
     codes, colours = pd.factorize(pixels)
     rgb = colours.view(np.uint8).reshape(-1, 4)[:, :3].astype(np.float32)
-    coarse = exact.quantize(96, Image.Quantize.FASTOCTREE).getpalette() or []
-    palette = np.vstack([rgb[np.argsort(-np.bincount(codes), kind="stable")[:160]], np.reshape(coarse, (-1, 3))[:96]])
+    coarse = exact.quantize(56, Image.Quantize.FASTOCTREE).getpalette() or []
+    palette = np.vstack([rgb[np.argsort(-np.bincount(codes), kind="stable")[:56]], np.reshape(coarse, (-1, 3))[:56]])
     nearest = ((palette**2).sum(axis=1) - 2 * rgb @ palette.T).argmin(axis=1).astype(np.uint8)
     image = Image.frombytes("P", exact.size, nearest[codes].tobytes())
     image.putpalette(palette.astype(np.uint8).tobytes())

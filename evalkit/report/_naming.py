@@ -31,7 +31,7 @@ def _place(figure: PaperFigure, ax: Axes, places: np.ndarray, names: list[str]) 
     for place, point, name in list(zip(places, pixels, names, strict=True))[:_MOST_NAMES]:
         text = ax.annotate(name, tuple(place), (0, 0), textcoords="offset points", ha="center", va="center")
         text.set(size=0.86 * 72 * em(), in_layout=False)
-        half = text.get_window_extent().size / 2
+        half = np.array(text.get_window_extent().size) / 2
         for ems, direction in ((ems, np.array(direction)) for ems in _EMS for direction in _DIRECTIONS):
             end = point + ems * unit * direction
             centre = end + np.sign(direction) * half

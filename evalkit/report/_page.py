@@ -82,9 +82,10 @@ def _sort_key(value: float) -> str:
 def _with_images(figures: list[dict[str, Any]], images: dict[str, bytes]) -> list[dict[str, Any]]:
     shown = []
     for figure in figures:
-        image = Image.open(io.BytesIO(png := images[figure["name"]]))
+        image = Image.open(io.BytesIO(images[figure["name"]]))
         width, height = (round(pixels / image.info["dpi"][0] * 130) for pixels in image.size)
-        shown.append(figure | {"png": base64.b64encode(png).decode(), "width": width, "height": height})
+        image.save(packed := io.BytesIO(), "webp", lossless=True, method=2, quality=30)  # a quarter smaller than PNG
+        shown.append(figure | {"image": base64.b64encode(packed.getvalue()).decode(), "width": width, "height": height})
     return shown
 
 

@@ -86,7 +86,7 @@ def _latex_character(character: str) -> str:
         return "{}"
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"
