@@ -12,7 +12,7 @@ from evalkit.models.hybrid.routes import CASES, CORRECTIONS, ROUTES, Parts
 _FEWEST_ROWS = 30
 _TAIL = 0.05
 _USUAL_ENDS = (-2.3, 2.3)  # in doubts: a Laplace error lies within them nine times in ten
-_USUAL_DIRECT = {False: 0.1, True: 0.3}
+_USUAL_DIRECT = {False: 0.0, True: 0.3}
 _USUAL_LEAN = 0.2
 _PULL = 0.03  # the share of the error that a weight must save to move by one
 _WORST_RATIO = 3.0  # beyond it the loss grows with the log, so that a few rows do not choose the weights

@@ -1,0 +1,1 @@
+"""Times on GPUs that were not measured: the library side of ``evalkit predict``."""

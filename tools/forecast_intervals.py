@@ -1,0 +1,74 @@
+"""Regenerate the intervals that `evalkit predict` ships, or check them on other data.
+
+    python tools/forecast_intervals.py                     writes evalkit/forecast/intervals.csv
+    python tools/forecast_intervals.py rodinia neusight    prints their coverage, and writes nothing
+
+Every ordered pair of a dataset's GPUs is a `from-one-gpu` fold. Each runs twice: with the work known, and with times
+and launch shapes alone. Within a band, each dataset counts alike, and so does each of its kernels.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+
+from evalkit.data.columns import WORKLOAD
+from evalkit.data.load import load_measurements
+from evalkit.forecast import intervals
+from evalkit.models.hybrid.model import Hybrid
+from evalkit.models.hybrid.rows import WORK_COLUMNS
+from evalkit.protocols.views import Context
+from evalkit.spec.schema import DataSpec, ProtocolSpec
+
+DEVELOPMENT = ("datacenter", "amaris2016")
+CONFIGS = 100
+TAIL = 0.05
+
+
+def moves_of(dataset: str) -> pd.DataFrame:
+    """Each move's class, and its measured over predicted time."""
+    data = load_measurements(DataSpec(source=[dataset], configs_per_kernel=CONFIGS), audited=False)
+    shown = [name for name in data.frame if data.roles[name] != "timing"]
+    parts = []
+    for columns in (shown, [name for name in shown if name not in WORK_COLUMNS]):
+        for gpu, source in data.frame.groupby("gpu"):
+            model = Hybrid(without="lean")
+            model.context = Context(ProtocolSpec(split="from-one-gpu", counters="none"), data.roles)
+            model.fit(source[columns], source["time_s"])
+            others = data.frame[data.frame["gpu"] != gpu].merge(source[list(WORKLOAD)])
+            origins = others[list(WORKLOAD)].merge(source[columns])
+            targets = others[[name for name in columns if data.roles[name] == "static"]]
+            ratio = others["time_s"] / model.predict(targets)
+            parts.append(intervals.classify(origins, targets).assign(kernel=others["kernel"], ratio=ratio))
+    return pd.concat(parts, ignore_index=True).assign(dataset=dataset)
+
+
+def summarise(moves: pd.DataFrame) -> pd.DataFrame:
+    """No interval is narrower than that of a nearer band, or of the same band with the work known."""
+    lines = {}
+    for key, some in moves.groupby(["work", "band"]):
+        by_dataset = some.groupby("dataset")["kernel"].transform("nunique")
+        weights = 1 / (by_dataset * some.groupby(["dataset", "kernel"])["ratio"].transform("size"))
+        low, high = np.quantile(some["ratio"], [TAIL, 1 - TAIL], weights=weights, method="inverted_cdf")
+        lines[key] = {"low": low, "high": high, "widest_gap": some["gap"].max(), "moves": len(some)}
+    order = pd.MultiIndex.from_product([["known", "unknown"], intervals.BANDS], names=["work", "band"])
+    table = pd.DataFrame.from_dict(lines, orient="index").reindex(order)
+    for level in order.names:
+        table["low"], table["high"] = table["low"].groupby(level).cummin(), table["high"].groupby(level).cummax()
+    return table.round(2)
+
+
+def main(datasets: list[str]) -> None:
+    moves = pd.concat(map(moves_of, datasets or DEVELOPMENT), ignore_index=True)
+    if not datasets:
+        table = summarise(moves)
+        table.to_csv(intervals.TABLE, lineterminator="\n")
+        print(table.to_string(), end="\n\n")
+    ends = intervals.ratios(moves)
+    moves = moves.assign(covered=moves["ratio"].between(ends["low"], ends["high"]), mape=(1 / moves["ratio"] - 1).abs())
+    by_kernel = moves.groupby(["dataset", "work", "kernel"])[["covered", "mape"]].mean()
+    print((100 * by_kernel.groupby(["dataset", "work"]).mean()).round(1).to_string())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
