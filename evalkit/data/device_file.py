@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evalkit.data.source_counts import CLASSES
 from evalkit.errors import InputError, unknown
+from evalkit.storage import atomic
 
 FORMAT = 1
 PUBLISHED_CACHE_BYTES = 48 * 1024  # the 12,288 floats of Pöppl and Herz
@@ -89,6 +90,11 @@ def read_device(path: Path) -> Device:
     for name in sorted(set(device.costs.classes).difference(CLASSES)):
         raise InputError(f"{path}: {unknown('class', name, CLASSES)}")
     return device
+
+
+def write_device(device: Device, path: Path) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(device.model_dump_json(indent=1, exclude_none=True) + "\n", "utf-8")
 
 
 def gpu_row(path: Path) -> pd.DataFrame:

@@ -1,0 +1,29 @@
+"""Kernels timed on this machine's own OpenCL device, the first time that they are asked for."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from evalkit.data.columns import KEY
+from evalkit.data.datasets._dataset import Dataset
+from evalkit.text import read_csv
+
+
+def locate() -> list[Path]:
+    from evalkit.opencl.local import local_measurements
+
+    return local_measurements()
+
+
+def read(files: list[Path]) -> pd.DataFrame:
+    tables = [read_csv(path, KEY).drop(columns="source").assign(family=path.stem) for path in files]
+    return pd.concat(tables, ignore_index=True)
+
+
+DATASET = Dataset(
+    "Microbenchmarks, 200 random kernels and 12 ordinary ones, timed on your OpenCL device",
+    None,
+    read,
+    {"family": "static", "noise": "timing"},
+    locate,
+)

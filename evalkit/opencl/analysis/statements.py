@@ -1,0 +1,193 @@
+"""Following declarations, branches and calls. Work items that jump away are set aside until they rejoin."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+from pycparser import c_ast
+
+from evalkit.opencl.analysis.built_ins import call_built_in
+from evalkit.opencl.analysis.expressions import Expressions
+from evalkit.opencl.analysis.values import Reason, Value
+from evalkit.opencl.c_types import Array, CType, Pointer, is_scalar
+from evalkit.opencl.launch import Launch
+from evalkit.opencl.source import SPACES, Program
+
+
+@dataclass
+class Exit:
+    """Where ``break``, ``continue`` or ``return`` leads. ``doubt`` says why it is unknown who went that way."""
+
+    kind: type
+    depth: int
+    arrived: np.ndarray | None = None
+    doubt: Reason | None = None
+    value: Value | None = None
+    type: CType | None = None
+
+
+class Statements(Expressions):
+    def __init__(self, program: Program, launch: Launch) -> None:
+        super().__init__(program, launch)
+        self.functions: dict[str, c_ast.FuncDef] = {}
+        self.exits: list[Exit] = []
+        self.nobody = np.zeros_like(self.tally.active)
+
+    def loop(self, node: c_ast.For | c_ast.While | c_ast.DoWhile) -> None:
+        raise NotImplementedError
+
+    def run(self, node: c_ast.Node | None) -> None:
+        if node is None or not self.tally.share:
+            return
+        match node:
+            case c_ast.Compound():
+                with self.block():
+                    for statement in node.block_items or ():
+                        self.run(statement)
+            case c_ast.Decl():
+                self._declare(node)
+            case c_ast.DeclList():
+                for declaration in node.decls:
+                    self.run(declaration)
+            case c_ast.If():
+                self._branch(node)
+            case c_ast.For() | c_ast.While() | c_ast.DoWhile():
+                with self.block():
+                    self.loop(node)
+            case c_ast.Switch():
+                self._switch(node)
+            case c_ast.Break() | c_ast.Continue() | c_ast.Return():
+                self._jump(node)
+            case c_ast.Typedef():
+                self.types[node.name] = self.type_of(node)
+            case c_ast.FuncDef():
+                self.functions[node.decl.name] = node
+            case c_ast.Label():
+                self.run(node.stmt)
+            case c_ast.Goto():
+                self.fail(node, "`goto` cannot be counted. Write it with `if`, a loop or `return`.")
+            case c_ast.EmptyStatement() | c_ast.Pragma() | c_ast.StaticAssert():
+                pass
+            case _:
+                self.evaluate(node)
+
+    def call(self, node: c_ast.FuncCall) -> Value:
+        if not isinstance(node.name, c_ast.ID):
+            self.fail(node, "only a function can be called.")
+        name, arguments = node.name.name, [self.evaluate(part) for part in node.args or ()]
+        if name not in self.functions:
+            return call_built_in(self, node, name, arguments)
+        if node in self.callers:
+            self.fail(node, f"`{name}` calls itself, which OpenCL does not allow.")
+        outer, self.callers = self.callers, (*self.callers, node)
+        result = self.enter(self.functions[name], arguments, node)
+        self.callers = outer
+        return result
+
+    def parameters(self, function: c_ast.FuncDef) -> list[tuple[c_ast.Decl, CType]]:
+        declared = [part for part in getattr(function.decl.type, "args", None) or () if isinstance(part, c_ast.Decl)]
+        kinds = [(part, self.type_of(part)) for part in declared]
+        return [(part, Pointer(kind.target) if isinstance(kind, Array) else kind) for part, kind in kinds]
+
+    def enter(self, function: c_ast.FuncDef, arguments: list[Value], caller: c_ast.Node) -> Value:
+        parameters, kind = self.parameters(function), self.type_of(function.decl.type.type)
+        if len(parameters) != len(arguments):
+            self.fail(caller, f"`{function.decl.name}` takes {len(parameters)} arguments, not {len(arguments)}.")
+        outer = self.scope, self.exits, self.tally.active
+        self.scope, self.exits = ChainMap({}, self.scope.maps[-1]), []
+        for (parameter, its_kind), argument in zip(parameters, arguments, strict=True):
+            self.scope[parameter.name] = self.allocate(parameter.name, its_kind)
+            self.store(parameter, self.address_of(self.scope[parameter.name]), argument)
+        with self.leaving_by(c_ast.Return) as way_out:
+            way_out.type = kind
+            self.run(function.body)
+        self.scope, self.exits, active = outer
+        self.tally.activate(active)
+        if way_out.doubt or not way_out.value:
+            return self.unknown(kind, way_out.doubt or "a function that returns nothing")
+        return way_out.value
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        self.scope = self.scope.new_child()
+        yield
+        self.scope = self.scope.parents
+
+    @contextmanager
+    def leaving_by(self, kind: type) -> Iterator[Exit]:
+        """Work items that take this kind of jump inside the block rejoin at its end."""
+        self.exits.append(way_out := Exit(kind, len(self.doubts)))
+        yield way_out
+        self.exits.pop()
+        self.rejoin(way_out.arrived)
+
+    def rejoin(self, others: np.ndarray | None) -> None:
+        if others is not None:
+            self.tally.activate(self.tally.active | others if self.tally.share else others)
+
+    def _declare(self, node: c_ast.Decl) -> None:
+        if isinstance(node.type, c_ast.FuncDecl):
+            return
+        kind = self.type_of(node, len(node.init.exprs) if isinstance(node.init, c_ast.InitList) else 0)
+        if node.name is None:
+            return
+        memory = self.scope[node.name] = self.allocate(node.name, kind)
+        if node.init:
+            self.store(node, self.address_of(memory), self.initial(node.init, kind))
+        space = space_of(node)
+        holds_pointers = isinstance(kind.target if isinstance(kind, Array) else kind, Pointer)
+        if not holds_pointers and not (space == "constant" and is_scalar(kind)):
+            memory.space = space
+
+    def _branch(self, node: c_ast.If) -> None:
+        self.branches += 1
+        condition, outer = self.evaluate(node.cond), self.tally.active
+        holds = self.truth(condition)
+        if holds is None:
+            self.note(node, f"{self.blame(node, 'a branch', condition.why)}: every work item is counted on both sides.")
+        with self.doubting(condition.why) if holds is None else nullcontext():
+            self.tally.activate(outer if holds is None else holds)
+            self.run(node.iftrue)
+            after = self.tally.active
+            self.tally.activate(outer if holds is None else outer & ~holds)
+            self.run(node.iffalse)
+        self.rejoin(after)
+
+    def _switch(self, node: c_ast.Switch) -> None:
+        self.branches += 1
+        chosen, outer = self.evaluate(node.cond), self.tally.active
+        cases = [case for case in node.stmt if isinstance(case, c_ast.Case | c_ast.Default)]
+        labels = {case: self.evaluate(case.expr).data for case in cases if isinstance(case, c_ast.Case)}
+        known = chosen.data is not None and all(label is not None for label in labels.values())
+        if not known:
+            self.note(node, f"{self.blame(node, 'a switch', chosen.why)}: every work item is counted in every case.")
+        entering = {case: outer & (chosen.data == label) if known else outer for case, label in labels.items()}
+        others = outer & ~np.any([self.nobody, *entering.values()], axis=0) if known else outer
+        self.tally.count({"logic": 1})
+        self.tally.activate(self.nobody)
+        with self.block(), nullcontext() if known else self.doubting(chosen.why), self.leaving_by(c_ast.Break):
+            for case in cases:
+                self.rejoin(entering.get(case, others))
+                for statement in case.stmts or ():
+                    self.run(statement)
+        self.rejoin(others if len(labels) == len(cases) else None)
+
+    def _jump(self, node: c_ast.Break | c_ast.Continue | c_ast.Return) -> None:
+        way_out = next((found for found in reversed(self.exits) if isinstance(node, found.kind)), None)
+        if way_out is None:
+            self.fail(node, f"`{type(node).__name__.lower()}` is outside any loop.")
+        active = self.tally.active
+        if way_out.depth < len(self.doubts):
+            way_out.doubt = self.doubts[-1]
+            self.note(node, f"what follows this `{type(node).__name__.lower()}` is counted as if it were never taken.")
+        if isinstance(node, c_ast.Return) and node.expr and way_out.type:
+            value = self.convert(self.evaluate(node.expr), way_out.type)
+            way_out.value = self.merge(node, active, value, way_out.value) if way_out.value else value
+        way_out.arrived = active if way_out.arrived is None else way_out.arrived | active
+        self.tally.activate(self.nobody)
+
+
+def space_of(declaration: c_ast.Decl) -> str:
+    return next((SPACES[word] for word in declaration.quals if word in SPACES), "private")

@@ -1,0 +1,116 @@
+"""Counting operations, and classing accesses by the addresses that they reach."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from evalkit.opencl.analysis.items import WorkItems
+from evalkit.opencl.analysis.values import Memory, Value
+
+SECTOR = 32  # bytes. Neighbours this far apart share no memory transaction
+WORD = 4
+
+
+@dataclass
+class Site:
+    """One read or write in the source. ``first`` and ``repeated`` are its mean counts for a work item."""
+
+    place: str
+    memory: Memory
+    write: bool
+    size: int
+    first: float = 0.0
+    repeated: float = 0.0
+    unknown: bool = False
+    atomic: bool = False
+    low: float = math.inf
+    high: float = -math.inf
+    neighbours: int = 0
+    apart: int = 0
+    rises: bool = False
+    falls: bool = False
+
+    def pattern(self, cache_bytes: float) -> str:
+        """The class of Pöppl and Herz, tested in their order. An index that wraps round a small table is cached."""
+        if self.memory.space == "local":
+            return "local"
+        cached = self.high - self.low <= cache_bytes and not self.write
+        strided = 2 * self.apart > self.neighbours
+        if self.unknown or self.atomic or (strided and not (cached and self.rises and self.falls)):
+            return "complex"
+        if cached:
+            return "constant" if self.high - self.low <= self.size else "interval"
+        return "continuous"
+
+    def counts(self, cache_bytes: float) -> dict[str, float]:
+        """Four-byte words by class. A repeated continuous read is identical, and a repeated complex one is free."""
+        pattern, words = self.pattern(cache_bytes), max(self.size / WORD, 1)
+        name = pattern if pattern == "local" else f"{pattern}_{'write' if self.write else 'read'}"
+        counts = {name: self.first}
+        if name == "continuous_read":
+            counts["identical_read"] = self.repeated
+        elif name != "complex_read":
+            counts[name] += self.repeated
+        return {name: words * count for name, count in counts.items() if count > 1e-12}
+
+
+class Tally:
+    """The counts so far. Only the work items in ``active`` are counted, each with its weight."""
+
+    def __init__(self, items: WorkItems) -> None:
+        self.adjacent, self.in_a_row = items.adjacent, items.in_a_row
+        self.operations: dict[str, float] = defaultdict(float)
+        self.sites: dict[Hashable, Site] = {}
+        self._keys: dict[Hashable, int] = {}
+        self._done_by: dict[int, np.ndarray] = {}
+        self.fresh = itertools.count().__next__
+        self.weights = items.weights
+        self.activate(np.ones(len(items.weights), bool))
+
+    def activate(self, active: np.ndarray) -> None:
+        self.active, self.share = active, float(self.weights @ active)
+
+    def key(self, *recipe: Hashable) -> int:
+        """The same number for the same operation on the same values."""
+        if recipe not in self._keys:
+            self._keys[recipe] = self.fresh()
+        return self._keys[recipe]
+
+    def count(self, classes: dict[str, int], key: int | None = None, times: int = 1) -> None:
+        """Count operations. With a ``key``, only for work items that have not done them already."""
+        share = self.share if key is None else self._first_time(key)
+        for name, count in classes.items():
+            self.operations[name] += share * count * times
+
+    def access(self, site: Site, address: Value, key: int) -> None:
+        first = self._first_time(key)
+        site.first += first
+        site.repeated += self.share - first
+        if address.data is None:
+            site.unknown = True
+        elif first or site.low > site.high:
+            reached = address.data[self.active] if address.data.ndim else address.data
+            site.low, site.high = min(site.low, int(reached.min())), max(site.high, int(reached.max()) + site.size)
+            if address.data.ndim and site.memory.space != "local":
+                both = self.active[1:] & self.active[:-1]
+                steps = np.diff(address.data)[self.adjacent & both]
+                site.neighbours += len(steps)
+                site.apart += int((np.abs(steps) >= max(SECTOR, site.size + 1)).sum())
+                along = np.diff(address.data)[self.in_a_row & both]
+                site.rises |= bool((along > 0).any())
+                site.falls |= bool((along < 0).any())
+
+    def _first_time(self, key: int) -> float:
+        before = self._done_by.get(key)
+        if before is self.active:
+            return 0.0
+        if before is None:
+            self._done_by[key] = self.active
+            return self.share
+        if (new := self.active & ~before).any():
+            self._done_by[key] = self.active | before
+        return float(self.weights @ new)

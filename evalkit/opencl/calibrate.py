@@ -1,0 +1,113 @@
+"""Measuring what each class of work costs on a device."""
+
+import math
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from evalkit.data.device_file import PUBLISHED_CACHE_BYTES, Copy, Device
+from evalkit.data.source_counts import CLASSES, SOURCE_COUNTS
+from evalkit.errors import InputError
+from evalkit.events import listener
+from evalkit.models.analytical._poppl_costs import fit_copies, fit_costs, seconds_by_class
+from evalkit.opencl.cases import Case
+from evalkit.opencl.jobs import Hardware, KernelFailure
+from evalkit.opencl.kernels.microbenchmarks import cache_probe, microbenchmarks
+from evalkit.opencl.session import Session
+from evalkit.opencl.timing import ROUNDS, time_cases, warn_if_busy, warn_if_noisy
+
+SMALLEST_SIDE = 2048
+_COPIES = tuple(4**power for power in range(5, 14))  # 1 KiB to 64 MiB
+_SPANS = tuple(2**power for power in range(14, 29))  # 16 KiB to 256 MiB
+_FLOAT = 4
+
+
+def calibrate(session: Session) -> tuple[Device, pd.DataFrame]:
+    """The device's costs, and the timed microbenchmarks that they were fitted to."""
+    hardware = session.device
+    warn_if_busy(hardware)
+    copy_in, copy_out = _copies(session)
+    cache_bytes = _cache(session)
+    cases = microbenchmarks(side_for(hardware, cache_bytes), hardware.largest_group)
+    rows = _timed(session, cases, cache_bytes, "Timing operations and accesses")
+
+    counts = rows[list(SOURCE_COUNTS)].set_axis(list(CLASSES), axis=1)
+    items, group, times = (rows[name].to_numpy(float) for name in ("threads", "threads_per_block", "time_s"))
+    costs = fit_costs(counts, items, group, times, shapes=True)
+    fitted = seconds_by_class(costs, counts, items, group).sum(axis=1)
+    streaming = rows["kernel"].str.startswith("read_continuous")
+    warn_if_noisy(rows["noise"].median())
+    device = Device(
+        name=hardware.name,
+        kind=hardware.kind,
+        origin=f"calibrated on {date.today()} with {hardware.driver}",
+        vendor=hardware.vendor,
+        compute_units=hardware.compute_units or None,
+        clock_mhz=hardware.clock_mhz or None,
+        reported_cache_bytes=hardware.cache_bytes or None,
+        peak_fp32_flops=(rows["flops"] / times).max(),
+        bandwidth_bytes_s=(rows["bytes"] / times)[streaming].median(),
+        cache_bytes=cache_bytes,
+        noise=rows["noise"].median(),
+        fit_error=(fitted / times - 1).abs().median(),
+        copy_in=copy_in,
+        copy_out=copy_out,
+        costs=costs,
+    )
+    return device, rows
+
+
+def side_for(hardware: Hardware, cache_bytes: float) -> int:
+    """The side of a square array that is well beyond the cache, as far as a dozen of them fit in memory."""
+    side, room = SMALLEST_SIDE, min(hardware.largest_buffer, hardware.memory_bytes // 12)
+    while _FLOAT * side**2 < 2 * cache_bytes and _FLOAT * (2 * side) ** 2 <= room:
+        side *= 2
+    return side
+
+
+def cache_size(spans: Sequence[int], times: Sequence[float]) -> int:
+    """The largest span before scattered reads take twice as long, or are halfway to the slowest if that is less."""
+    fastest = float(np.median(times[:3]))
+    limit = min(2 * fastest, math.sqrt(fastest * max(times)))
+    slow = [all(later > limit for later in times[at:]) for at in range(len(times))]
+    return spans[max(slow.index(True) - 1, 0)] if True in slow else PUBLISHED_CACHE_BYTES
+
+
+def _copies(session: Session) -> tuple[Copy, Copy]:
+    sizes, rounds = [size for size in _COPIES if size <= session.device.largest_buffer], []
+    for turn in range(ROUNDS):
+        listener().progress("Timing copies", turn, ROUNDS)
+        try:
+            rounds.append([session.ask("time_copies", size) for size in sizes])
+        except KernelFailure as failure:
+            raise InputError(f"{session.device.name} cannot be calibrated: copying {failure}.") from None
+    listener().progress("Timing copies", ROUNDS, ROUNDS)
+    inward, outward = np.median(rounds, axis=0).T
+    return fit_copies(np.array(sizes, float), inward), fit_copies(np.array(sizes, float), outward)
+
+
+def _cache(session: Session) -> int:
+    """The driver's figure is not used: some report a level that is too slow to help, or none."""
+    hardware = session.device
+    largest = min(
+        hardware.largest_buffer, hardware.memory_bytes // 4, _SPANS[-1] // (1 if hardware.kind == "GPU" else 4)
+    )
+    spans = [span for span in _SPANS if span <= largest]
+    # A GPU's cache can be large, and enough work items are needed to overflow it.
+    side = SMALLEST_SIDE * 2 if hardware.kind == "GPU" else SMALLEST_SIDE // 2
+    group = min(256, side, 2 ** int(math.log2(hardware.largest_group)))
+    probes = [cache_probe(span // _FLOAT, side, group) for span in spans]
+    return cache_size(spans, _timed(session, probes, PUBLISHED_CACHE_BYTES, "Sizing the cache")["time_s"].tolist())
+
+
+def _timed(session: Session, cases: list[Case], cache_bytes: float, task: str) -> pd.DataFrame:
+    results = [timed for batch in time_cases(session, cases, cache_bytes, task, math.inf) for timed in batch]
+    for timed in results:
+        if timed.failure:
+            raise InputError(
+                f"{session.device.name} cannot be calibrated: the microbenchmark {timed.case.kernel} {timed.failure}. "
+                "Check the driver, or choose another device with --on."
+            )
+    return pd.DataFrame([timed.row(session.device, cache_bytes) for timed in results])

@@ -1,0 +1,29 @@
+"""Checking, before a long measurement, that its result can be written and will replace nothing else."""
+
+import json
+import os
+from pathlib import Path
+
+from evalkit.errors import InputError
+
+
+def check_device_file(path: Path) -> None:
+    _check_writable(path, ".json")
+    try:
+        is_free = not path.exists() or not path.stat().st_size or "costs" in json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        is_free = False
+    if not is_free:
+        raise InputError(f"{path}: exists, and is not a device file. Choose another with -o.")
+
+
+def check_table(path: Path) -> None:
+    _check_writable(path, ".csv")
+
+
+def _check_writable(path: Path, suffix: str) -> None:
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise InputError(f"{path}: must be a file whose name ends in {suffix}. Choose another with -o.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path}: cannot be written, since {folder} is not a writable folder. Choose another with -o.")

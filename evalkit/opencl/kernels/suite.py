@@ -1,0 +1,66 @@
+"""How each kernel of ``suite.cl`` is launched, and what NumPy says that it should give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from evalkit.opencl.cases import Buffers, Case
+from evalkit.opencl.launch import parse_launch
+from evalkit.opencl.source import read_source
+
+SUITE = Path(__file__).with_name("suite.cl")
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """``arguments`` are as on the command line. ``expected`` takes n and the buffers. n is ``side`` times ``scale``."""
+
+    grid: str
+    arguments: str
+    expected: Callable[[int, Buffers], np.ndarray]
+    scale: float = 1
+
+
+def _laplacian(n: int, given: Buffers) -> np.ndarray:
+    a = given["a"].reshape(n, n)
+    out = a.copy()
+    out[1:-1, 1:-1] = a[1:-1, :-2] + a[1:-1, 2:] + a[:-2, 1:-1] + a[2:, 1:-1] - 4 * a[1:-1, 1:-1]
+    return out
+
+
+_PRODUCT = _Kernel("n,n", "a=n*n b=n*n out=n*n", lambda n, v: v["a"].reshape(n, n) @ v["b"].reshape(n, n), 1 / 4)
+_KERNELS = {
+    "copy": _Kernel("n*n", "a=n*n out=n*n", lambda n, v: v["a"]),
+    "saxpy": _Kernel("n*n", "alpha=2.5 a=n*n out=n*n", lambda n, v: 2.5 * v["a"] + v["out"]),
+    "sigmoid": _Kernel("n*n", "a=n*n out=n*n", lambda n, v: 1 / (1 + np.exp(-v["a"]))),
+    "gather": _Kernel("n*n", "a=n*n order=n*n out=n*n", lambda n, v: v["a"][v["order"]]),
+    "convolve": _Kernel("n*n", "a=n*n+8 weights=9 out=n*n", lambda n, v: np.correlate(v["a"], v["weights"])),
+    "reduce": _Kernel("n*n", "a=n*n partial=256 out=n*n/256", lambda n, v: v["a"].reshape(-1, 256).sum(axis=1)),
+    "transpose": _Kernel("n,n", "a=n*n out=n*n", lambda n, v: v["a"].reshape(n, n).T),
+    "standardize": _Kernel(
+        "n,n",
+        "a=n*n means=n deviation=1 out=n*n",
+        lambda n, v: (v["a"].reshape(n, n) - v["means"]) / v["deviation"],
+    ),
+    "stencil": _Kernel("n,n", "a=n*n out=n*n", _laplacian),
+    "matvec": _Kernel("n", "a=n*n b=n out=n", lambda n, v: v["a"].reshape(n, n) @ v["b"]),
+    "matmul": _PRODUCT,
+    "matmul_tiled": _PRODUCT,
+}
+
+
+def suite(side: int) -> list[Case]:
+    """Each kernel on ``side`` squared elements, but the matrix products on a sixteenth of that."""
+    source, cases = read_source(SUITE), []
+    for name, kernel in _KERNELS.items():
+        n = int(side * kernel.scale)
+        launch = parse_launch(str(n), kernel.grid, None, kernel.arguments.split())
+        cases.append(Case(source, name, launch, partial(_is_right, kernel, n)))
+    return cases
+
+
+def _is_right(kernel: _Kernel, n: int, before: Buffers, after: Buffers) -> bool:
+    return np.allclose(after["out"], kernel.expected(n, before).ravel(), rtol=1e-4, atol=1e-5)
