@@ -30,6 +30,9 @@ WORK = (
 # About how the row was measured, not about the work.
 BOOKKEEPING = ("launches", "tool")
 
+# An imported kernel's name as the profiler gave it. It is for people to read, and is not loaded.
+FULL_NAME = "full_name"
+
 # Joined from the catalogue. ``peak_flops`` is for the row's precision, and every peak is at the row's clock.
 GPU = (
     "vendor",
@@ -112,6 +115,7 @@ TIMINGS = (
     "dram_write_throughput_bytes_s",
     "dram_utilization",
     "sm_utilization",
+    "tensor_utilization",
     "flop_efficiency",
 )
 

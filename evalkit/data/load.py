@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit.data.audit import audit
-from evalkit.data.columns import GPU, KEY, KNOWN_ROLES
+from evalkit.data.columns import FULL_NAME, GPU, KEY, KNOWN_ROLES
 from evalkit.data.datasets import dataset_names, read_dataset
 from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.guard import find_leaks
+from evalkit.data.profilers import import_exports, is_export
 from evalkit.data.repeats import merge_repeats
 from evalkit.data.roles import assign_roles, strictest
 from evalkit.data.selection import keep_complete, keep_where, sample_configs
@@ -37,7 +38,7 @@ def load_measurements(
     ``labels`` are columns to keep as static even if they have no role, such as the ``group`` of a split.
     """
     catalogue = load_catalogue(folder / spec.gpus if spec.gpus else None)
-    data = _joined([_read(source, spec, folder, catalogue) for source in spec.source], spec.source)
+    data = _joined(_read(spec, folder, catalogue, labels))
     frame, findings = data.frame, data.findings
     roles = assign_roles(frame.columns, data.roles, spec)
     roles |= {name: "static" for name in labels if name in frame and name not in roles}
@@ -53,6 +54,7 @@ def load_measurements(
     if all(source in dataset_names() for source in spec.source):
         frame = in_key_order(frame) if len(spec.source) > 1 else frame
     else:
+        findings += _merged_over(frame, roles)
         frame, merged = merge_repeats(frame)
         findings += merged
     frame, dropped = keep_complete(frame, spec.require)
@@ -69,22 +71,42 @@ def load_measurements(
     kept += [name for name in frame if name in roles and name not in kept and (name in GPU or frame[name].count())]
     table = Measurements(frame[kept], {name: roles[name] for name in kept}, findings + dropped + gaps, data.credits)
     if audited:
-        table.findings += audit(table)
+        table.findings += audit(table, catalogue)
     return table
 
 
-def _read(source: str, spec: DataSpec, folder: Path, catalogue: Catalogue) -> Measurements:
-    if source in dataset_names():
-        return read_dataset(source)
-    path = folder / Path(source).expanduser()
-    if not path.exists():
-        if Path(source).suffix:
-            raise InputError(f"{path}: no such file. Paths in a spec start at the spec's folder.", ("source",))
-        hint = "Give a file, or a name from `evalkit list datasets`."
-        raise InputError(unknown("dataset", source, dataset_names(), hint), ("source",))
-    data = read_user_table(path, spec)
+def _read(spec: DataSpec, folder: Path, catalogue: Catalogue, labels: Sequence[str]) -> dict[str, Measurements]:
+    """Each source's rows. All the exports count as one source, since their times and counters are joined."""
+    if len(set(spec.source)) < len(spec.source):
+        raise InputError("a source is listed twice, and sources must not overlap. Keep one.", ("source",))
+    parts, exports = {}, {}
+    for source in spec.source:
+        path = folder / Path(source).expanduser()
+        if source in dataset_names():
+            parts[source] = read_dataset(source)
+        elif not path.exists():
+            if Path(source).suffix:
+                raise InputError(f"{path}: no such file. Paths in a spec start at the spec's folder.", ("source",))
+            hint = "Give a file, or a name from `evalkit list datasets`."
+            raise InputError(unknown("dataset", source, dataset_names(), hint), ("source",))
+        elif "time_s" not in spec.columns and is_export(path, spec.encoding):
+            exports[source] = path
+        else:
+            parts[source] = _table(path, spec, catalogue, labels)
+    if exports:
+        if spec.columns and not parts:
+            raise InputError("a profiler's export has its columns already. Remove `columns`.", ("columns",))
+        data = import_exports(list(exports.values()), spec, catalogue)
+        data.frame = data.frame.drop(columns=FULL_NAME)
+        parts[listing(exports)] = _timed(data, listing(exports.values()), lines=False)
+    return parts
+
+
+def _table(path: Path, spec: DataSpec, catalogue: Catalogue, labels: Sequence[str]) -> Measurements:
+    data = read_user_table(path, spec, labels)
     if data.frame.empty:
         raise InputError(f"{path}: has no rows. Add at least one measurement.", ("source",))
+    data = _timed(data, str(path), lines=True)
     data.frame["gpu"], resolved = resolve_gpus(data.frame["gpu"], catalogue, spec.gpu_names)
     data.findings += resolved
     if "config" not in data.frame:
@@ -95,6 +117,20 @@ def _read(source: str, spec: DataSpec, folder: Path, catalogue: Catalogue) -> Me
     return data
 
 
+def _timed(data: Measurements, label: str, lines: bool) -> Measurements:
+    """The rows that have a time."""
+    blank = data.frame["time_s"].isna()
+    if blank.all():
+        fix = "If these are counters, give the trace of the same program as well."
+        raise InputError(f"{label}: no row has a time. {fix}", ("source",))
+    if blank.any():
+        which = data.frame.index[blank] if lines else data.frame.loc[blank, "kernel"].unique()
+        message = f"{label}: left out {blank.sum():,} rows without a time ({'line ' * lines}{listing(which, 4)})."
+        data.findings.append(Finding("no-time", message, "warning"))
+        data.frame = data.frame[~blank]
+    return data
+
+
 def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
     """The static columns that tell one kernel's workloads apart, and are the same on every GPU."""
 
@@ -102,22 +138,40 @@ def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
         return [name for name in names if name in frame and roles.get(name) == "static" and frame[name].count()]
 
     size = usable(["problem_size"]) or usable(["flops", "bytes"])
-    own = usable([name for name in frame if name not in KNOWN_ROLES])
+    own = usable([name for name in roles if name not in KNOWN_ROLES])
     # A column that the GPU alone decides, such as its power limit, does not describe the work.
     by_gpu = frame.groupby("gpu")
     own = [name for name in own if by_gpu[name].nunique().max() > 1]
     return [*size, *own, *usable(["precision"]), *(usable(_LAUNCH_SHAPE[0]) or usable(_LAUNCH_SHAPE[1]))]
 
 
-def _joined(parts: list[Measurements], sources: list[str]) -> Measurements:
+def _merged_over(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Finding]:
+    """Rows that differ in a description of the work are not repeats, whatever their key says."""
+    names = [name for name in ("problem_size", "flops", "bytes", "precision") if name in frame]
+    names += [name for name in frame if name not in KNOWN_ROLES and roles.get(name) == "static"]
+    repeats = frame.loc[frame.duplicated(list(KEY), keep=False), [*KEY, *names]] if names else frame[:0]
+    differing = [name for name in names if (repeats.groupby(list(KEY))[name].nunique() > 1).any()]
+    if not differing:
+        return []
+    message = (
+        f"Rows that differ in {listing(differing)} share a `config`, and were merged as repeats. If they are different "
+        f"workloads, say so with `columns: {{config: [config, {listing(differing)}]}}`."
+    )
+    return [Finding("repeats-differ", message, "warning")]
+
+
+def _joined(by_source: dict[str, Measurements]) -> Measurements:
+    sources, parts = list(by_source), list(by_source.values())
     if len(parts) == 1:
         return parts[0]
     keys = pd.concat([part.frame[list(KEY)].drop_duplicates() for part in parts], keys=range(len(parts)))
     if (overlap := keys.duplicated()).any():
         kernel, config, gpu = first = keys[overlap].iloc[0]
         holders = [sources[index] for index, _ in keys.index[(keys == first).all(axis=1)]]
+        times = [part.frame.loc[(part.frame[list(KEY)] == first).all(axis=1), "time_s"].head(1) for part in parts]
+        copy = ", with the same time, so one is probably a copy" if pd.concat(times).duplicated().any() else ""
         raise InputError(
-            f'{" and ".join(holders)} both measure "{kernel}" ({config}) on {gpu}. '
+            f'{" and ".join(holders)} both measure "{kernel}" ({config}) on {gpu}{copy}. '
             "Sources must not overlap: keep one, or put the rows in one file to have them merged as repeats.",
             ("source",),
         )

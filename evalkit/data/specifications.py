@@ -31,6 +31,15 @@ _SPELLINGS = {
 _PRECISION_OF = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
+def is_precision(name: str) -> bool:
+    plain = _plain(name)
+    return plain in PRECISIONS or plain in _PRECISION_OF
+
+
+def _plain(precision: object) -> str:
+    return str(precision).strip().lower().removeprefix("torch.")
+
+
 def resolve_gpus(names: pd.Series, catalogue: Catalogue, given: dict[str, str]) -> tuple[pd.Series, list[Finding]]:
     """Each row's GPU under its catalogue name, where it has one. ``given`` is the spec's ``gpu_names``."""
     codes, spelt = pd.factorize(names)
@@ -83,8 +92,7 @@ def _precisions(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     if "precision" not in frame:
         return np.zeros(len(frame), int), ["fp32"]
     kinds, spelt = pd.factorize(frame["precision"].fillna("fp32"))
-    plain = [str(name).strip().lower().removeprefix("torch.") for name in spelt]
-    return kinds, [_PRECISION_OF.get(name, name) for name in plain]
+    return kinds, [_PRECISION_OF.get(name, name) for name in map(_plain, spelt)]
 
 
 def _gaps(table: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
