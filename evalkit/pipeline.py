@@ -1,8 +1,10 @@
 """The whole flow: spec, measurements, folds, fits, run folder, report, MLflow."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from evalkit.engine.advice import default_spec, is_data_file
 from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan, make_plan
 from evalkit.errors import InputError
@@ -16,7 +18,9 @@ from evalkit.text import file_name
 
 
 def prepare(spec: SpecLike) -> Plan:
-    """Validate a spec, load and audit its data, and plan its fits."""
+    """Validate a spec, or make one for a data file; load and audit its data, and plan its fits."""
+    if not isinstance(spec, Mapping) and is_data_file(Path(spec)):
+        spec = default_spec(Path(spec))
     parsed, origin = read_spec(spec)
     with origin.locating():
         check_rank_by(parsed.rank_by)

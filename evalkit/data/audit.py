@@ -96,12 +96,12 @@ def _units(grid: _Grid, frame: pd.DataFrame, bound: np.ndarray) -> list[Finding]
     slack = np.log(times / (bound + _LAUNCH_S))
     gaps = _gaps_between_gpus(grid, frame, slack)
     levels = np.array([_median(gaps[gpu]) for gpu in range(len(grid.gpus))])
-    odd = np.flatnonzero(np.abs(levels) > np.log(UNIT_GAP))
+    odd = np.flatnonzero(np.abs(levels) > np.log(UNIT_GAP)).tolist()
     absolute = {
         gpu: _absolute_misfit(times[grid.gpu_of == gpu], slack[grid.gpu_of == gpu]) for gpu in range(len(levels))
     }
     if 2 * len(odd) > np.isfinite(levels).sum():  # no majority: blame those that are implausible, or else the slower
-        odd = np.array([gpu for gpu in odd if absolute[gpu]] or [gpu for gpu in odd if levels[gpu] > 0], int)
+        odd = [gpu for gpu in odd if absolute[gpu]] or [gpu for gpu in odd if levels[gpu] > 0]
     findings = []
     for gpu in odd:
         level = levels[gpu]

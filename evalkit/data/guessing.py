@@ -14,10 +14,11 @@ from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.guard import find_leaks
 from evalkit.data.sheet import Sheet
 from evalkit.data.specifications import is_precision
-from evalkit.data.table import config_from
+from evalkit.data.table import Finding, config_from
 from evalkit.data.titles import meaning_of, unit_in
 from evalkit.data.units import parse_unit, squeezed
 from evalkit.data.user_table import measurements_of, read_user_sheet
+from evalkit.errors import listing
 from evalkit.spec.schema import DataSpec, Role
 
 _MOST_OWN = 12
@@ -45,6 +46,12 @@ class Guesses:
         self.keys.setdefault(section, {})[name] = value
         self.reasons[section, name] = reason
 
+    def findings(self) -> list[Finding]:
+        taken = [f'"{title}" as `{name}`' for name, title in self.keys.get("columns", {}).items()]
+        taken += [f'"{name}" as static' for name in self.keys.get("roles", {})]
+        message = f"Guessed: {listing(taken, 20)}. `evalkit init` writes these into a spec that you can correct."
+        return [Finding("guesses", message)] if taken else []
+
 
 def guess(path: Path, gpu: str | None, *, boldly: bool) -> Guesses:
     """Which columns describe the work. ``boldly`` also guesses what could make every number wrong, such as a unit."""
@@ -56,7 +63,7 @@ def guess(path: Path, gpu: str | None, *, boldly: bool) -> Guesses:
     if boldly:
         for name in frame["gpu"].unique():
             if len(candidates := catalogue.candidates(name)) > 1:
-                guesses.add("gpu_names", name, candidates[0], f"CHECK: it could also be {', '.join(candidates[1:])}")
+                guesses.add("gpu_names", name, candidates[0], f"CHECK, it could also be {', '.join(candidates[1:])}")
     if len(frame):
         _own_columns(frame, guesses)
     return guesses
@@ -95,7 +102,7 @@ def _main_columns(sheet: Sheet, guesses: Guesses, catalogue: Catalogue) -> None:
     if times and not unit_in(times[0])[1] and not cells.has_units(times[0]):
         typical = cells.numbers(times[0]).median()
         unit = min(("s", "ms", "us", "ns"), key=lambda name: abs(np.log(parse_unit(name).to_base(typical) / 3e-4)))  # type: ignore[union-attr]
-        reason = f"CHECK the unit: the file states none, and its median is {typical:.3g}"
+        reason = f"CHECK the unit, the file states none and its median is {typical:.3g}"
         guesses.add("columns", "time_s", {"from": times[0], "unit": unit}, reason)
     else:
         choose("time_s", times, "its unit is in the file")
@@ -104,6 +111,10 @@ def _main_columns(sheet: Sheet, guesses: Guesses, catalogue: Catalogue) -> None:
 def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
     own = [name for name in frame if name not in KNOWN_ROLES and name != FULL_NAME]
     static = []
+    formats = (name for name in own if frame[name].count() and all(map(is_precision, frame[name].dropna().unique())))
+    if "precision" not in frame and (precision := next(formats, None)):
+        guesses.add("columns", "precision", precision, "it holds number formats")
+        own.remove(precision)
     for name in own:
         if why := _not_static(frame, name):
             guesses.left_out[name] = why
@@ -123,10 +134,7 @@ def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
     sizes = [name for name in static if squeezed(name) in _SIZES and pd.api.types.is_numeric_dtype(frame[name])]
     numeric = [name for name in static if pd.api.types.is_numeric_dtype(frame[name])]
     for name in static:
-        if "precision" not in frame and name not in numeric and all(map(is_precision, frame[name].dropna().unique())):
-            guesses.add("columns", "precision", name, "it holds number formats")
-            frame = frame.assign(precision=frame[name])
-        elif "problem_size" not in frame and sizes[:1] == [name] and (squeezed(name) != "n" or numeric == [name]):
+        if "problem_size" not in frame and sizes[:1] == [name] and (squeezed(name) != "n" or numeric == [name]):
             guesses.add("columns", "problem_size", name, "by its title")
         else:
             guesses.add("roles", name, "static", "it seems to describe the work, and to be known before a run")

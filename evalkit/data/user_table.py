@@ -7,7 +7,6 @@ import pandas as pd
 
 from evalkit.data.cells import Cells
 from evalkit.data.columns import FULL_NAME, KNOWN_ROLES, TEXT, TIMINGS
-from evalkit.data.numbers import split_unit
 from evalkit.data.sheet import Sheet, read_sheet
 from evalkit.data.table import Finding, Measurements, as_text, config_from
 from evalkit.data.titles import Meaning, base_unit, meaning_of, unit_in
@@ -146,12 +145,11 @@ def _unit(name: str, title: str, given: str | None, cells: Cells, stated: bool) 
     titled = parse_unit(spelt) if spelt and title != name else None
     titled = titled if titled and titled.kind == (base.kind if base else "share") else None
     if given is None:
-        if name == "time_s" and titled is None and title != name and not cells.has_units(title):
-            if not stated or any(split_unit(str(cell))[1] for cell in cells.sheet.cells[title].dropna()[:1000]):
-                raise InputError(
-                    f'{path}: "{title}" has no unit. Call it "{title} (ms)", or say so in the spec\'s `data`, with '
-                    f'`columns: {{time_s: {{from: "{title}", unit: ms}}}}`. The units are s, ms, us and ns.'
-                )
+        if name == "time_s" and titled is None and not stated and title != name and not cells.has_units(title):
+            raise InputError(
+                f'{path}: "{title}" has no unit. Call it "{title} (ms)", or say so in the spec\'s `data`, with '
+                f'`columns: {{time_s: {{from: "{title}", unit: ms}}}}`. The units are s, ms, us and ns.'
+            )
         return titled
     unit = parse_unit(given)
     if unit is None or (name in KNOWN_ROLES and unit.kind != (base.kind if base else "share")):

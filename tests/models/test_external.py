@@ -60,7 +60,7 @@ def test_a_table_is_joined_by_its_keys(table):
     ("table", "message"),
     [
         (HEADER + "add,1,T4,1\n", 'matches no measured row. It has kernel "add", config "1".*config "n=1"'),
-        (HEADER + "add,n=1,V100,1\n", "matches no measured row"),
+        (HEADER + "add,n=1,P4,1\n", "matches no measured row"),
         (HEADER + "add,n=1,T4,1\nadd,n=1,Tesla T4,2\n", "line 3: a second prediction"),
         (HEADER + "add,n=1,T4,-1\n", "line 2: the time is -1"),
         (HEADER + "add,n=1,T4,fast\n", 'line 2: "fast"'),

@@ -85,7 +85,7 @@ def _account(notes: Notes, series: list[Series]) -> Finding:
 
 
 def _bandwidths(series: list[Series]) -> dict[Device, float]:
-    implied = defaultdict(list)
+    implied: dict[Device, list[float]] = defaultdict(list)
     for one in series:
         implied[one.device].extend(one.columns.get("peak bandwidth", ()))
     return {device: float(np.nanmedian(values)) for device, values in implied.items() if values}

@@ -70,8 +70,8 @@ def _uncounted_flops(frame: pd.DataFrame) -> list[Finding]:
         findings.append(Finding("zero-flops", message, "warning"))
     if (partly := missed & ~zero).any():
         message = (
-            f"Tensor cores were used by {listing(frame.loc[partly, 'kernel'].unique(), 3)}, and their work is not in "
-            "`counted_flops`. Collect the tensor operations too, or give `flops` from a formula."
+            f"The tensor pipe was used by {listing(frame.loc[partly, 'kernel'].unique(), 3)}, and its work is not "
+            "in `counted_flops`. Collect the tensor operations too, or give `flops` from a formula."
         )
         findings.append(Finding("tensor-flops", message, "warning"))
     return findings

@@ -130,7 +130,8 @@ class Table:
     def rows(self, least: int | None = None) -> Iterator[list[str]]:
         """Rows as wide as the header, or of ``least`` cells. Only the last may be cut short."""
         width, short, good = len(self.keys), None, False
-        for self.line, cells in chain(self._sample, self._rest):
+        for line, cells in chain(self._sample, self._rest):
+            self.line = line
             if short:
                 raise short
             if len(cells) >= (least or width) and not any(cells[width:]):
