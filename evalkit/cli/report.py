@@ -23,7 +23,7 @@ def command(
     protocol: Annotated[list[str] | None, _several("--protocol", "NAME", "Show only this protocol, in full.")] = None,
     label: Annotated[list[str] | None, _several("--label", "NAME=TEXT", "Show a name as other text.")] = None,
     width: Annotated[
-        str | None, typer.Option("--width", metavar="WIDTH", help="one-column, two-column (the default), or inches.")
+        str | None, typer.Option("--width", metavar="WIDTH", help="one-column, two-column, or inches.")
     ] = None,
     style: Annotated[
         str | None, typer.Option("--style", metavar="STYLE", help="A matplotlib style's name or file.")

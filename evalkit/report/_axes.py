@@ -20,6 +20,7 @@ from evalkit.report._view import View
 from evalkit.report._words import percent, shorten, shorten_apart, tick
 
 Limits = tuple[float, float]
+_STEPS = {(1, 2, 3, 5): 1.3, (1, 2, 5): 3, (1, 3): 3}  # ticks in a decade, and the most decades for them
 MAPE = "MAPE (%)"
 RATIO = "Predicted / measured time (×)"
 CLIPPED = " An arrowhead marks a value beyond the axis."
@@ -118,14 +119,14 @@ def score_beside(ax: Axes, row: float, mape: float, text: str, every: Iterable[f
 def round_ticks(low: float, high: float, room: int) -> list[float]:
     """About ``room`` round numbers for a log axis."""
     decades = math.log10(high) - math.log10(low)
-    if decades < 0.6:
+    if decades < 0.7:
         locator = MaxNLocator(min(6, max(3, room)), steps=[1, 2, 5, 10])
         return [t for t in locator.tick_values(low, high) if low <= t <= high]
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    choices = [((1, 2, 3, 5), 1.3), ((1, 2, 5), 3), ((1, 3), 4)]
-    steps = next((steps for steps, most in choices if decades < most and decades * (len(steps) + 0.3) <= room), None)
-    steps = steps or ((1, 2, 5) if decades < 1.05 else (1, 3) if decades < 2 else (1,))
-    stride = math.ceil(decades / room)
+    fitting = [steps for steps, most in _STEPS.items() if decades < most and decades * (len(steps) + 0.3) <= room]
+    needed = (1, 2, 5) if decades < 1.05 else (1, 3) if decades < 2 else (1,)  # for two ticks at least
+    steps = max([needed, *fitting], key=len)
+    stride = max(1, min(math.ceil(decades / room), int(decades / 2)))
     return [t for p in powers if p % stride == 0 for step in steps if low <= (t := step * 10.0**p) <= high]
 
 

@@ -29,6 +29,7 @@ from evalkit.spec.report import ReportSpec
 from evalkit.text import file_name, write_csv
 
 _DPI = 200
+_COLOURS = 96
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
@@ -91,11 +92,15 @@ def _png(figure: Figure, dpi: int) -> bytes:
     pixels = np.frombuffer(exact.convert("RGBX").tobytes(), np.uint32)
     codes, colours = pd.factorize(pixels)
     rgb = colours.view(np.uint8).reshape(-1, 4)[:, :3].astype(np.float32)
-    coarse = exact.quantize(56, Image.Quantize.FASTOCTREE).getpalette() or []
-    palette = np.vstack([rgb[np.argsort(-np.bincount(codes), kind="stable")[:56]], np.reshape(coarse, (-1, 3))[:56]])
-    nearest = ((palette**2).sum(axis=1) - 2 * rgb @ palette.T).argmin(axis=1).astype(np.uint8)
+    counts, palette = np.bincount(codes), []
+    gaps, nearest = np.full(len(rgb), np.inf), np.zeros(len(rgb), np.uint8)
+    commonest = np.argsort(-counts, kind="stable")[: _COLOURS // 4]
+    for at in range(min(_COLOURS, len(rgb))):  # then each colour that is most missed
+        palette.append(rgb[commonest[at] if at < len(commonest) else np.argmax(gaps * np.sqrt(counts))])
+        distances = ((rgb - palette[-1]) ** 2).sum(axis=1)
+        nearest[distances < gaps], gaps = at, np.minimum(gaps, distances)
     image = Image.frombytes("P", exact.size, nearest[codes].tobytes())
-    image.putpalette(palette.astype(np.uint8).tobytes())
+    image.putpalette(np.array(palette, np.uint8).tobytes())
     image.save(packed, "png", dpi=(dpi, dpi))
     return packed.getvalue()
 

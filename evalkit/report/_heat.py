@@ -47,7 +47,7 @@ def error_map(view: View, grid: pd.DataFrame, title: str, xlabel: str = "", ylab
     values = grid.to_numpy(float)
     known = values[~np.isnan(values)]
     low, high = axes.error_span(known)
-    colours = ListedColormap(mpl.colormaps["YlOrBr"](np.linspace(0.04, 1, 48)))
+    colours = ListedColormap(mpl.colormaps["YlOrBr"](np.linspace(0.04, 1, 40)))
     clipped = "max" if (known > high).any() else "neither"
     figure, ax = heat_map(view, grid, brief_percent, LogNorm(low, high, clip=True), colours, title)
     bar = colour_bar(ax, axes.MAPE, clipped)
@@ -59,7 +59,7 @@ def error_map(view: View, grid: pd.DataFrame, title: str, xlabel: str = "", ylab
 def signed_map(view: View, grid: pd.DataFrame, title: str, label: str) -> tuple[Figure, Axes]:
     """Values either side of zero. The sign is written, since grey does not show it."""
     reach = float(np.nanmax(np.abs(grid.to_numpy(float)))) or 1.0
-    colours = mpl.colormaps["RdBu_r"].resampled(49)
+    colours = mpl.colormaps["RdBu_r"].resampled(41)
     figure, ax = heat_map(view, grid, _signed, Normalize(-reach, reach), colours, title)
     colour_bar(ax, label).locator_params(axis="y", nbins=5)
     return figure, ax
@@ -94,10 +94,9 @@ def heat_map(
     ax.grid(False)
     ax.spines[:].set_visible(False)
     axes.title(ax, title, width - margin + _BAR_INCHES - 0.2)
-    cells = {(x, y): text(value) for (y, x), value in np.ndenumerate(values) if not math.isnan(value)}
-    if cell > em() * (0.55 * max(map(len, cells.values())) + 0.25):
-        light = colours(norm(np.nan_to_num(values).ravel().clip(norm.vmin, norm.vmax)))[:, :3] @ [0.3, 0.59, 0.11]
-        for (x, y), number in cells.items():
+    light = colours(norm(np.nan_to_num(values).ravel().clip(norm.vmin, norm.vmax)))[:, :3] @ [0.3, 0.59, 0.11]
+    for (y, x), value in np.ndenumerate(values):
+        if not math.isnan(value) and cell > em() * (0.55 * len(number := text(value)) + 0.25):
             ink = "black" if light[y * across + x] > 0.5 else "white"
             ax.text(x, y, number, ha="center", va="center_baseline", color=ink, size=0.86 * 72 * em(), in_layout=False)
     return figure, ax

@@ -31,6 +31,7 @@ def _place(figure: PaperFigure, ax: Axes, places: np.ndarray, names: list[str]) 
     for place, point, name in list(zip(places, pixels, names, strict=True))[:_MOST_NAMES]:
         text = ax.annotate(name, tuple(place), (0, 0), textcoords="offset points", ha="center", va="center")
         text.set(size=0.86 * 72 * em(), in_layout=False)
+        text.set_bbox({"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.3})
         half = np.array(text.get_window_extent().size) / 2
         for ems, direction in ((ems, np.array(direction)) for ems in _EMS for direction in _DIRECTIONS):
             end = point + ems * unit * direction
@@ -45,7 +46,7 @@ def _place(figure: PaperFigure, ax: Axes, places: np.ndarray, names: list[str]) 
                 leaders += line
                 if line:
                     ends = ax.transData.inverted().transform([point, end]).T
-                    ax.plot(*ends, color="#999999", linewidth=0.4, zorder=1, scalex=False, scaley=False)
+                    ax.plot(*ends, color="#999999", linewidth=0.4, zorder=1.9, scalex=False, scaley=False)
                 break
         else:
             text.remove()

@@ -93,7 +93,7 @@ def _effort(view: View, protocol: str) -> Table:
         "time to fit and error as means over folds. A model with no score here has one under another protocol. "
     )
     numbers = {"Fit time": data["fit_s"], "MAPE (%)": data["mape"]}
-    prose = {"Model": 0.15, "Fidelity": 0.08, "Required inputs": 0.23, "Fitted": 0.17}
+    prose = {"Model": 0.15, "Fidelity": 0.08, "Required inputs": 0.27, "Fitted": 0.21}
     title = f"Effort and error: {view.label(protocol)}"
     return Table(title, caption + _context(view, protocol), data, pd.DataFrame(cells), numbers, prose)
 
@@ -145,7 +145,8 @@ def _unscored(view: View) -> list[Table]:
         "Status": data["status"].replace({"ok": "not ranked", "not-applicable": "not applicable"}),
         "Reason": data["reason"],
     }
-    caption = "Models that failed, did not apply, or predicted only some of the rows."
+    caption = "Models that failed, did not apply, or predicted only some of the rows. "
+    caption += view.knew(data["protocol"].unique())
     prose = {"Protocol": 0.2, "Model": 0.2, "Reason": 0.4}
     return [Table("Models without a rank", caption, data, pd.DataFrame(cells), prose=prose)]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.report._words import one_line, shorten_apart
+from evalkit.report._words import one_line, shorten, shorten_apart
 from evalkit.text import write_csv
 
 _LATEX = {
@@ -20,7 +20,7 @@ _LATEX = {
     **{"–": "--", "—": "---", "’": "'", "ß": r"\ss{}", "ø": r"\o{}", "®": r"\textregistered{}"},
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_LONGEST_CELL = 48
+_LONGEST_UNWRAPPED = 24
 _ROWS_PER_FLOAT = 30
 
 
@@ -92,27 +92,46 @@ def _latex_character(character: str) -> str:
     return f"{{[}}U+{ord(character):04X}{{]}}"
 
 
+def _wrapping(cell: str) -> str:
+    """A cell that may break inside a name, which TeX would otherwise run into the next column."""
+    pieces = re.findall(r".{1,14}?(?:[_:<,=/ ]+|-+|$)|.{14}", cell)
+    spaced = (latex_text(piece) + (" " if piece.endswith(" ") else r"\allowbreak{}") for piece in pieces)
+    return r"\raggedright " + "".join(spaced).removesuffix(r"\allowbreak{}")
+
+
+def _stacked(head: str) -> str:
+    """A heading on two lines, since the numbers beneath it are narrow."""
+    lines = (latex_text(line) for line in shorten(head, 32).rsplit(" ", 1))
+    return r"\begin{tabular}[b]{@{}r@{}}" + r" \\ ".join(lines) + r"\end{tabular}" if " " in head else latex_text(head)
+
+
 def latex(table: Table) -> str:
     """Floats of booktabs tables, as many as the rows need."""
-    ragged = r"\raggedright "
+    long = [name for name, cells in table.cells.items() if cells.str.len().max() > _LONGEST_UNWRAPPED]
+    prose = dict.fromkeys(long, 0.17) | table.prose
     columns = [
-        [ragged + latex_text(cell).replace(r"\_", r"\_\allowbreak{}") for cell in cells]
-        if name in table.prose
-        else [latex_text(cell) for cell in shorten_apart(cells, _LONGEST_CELL)]
+        [_wrapping(cell) for cell in shorten_apart(cells, 400 if prose[name] > 0.2 else 80)]
+        if name in prose
+        else [latex_text(cell) for cell in cells]
         for name, cells in table.cells.items()
     ]
     kinds = [
-        f"p{{{table.prose[name]}\\linewidth}}" if name in table.prose else "r" if name in table.numbers else "l"
+        f"p{{{prose[name]}\\linewidth}}" if name in prose else "r" if name in table.numbers else "l"
         for name in table.cells
     ]
-    end = r" \tabularnewline" if table.prose else r" \\"
+    end = r" \tabularnewline" if prose else r" \\"
     rows = [" & ".join(row) + end for row in zip(*columns, strict=True)]
     step = _ROWS_PER_FLOAT // (3 if table.prose else 1)
+    heads = [_stacked(name) if name in table.numbers else latex_text(name) for name in table.cells]
     lines = []
     for start in range(0, len(rows), step):
         caption = f"{table.title}, continued." if start else f"{table.title}. {table.caption}"
         lines += [r"\begin{table*}[tp]", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-        lines += [f"\\caption{{{latex_text(caption)}}}", f"\\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule"]
-        lines += [" & ".join(map(latex_text, table.cells.columns)) + r" \\", r"\midrule", *rows[start : start + step]]
+        lines += [
+            f"\\caption{{{latex_text(caption)}}}\\smallskip",
+            f"\\begin{{tabular}}{{{''.join(kinds)}}}",
+            r"\toprule",
+        ]
+        lines += [" & ".join(heads) + r" \\", r"\midrule", *rows[start : start + step]]
         lines += [r"\bottomrule", r"\end{tabular}", r"\end{table*}"]
     return "\n".join(lines) + "\n"

@@ -52,7 +52,7 @@ class View:
         return self.label(model) + PARTIAL * self.is_partial([model], protocols)
 
     def heading(self, model: str, protocol: str) -> str:
-        return f"{self.model_label(model, protocol)}, {self.label(protocol)}"
+        return f"{shorten(self.model_label(model, protocol), 40)}, {self.label(protocol)}"
 
     def is_partial(self, models: Iterable[str], protocols: Iterable[str]) -> bool:
         return any((protocol, model) in self._partial for model in models for protocol in protocols)

@@ -1,9 +1,10 @@
 """Numbers and names as a reader sees them."""
 
+import hashlib
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
+from itertools import zip_longest
 
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _NUMBER = r"\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?"
@@ -74,16 +75,34 @@ def shorten(text: object, most: int) -> str:
 
 
 def shorten_apart(texts: Iterable[object], most: int) -> list[str]:
-    """Short names. Those that the cut would make alike are numbered."""
+    """Short names. Those that the cut would make alike show where they differ, or failing that a hash."""
     names = [str(text) for text in texts]
     short = {name: shorten(name, most) for name in names}
-    alike = Counter(short.values())
-    numbers = {name: at for at, name in enumerate((n for n in short if alike[short[n]] > 1), 1)}
-    return [f"{shorten(name, most - 4)} #{numbers[name]}" if name in numbers else short[name] for name in names]
+    for remedy in (_where_different, _where_different, _hashed):
+        alike: dict[str, list[str]] = {}
+        for name, text in short.items():
+            alike.setdefault(text, []).append(name)
+        for group in alike.values():
+            short |= zip(group, remedy(group, most), strict=True) if len(group) > 1 else ()
+    return [short[name] for name in names]
+
+
+def _where_different(names: list[str], most: int) -> list[str]:
+    lines = [one_line(name) for name in names]
+    same = next((at for at, column in enumerate(zip_longest(*lines)) if len(set(column)) > 1), 0)
+    head = (most - 2) // 2
+    room = most - 2 - head
+    start = max(head, same - room // 2)
+    return [f"{line[:head]}…{line[start : start + room]}{'…' * (len(line) > start + room)}" for line in lines]
+
+
+def _hashed(names: list[str], most: int) -> list[str]:
+    return [f"{shorten(name, most - 5)} {hashlib.sha256(name.encode()).hexdigest()[:4]}" for name in names]
 
 
 def without_times(text: str) -> str:
-    """A message with each time that it quotes withheld."""
+    """A message with each time that it quotes withheld, and without its example row, whose time might follow."""
+    text = text.partition(" The worst is ")[0]
     return re.sub(rf"(?:{_NUMBER} (?:to|and) )?{_NUMBER} ?(?:[mµun]?s|seconds)\b", "[time withheld]", text)
 
 

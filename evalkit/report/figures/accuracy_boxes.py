@@ -32,7 +32,7 @@ def plots(view: View) -> Iterator[Plot]:
             continue
         room = int((view.width - 0.8) / (1.25 * em()))
         gpus = rows["gpu"].value_counts().index[: min(every, room - 1)]
-        models = view.best(protocol, int(np.clip(room // (len(gpus) + 1), 1, 4)))
+        models = view.best(protocol, int(np.clip(room // max(len(gpus) + 1, 9), 1, 4)))
         kernels = leading.groupby("kernel")["error"].mean().sort_values(kind="stable").index
         caption = (
             "Predicted over measured time, which Amaris et al. call accuracy: 1 is perfect. A box spans the quartiles, "

@@ -12,7 +12,7 @@ from evalkit.report import _axes as axes
 from evalkit.report._naming import ROOM, name_points
 from evalkit.report._plot import Plot
 from evalkit.report._view import View
-from evalkit.report._words import share
+from evalkit.report._words import share, shorten
 
 ORDER = 110
 NEEDS = "a model with a table of `embeddings`, such as neural-cf"
@@ -60,13 +60,15 @@ def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
     for ax, (kind, some) in zip(panels, kinds, strict=True):
         for group, members in some.groupby(some["architecture"].fillna("") if groups else "kind"):
             ax.plot(members["x"], members["y"], **plain | looks.get(group, {}))
-        ax.margins(0.16)
+        least = np.ptp(some["x"]) / 8 or 1  # a component with no spread must not be stretched to look like one
+        for which in "xy":
+            margin = max(0.16 * np.ptp(some[which]), least)
+            ax.set(**{f"{which}lim": (some[which].min() - margin, some[which].max() + margin)})
         ax.locator_params(nbins=5)
-        ax.ticklabel_format(useOffset=False, style="plain")
         for which, number in (("x", 1), ("y", 2)):
             held = share(some[f"{which}_variance_share"].iloc[0])
             ax.set(**{f"{which}label": f"Component {number} ({held} of variance)"})
-        axes.title(ax, f"{_KINDS[kind]}: {view.label(model)}")
+        axes.title(ax, f"{_KINDS[kind]}: {shorten(view.label(model), 30)}")
         outermost = some.iloc[np.argsort(-np.hypot(some["x"], some["y"]).to_numpy(), kind="stable")]
         name_points(ax, outermost["x"], outermost["y"], [view.label(name) for name in outermost["name"]])
     axes.legend(figure, [(group, axes.key(**plain | look)) for group, look in looks.items()])

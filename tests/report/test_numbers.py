@@ -1,0 +1,231 @@
+"""What is drawn, read back from the figure, against the run folder."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from report.inspecting import drawn_texts, faults
+
+from evalkit import report
+
+
+def markers(ax, marker):
+    """The points of every line with this marker."""
+    return np.vstack([line.get_xydata() for line in ax.lines if line.get_marker() == marker])
+
+
+def names(axis):
+    return [label.get_text() for label in axis.get_ticklabels()]
+
+
+def cells(figure):
+    """A heat map's values, after checking that each cell's number is written in it."""
+    ax = figure.axes[0]
+    grid = pd.DataFrame(ax.collections[0].get_array().filled(np.nan), names(ax.yaxis), names(ax.xaxis))
+    assert len(ax.texts) == grid.count().sum()
+    for text in ax.texts:
+        value = grid.iloc[text.get_position()[::-1]]
+        assert float(text.get_text().replace("−", "-")) == pytest.approx(value, rel=0.051, abs=0.051)
+    return grid
+
+
+def rows_of(run, protocol, model):
+    rows = run.predictions.query("protocol == @protocol and model == @model")
+    return rows.assign(error=100 * abs(rows["predicted_s"] - rows["measured_s"]) / rows["measured_s"])
+
+
+def scores(run, protocol):
+    return run.summary[run.summary["protocol"] == protocol].set_index("model")
+
+
+@pytest.fixture
+def draw():
+    """Every figure of these tests must also be laid out well."""
+
+    def drawn(name, *arguments, **options):
+        figure = getattr(report, name)(*arguments, **options)
+        assert faults(figure) == []
+        return figure
+
+    return drawn
+
+
+def test_leaderboard_has_each_mean_interval_fold_and_verdict(small, draw):
+    ax = draw("leaderboard", small, "leave-one-kernel-out").axes[0]
+    lines = scores(small, "leave-one-kernel-out")
+    assert names(ax.yaxis) == ["linear", "roofline", "constant", "bsp"]
+    for row, (model, marker) in enumerate((("linear", "o"), ("roofline", "s"), ("constant", "X"))):
+        folds = rows_of(small, "leave-one-kernel-out", model).groupby("fold")["error"].mean()
+        assert markers(ax, marker)[0] == pytest.approx([folds.mean(), row])
+        assert sorted(x for x, y in markers(ax, "|") if y == row) == pytest.approx(sorted(folds))
+        assert (
+            markers(ax, "None")[2 * row : 2 * row + 2, 0].tolist()
+            == lines.loc[model, ["mape_low", "mape_high"]].tolist()
+        )
+    beside = ["45.3%", "reference", "52.9%", "not distinguishable", "217%", "worse", "not applicable"]
+    assert [text.get_text() for text in ax.texts] == beside
+
+
+@pytest.mark.parametrize("name", ["protocols", "families"])
+def test_a_model_has_its_score_and_its_colour_under_each_protocol(small, draw, name):
+    board = report.leaderboard(small, models=["linear"]).axes[0]
+    colour = next(line.get_color() for line in board.lines if line.get_marker() == "o")
+    lines = [line for ax in draw(name, small).axes for line in ax.lines if line.get_marker() == "o"]
+    assert [line.get_xdata()[0] for line in lines] == small.summary.query("model == 'linear'")["mape"].tolist()
+    assert {line.get_color() for line in lines} == {colour}
+
+
+def test_predicted_against_measured_has_every_row_as_a_point_or_in_its_cell(small, draw):
+    rows = rows_of(small, "leave-one-gpu-out", "roofline")[["measured_s", "predicted_s"]].to_numpy()
+    assert markers(draw("predicted_measured", small, models="roofline").axes[0], "s") == pytest.approx(rows)
+    ax = draw("predicted_measured", small, models="roofline", aggregate_only=True).axes[0]
+    boxes = [path.get_extents() for path in ax.collections[0].get_paths()]
+    inside = np.array([[box.padded(0).expanded(1.05, 1.05).contains(*row) for row in rows] for box in boxes])
+    assert inside.any(axis=0).all() and inside.any(axis=1).all()
+    assert not [line for line in ax.lines if line.get_marker() == "s"]
+
+
+def test_distribution_of_errors(small, draw):
+    errors = rows_of(small, "leave-one-gpu-out", "roofline")["error"]
+    x, y = markers(draw("error_distribution", small, "leave-one-gpu-out").axes[0], "s").T
+    assert y == pytest.approx([100 * (errors <= threshold).mean() for threshold in x])
+
+
+def test_error_against_size(small, draw):
+    rows = rows_of(small, "leave-one-gpu-out", "roofline").merge(small.measurements)
+    medians = rows.groupby("problem_size")["error"].median()
+    x, y = markers(draw("error_size", small, "leave-one-gpu-out").axes[0], "s").T
+    assert y == pytest.approx(medians.to_numpy())
+    assert x == pytest.approx(medians.index * 2**0.5)
+
+
+def test_heat_maps(small, rich, draw):
+    expected = small.metrics.query("protocol == 'leave-one-gpu-out'").pivot(
+        index="fold", columns="model", values="mape"
+    )
+    grid = cells(draw("model_fold", small, width="two-column"))
+    assert grid.to_numpy() == pytest.approx(expected.loc[grid.index, ["roofline", "constant", "linear"]].to_numpy())
+    rows = rows_of(small, "leave-one-gpu-out", "roofline")
+    assert cells(draw("kernel_gpu", small)).to_numpy() == pytest.approx(
+        rows.pivot_table("error", "kernel", "gpu").to_numpy()
+    )
+
+
+def test_source_gpus_are_rows_and_targets_columns(rich, draw):
+    grid = cells(draw("source_target", rich, width=7))
+    for fold, rows in rows_of(rich, "from-one-gpu", "roofline").groupby("fold"):
+        assert grid.loc[*fold.split(" -> ")] == pytest.approx(rows["error"].mean())
+    assert np.isnan(np.diag(grid)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "marker", "settings"),
+    [
+        ("calibration", "roofline", "s", {"0": "new-gpu", "1": "calibrated"}),
+        ("known_share", "matrix-factorization", "D", {"60": "some", "80": "most"}),
+    ],
+)
+def test_curves_over_protocols(rich, draw, name, model, marker, settings):
+    ax = draw(name, rich, models=model).axes[0]
+    assert names(ax.xaxis) == list(settings)
+    assert markers(ax, marker).tolist() == [
+        [x, scores(rich, p)["mape"][model]] for x, p in enumerate(settings.values())
+    ]
+
+
+def test_sweep_keeps_the_order_of_the_values(rich, draw):
+    ax = draw("sweep", rich).axes[0]
+    assert names(ax.xaxis) == ["0.5", "1", "2"]
+    assert markers(ax, "s")[:, 1].tolist() == [
+        scores(rich, "new-gpu")["mape"][f"scaled (factor={f})"] for f in (0.5, 1, 2)
+    ]
+
+
+def test_cost(small, draw):
+    line = scores(small, "leave-one-gpu-out").loc["roofline"]
+    assert markers(draw("cost", small).axes[0], "s")[0] == pytest.approx(
+        [line["fit_s"] + line["predict_s"], line["mape"]]
+    )
+
+
+def test_causes_are_the_models_own_terms(rich, draw):
+    figure = draw("causes", rich, models="scaled (factor=2)")
+    rows = rows_of(rich, "new-gpu", "roofline").merge(rich.measurements)
+    terms = pd.DataFrame({"compute": rows["flops"] / 4e12, "dram": rows["bytes"] / 2e11, "launch": 4e-6})
+    shares = (100 * terms.div(terms.sum(axis=1), axis=0)).groupby(rows["kernel"]).mean()
+    for label, bars in zip(figure.legends[0].get_texts(), figure.axes[0].containers, strict=True):
+        expected = shares.loc[names(figure.axes[0].yaxis), label.get_text()]
+        assert [bar.get_width() for bar in bars] == pytest.approx(expected.tolist())
+
+
+def test_roofline_chart(small, draw):
+    ax, rows = draw("roofline", small).axes[-1], small.measurements.query("gpu == 'T4'")
+    assert ax.get_title("left") == "T4"
+    expected = np.column_stack([rows["flops"] / rows["bytes"], rows["flops"] / rows["time_s"]])
+    assert markers(ax, "o") == pytest.approx(expected)
+    peak, bandwidth = rows.iloc[0][["peak_flops", "bandwidth_bytes_s"]]
+    assert markers(ax, "")[1] == pytest.approx([peak / bandwidth, peak])
+
+
+def test_coverage_of_intervals(rich, draw):
+    ax = draw("coverage", rich, models="scaled (factor=2)").axes[0]
+    rows = rows_of(rich, "new-gpu", "scaled (factor=2)")
+    inside = rows["measured_s"].between(rows["predicted_s"] / 2, rows["predicted_s"] * 2).groupby(rows["fold"]).mean()
+    assert markers(ax, "s")[0, 0] == pytest.approx(100 * inside.mean())
+    assert ax.texts[0].get_text().endswith("width 4×")
+
+
+def test_boxes_span_the_quartiles_of_predicted_over_measured(small, draw):
+    ax = draw("accuracy_boxes", small, models="roofline").axes[-1]
+    rows = rows_of(small, "leave-one-gpu-out", "roofline").query("kernel == 'poly'")
+    ratios = (rows["predicted_s"] / rows["measured_s"]).groupby(rows["gpu"])
+    assert ax.get_title("left") == "poly"
+    whiskers, boxes, medians = ax.collections[-3:]
+    for at, gpu in enumerate(names(ax.xaxis)):
+        drawn = [*whiskers.get_segments()[at][:, 1], *boxes.get_paths()[at].get_extents().intervaly]
+        drawn.append(medians.get_segments()[at][0, 1])
+        assert drawn == pytest.approx(np.percentile(ratios.get_group(gpu), [5, 95, 25, 75, 50]))
+
+
+def test_embeddings_keep_the_distances_between_three_gpus(rich, draw):
+    table = rich.model_tables("most", "matrix-factorization")["embeddings"]
+    vectors = (
+        table[(table["fold"] == table["fold"][0]) & (table["kind"] == "gpu")].set_index("name").filter(like="dim_")
+    )
+    drawn = {text.get_text(): np.array(text.xy) for text in draw("embeddings", rich).axes[1].texts}
+    for one, other in (("T4", "GTX 980"), ("T4", "Tesla K20"), ("GTX 980", "Tesla K20")):
+        distance = np.linalg.norm(vectors.loc[one] - vectors.loc[other])
+        assert np.linalg.norm(drawn[one] - drawn[other]) == pytest.approx(distance)
+
+
+def test_karamis_tables(rich, draw):
+    tables = rich.model_tables("new-gpu", "karami")
+    scree, loadings = (tables[name].query("fold == 'GTX 980'") for name in ("scree", "loadings"))
+    bars = draw("scree", rich).axes[0].containers[0]
+    assert [bar.get_height() for bar in bars] == pytest.approx(100 * scree["variance_share"].to_numpy())
+    grid = cells(draw("loadings", rich))
+    assert grid.to_numpy() == pytest.approx(
+        loadings.pivot_table("loading", "counter", "component").loc[grid.index].to_numpy()
+    )
+    means = tables["bottlenecks"].pivot_table("contribution", "kernel", "group")
+    assert cells(draw("bottlenecks", rich)).to_numpy() == pytest.approx(means.to_numpy())
+    ax = draw("coefficients", rich).axes[0]
+    for counter, points in zip(names(ax.yaxis), ax.collections, strict=True):
+        kept = tables["coefficients"].loc[tables["coefficients"]["counter"] == counter, "coefficient"]
+        assert points.get_offsets()[:, 0].tolist() == kept.tolist()
+
+
+def test_with_and_without_caches(rich, draw):
+    ax = draw("caches", rich).axes[0]
+    for line, model in zip(ax.lines[-2:], ("cache-unaware", "cache-aware"), strict=True):
+        errors = rows_of(rich, "new-gpu", model).groupby("kernel")["error"].mean()
+        assert line.get_xdata() == pytest.approx(errors[names(ax.yaxis)].to_numpy())
+
+
+def test_a_wild_model_is_marked_and_does_not_stretch_the_axis(awkward, draw):
+    figure = draw("leaderboard", awkward, "leave-one-gpu-out", width="one-column")
+    ax = figure.axes[0]
+    assert ax.get_xlim()[1] < 1000
+    assert [ax.get_xlim()[1], names(ax.yaxis).index("wild")] in markers(ax, ">").tolist()
+    assert {"1.0e32%", "failed", "not applicable", "patchy†", "on 50%"} <= {
+        t.get_text() for t, _ in drawn_texts(figure)
+    }
