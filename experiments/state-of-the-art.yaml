@@ -16,7 +16,14 @@ data:
 protocols:
   - {name: new-gpu, split: leave-one-gpu-out}
   - {name: new-kernel, split: leave-one-kernel-out}
-  - random-rows
+  # Mangrove's own setting: the kernel and the GPU are both known.
+  - split: random-rows
+    models:
+      - quantitative-roofline
+      - {name: quantitative-roofline-fitted, model: quantitative-roofline, fit_scale: true}
+      - mangrove
+      - neusight
+      - {name: roofline-fitted, model: roofline, fit_scale: true}
   - name: datacenter-new-gpu
     split: leave-one-gpu-out
     data: {source: datacenter, configs_per_kernel: 100, sample_seed: 3}

@@ -54,6 +54,7 @@ class NeuSight(Model):
             raise NotApplicable("no training row has flops, bytes and the GPU's specifications")
         inputs, waves, wanted = inputs[usable], waves[usable], np.log(bound / np.asarray(y, float))[usable]
         self.centre_, self.spread_ = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 1.0)
+        self.range_ = inputs.min(axis=0), inputs.max(axis=0)
         inputs = (inputs - self.centre_) / self.spread_
 
         kernels, self.kernels_ = pd.factorize(X["kernel"][usable])
@@ -76,6 +77,8 @@ class NeuSight(Model):
         if np.isnan(times).all():
             raise NotApplicable("no held-out row has flops or bytes above zero")
         members = self.kernels_.get_indexer(X["kernel"])
+        # A new kernel can lie far from every known one, where a network's output is arbitrary.
+        inputs[members < 0] = np.clip(inputs[members < 0], *self.range_)
         for member in np.unique(members):
             rows = (members == member) & np.isfinite(times)
             outputs = self.networks_.layers((inputs[rows] - self.centre_) / self.spread_, member)[-1]
