@@ -8,7 +8,7 @@ from evalkit.engine.local import run_locally
 from evalkit.engine.outcome import Outcome
 from evalkit.engine.plan import Plan
 from evalkit.engine.schedule import Schedule
-from evalkit.engine.shared_data import attach, scratch_folder, share, table_path
+from evalkit.engine.shared_data import attach, release_memory, scratch_folder, share, table_path
 from evalkit.errors import InputError
 from evalkit.events import listener
 
@@ -36,6 +36,7 @@ def execute(plan: Plan, *, jobs: int | None = None, scheduler: str | None = None
             except OSError as error:
                 raise InputError(f"{tables}: cannot be written: {error}. Free some space, or set TMPDIR.") from None
             data.frame = attach(table_path(tables, data_id))[0]  # this process need not keep a copy either
+            release_memory()
         if scheduler and tasks:
             from evalkit.engine.cluster import run_on_cluster
 

@@ -1,8 +1,11 @@
 """The table as one memory-mapped file, so that every worker on a machine shares a single copy."""
 
+import ctypes
+import gc
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +42,14 @@ def share(data: Measurements, path: Path) -> None:
     table = pa.table(columns, metadata={"roles": json.dumps(data.roles)}).combine_chunks()
     with pa.ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system, which allocators otherwise keep for a later use."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux":
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # only glibc has it
 
 
 def attach(path: Path) -> tuple[pd.DataFrame, dict[str, Role]]:

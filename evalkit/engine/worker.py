@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
-_SMALL_TABLE_ROWS = 100_000
+_SMALL_TABLE_BYTES = 30_000_000
 
 
 def serve(parent: int) -> None:
@@ -39,8 +39,8 @@ def _run(path: Path, protocol: Any, fold: Any, seed: int, recipe: Any) -> Any:
     from evalkit.engine.watch import imported_local_files, watching
     from evalkit.models.registry import built_in_models
 
-    small = len(_table(path)[0]) <= _SMALL_TABLE_ROWS
-    view = (_view if small else _view.__wrapped__)(path, protocol.model_dump_json(), fold, seed)
+    small = path.stat().st_size <= _SMALL_TABLE_BYTES
+    view = (_view if small else _lean_view)(path, protocol.model_dump_json(), fold, seed)
     with watching() as seen:
         outcome = fit_and_predict(recipe, view)
     outcome.inputs, outcome.repeatable = seen.files, not seen.went_outside
@@ -62,6 +62,18 @@ def _view(path: Path, protocol: str, fold: Any, seed: int) -> Any:
     from evalkit.spec.schema import ProtocolSpec
 
     return make_view(*_table(path), ProtocolSpec.model_validate_json(protocol), fold, seed)
+
+
+def _lean_view(*request: Any) -> Any:
+    """A view of a large table. Nothing else stays in memory while the model fits, not even the table."""
+    from evalkit.engine.shared_data import release_memory
+
+    _view.cache_clear()
+    release_memory()
+    view = _view.__wrapped__(*request)
+    _table.cache_clear()
+    release_memory()
+    return view
 
 
 def _die_with(parent: int) -> None:

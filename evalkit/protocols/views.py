@@ -81,14 +81,14 @@ def make_view(frame: pd.DataFrame, roles: dict[str, Role], protocol: ProtocolSpe
     static = [name for name in frame if roles[name] == "static"]
     counters = [name for name in frame if roles[name] == "counter"]
     scored, trained = fold.scored.positions, fold.train.positions
-    train = frame[static + counters].take(trained).reset_index(drop=True)
-    shown = [frame[static].take(scored).reset_index(drop=True)]
+    shown = [_take(frame, static, scored)]
     lenders = scored if protocol.counters == "own" else np.full(len(scored), -1)
     if protocol.counters == "reference":
         lenders = _lenders(frame, shown[0], counters, fold.donors.positions)
-        train["reference_gpu"] = pd.Series(index=train.index, dtype="str")
     shown += [pd.Series(frame[name].array.take(lenders, allow_fill=True), name=name) for name in counters]
+    train = _take(frame, static + counters, trained)  # the largest part, so it comes after the search for lenders
     if protocol.counters == "reference":
+        train["reference_gpu"] = pd.Series(index=train.index, dtype="str")
         shown.append(pd.Series(frame["gpu"].array.take(lenders, allow_fill=True), name="reference_gpu"))
     held_out = pd.concat(shown, axis=1)
 
@@ -100,6 +100,11 @@ def make_view(frame: pd.DataFrame, roles: dict[str, Role], protocol: ProtocolSpe
     seen: dict[str, Role] = {name: roles[name] for name in static + counters}
     context = Context(protocol.model_copy(update={"data": None, "models": None}), seen, hidden, stand_ins, seed)
     return View(train, frame["time_s"].take(trained).reset_index(drop=True), held_out, context)
+
+
+def _take(frame: pd.DataFrame, names: list[str], positions: np.ndarray) -> pd.DataFrame:
+    """A column at a time, which needs less memory than ``DataFrame.take``."""
+    return pd.DataFrame({name: frame[name].array.take(positions) for name in names}, copy=False)
 
 
 def _lenders(frame: pd.DataFrame, held_out: pd.DataFrame, counters: list[str], donors: np.ndarray) -> np.ndarray:
