@@ -11,6 +11,7 @@ import pandas as pd
 from evalkit.engine.outcome import Outcome
 from evalkit.errors import NotApplicable
 from evalkit.models.base import check_needs, optional
+from evalkit.models.deferred import deferred_seconds
 from evalkit.models.recipe import Recipe
 from evalkit.models.registry import describe
 from evalkit.protocols.views import View
@@ -48,9 +49,10 @@ def run_model(model: Any, view: View) -> Outcome:
     check_needs(model, view.held_out, view.context)
     start = time.perf_counter()
     model.fit(view.train.copy(deep=False), view.times.copy())
-    fitted = time.perf_counter()
+    fitted, deferred = time.perf_counter(), deferred_seconds()
     predicted = _times(model.predict(held_out()), len(view.held_out), "predict")
     done = time.perf_counter()
+    fitted += deferred_seconds() - deferred
     _check_times(predicted)
     values = pd.DataFrame({"predicted_s": predicted})
     if (ends := optional(model, "interval", held_out())) is not None:

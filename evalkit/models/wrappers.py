@@ -10,6 +10,7 @@ from sklearn.model_selection import ParameterGrid
 from evalkit.data.columns import KEY
 from evalkit.errors import NotApplicable
 from evalkit.models.base import Model, Times, optional
+from evalkit.models.deferred import fitting
 from evalkit.models.scale import ScaleFactors
 from evalkit.protocols.views import Context
 
@@ -121,7 +122,8 @@ class PerKernel(Model):
                 if kernel not in self.models_ and kernel in self.members_:
                     members, self.models_[kernel] = self.members_[kernel], None
                     model = self.build()
-                    model.fit(*(part.iloc[members].reset_index(drop=True) for part in (self.rows_, self.times_)))
+                    with fitting():
+                        model.fit(*(part.iloc[members].reset_index(drop=True) for part in (self.rows_, self.times_)))
                     self.models_[kernel] = model
                 results.append((rows, optional(self.models_.get(kernel), method, X.iloc[rows].reset_index(drop=True))))
             except NotApplicable as reason:

@@ -9,14 +9,14 @@ from helpers import protocol
 from sklearn.neighbors import KNeighborsRegressor
 
 import evalkit
-from evalkit.engine.fit import fit_and_predict
+from evalkit.engine.fit import fit_and_predict, run_model
 from evalkit.models.analytical.bsp import Bsp
 from evalkit.models.analytical.roofline import Roofline
 from evalkit.models.learned._features import LogFeatures
 from evalkit.models.recipe import recipes_of
 from evalkit.models.registry import built_in_models, find_class
 from evalkit.models.scale import ScaleFactors
-from evalkit.models.wrappers import Tuned
+from evalkit.models.wrappers import PerKernel, Tuned
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import make_view
 from evalkit.spec.schema import ModelSpec
@@ -171,3 +171,18 @@ class BusyConstructor(Roofline):
 def test_the_check_names_what_is_broken(model, problem):
     with pytest.raises(AssertionError, match=problem):
         evalkit.check_model(model())
+
+
+def test_fitting_that_waits_for_a_prediction_counts_as_fitting(simulated, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+
+    class Slow(Roofline):
+        def fit(self, X, y):
+            clock[0] += 10
+            return self
+
+    view = first_view(simulated)
+    outcome = run_model(PerKernel(lambda: PerKernel(Slow)), view)
+    assert outcome.fit_s + outcome.predict_s == pytest.approx(10 * view.held_out["kernel"].nunique())
+    assert outcome.predict_s == pytest.approx(0, abs=1e-6)

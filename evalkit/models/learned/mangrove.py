@@ -12,6 +12,7 @@ from evalkit.errors import NotApplicable
 from evalkit.models._options import check_numbers
 from evalkit.models.analytical._counted import coalesced_bytes, global_requests
 from evalkit.models.base import Model, Times
+from evalkit.models.deferred import fitting
 
 _MOST_SAMPLES = 100  # of one kernel
 
@@ -88,6 +89,7 @@ class Mangrove(Model):
             raise NotApplicable("has one forest for each GPU, and training has no counted row of the held-out GPUs")
         return times
 
+    @fitting()
     def _forest(self, gpu: str) -> list[ExtraTreeRegressor]:
         """The trees are grown one by one: on a few hundred rows, ``ExtraTreesRegressor`` spends its time checking."""
         if gpu not in self.forests_:
