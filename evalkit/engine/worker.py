@@ -61,7 +61,8 @@ def _view(path: Path, protocol: str, fold: Any, seed: int) -> Any:
     from evalkit.protocols.views import make_view
     from evalkit.spec.schema import ProtocolSpec
 
-    return make_view(*_table(path), ProtocolSpec.model_validate_json(protocol), fold, seed)
+    frame, roles = _table(path)
+    return make_view(frame, roles, ProtocolSpec.model_validate_json(protocol), fold, seed)
 
 
 def _lean_view(*request: Any) -> Any:

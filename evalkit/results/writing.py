@@ -25,8 +25,8 @@ from evalkit.results.folder import FORMAT, Run, load_run
 from evalkit.storage import cache_dir
 from evalkit.text import file_name, write_csv
 
-_RESULTS = ("run.json", "audit.json", "metrics.csv", "summary.csv", "models")
-_RESULTS += ("predictions.parquet", "causes.parquet", "measurements.parquet")
+_PARQUET = ("predictions.parquet", "causes.parquet", "measurements.parquet")
+_RESULTS = ("run.json", "audit.json", "metrics.csv", "summary.csv", "models", *_PARQUET)
 _REPORT = ("figures", "tables", "report.html", "report.json")
 _LABELS = [
     (name, pa.int64() if name == "seed" else pa.large_string()) for name in ("protocol", "model", "seed", "fold")

@@ -21,6 +21,7 @@ _GPUS = {
     "Tesla V100-PCIE-32GB": "V100 PCIe 32GB",
 }
 _SHAPE = ["b", "m", "n", "k", "h"]
+_LAUNCH = ["blocks", "threads_per_block"]  # picked by the library for each GPU, so known only by running there
 _ELEMENT_BYTES = 4
 _TWO_INPUTS = ("add", "mul", "div", "pow")  # with a trailing "u", the second operand is a scalar
 _OPERATIONS_PER_ELEMENT = {"softmax": 5, "ln": 7}  # evalkit's own count; every other operator is one
@@ -63,6 +64,5 @@ DATASET = Dataset(
 }""",
     ),
     read,
-    # The library picks the launch shape for the GPU, so it is known only by running there.
-    {name: "static" for name in _SHAPE} | {"blocks": "counter", "threads_per_block": "counter"},  # noqa: C420
+    {name: "static" if name in _SHAPE else "counter" for name in (*_SHAPE, *_LAUNCH)},
 )
