@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +58,10 @@ def write_one(run: evalkit.Run, folder: Path) -> None:
 
 def _readme(run: evalkit.Run, index: dict[str, Any], main: dict[str, Any]) -> str:
     """Its part before the first subheading goes into the index page."""
-    lead = [main["finding"], index["by_protocol"].get(main["protocols"][0], "")]
+    lead = dict.fromkeys(filter(None, [main["finding"], *index["findings"][:2]]))
     parts = [f"# {markdown_text(run.name)}", markdown_text(run.info["spec"]["description"])]
-    parts += [markdown_text(" ".join(filter(None, lead))), _picture(main), "## Findings"]
-    parts += ["\n".join(f"- {markdown_text(finding)}" for finding in index["findings"])]
+    parts += [_bullets(lead), _picture(main), "## Findings"]
+    parts += [_bullets(index["findings"])]
     parts += ["The scores are in [the leaderboard's table](tables/leaderboard.md).", "## Other figures"]
     parts += [_picture(figure) for figure in index["figures"] if figure is not main]
     credits = {credit["text"]: credit for table in run.info["data"] for credit in table["credits"]}
@@ -69,6 +70,10 @@ def _readme(run: evalkit.Run, index: dict[str, Any], main: dict[str, Any]) -> st
         f"{markdown_text(text)}. Licence: {markdown_text(c['licence'])}. <{c['url']}>" for text, c in credits.items()
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _bullets(findings: Iterable[str]) -> str:
+    return "\n".join(f"- {markdown_text(finding)}" for finding in findings)
 
 
 def _picture(figure: dict[str, Any]) -> str:

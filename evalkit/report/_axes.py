@@ -183,6 +183,7 @@ def points(ax: Axes, x: Any, y: Any, **look: Any) -> None:
     ax.plot(x, y, markevery=None if inside.all() else list(inside), **look)
     for marker, chosen in beyond.items():
         if chosen.any():
+            ax.get_figure().clips = True  # type: ignore[union-attr]
             arrow: dict[str, Any] = look | {
                 "marker": marker,
                 "linestyle": "none",

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.events import listener
+from evalkit.report._axes import CLIPPED
 from evalkit.report._comparison import Comparison
 from evalkit.report._drawing import figure_modules, finish, plots_of, save
-from evalkit.report._findings import findings_of, protocol_finding
+from evalkit.report._findings import findings_of
 from evalkit.report._page import comparison_page, run_page
 from evalkit.report._plot import Plot
 from evalkit.report._tables import bibliography, tables_of
@@ -41,8 +42,7 @@ def build_report(run: Run, options: ReportSpec, aggregate_only: bool, folder: Pa
     (folder / "tables/references.bib").write_bytes(bibliography(view).encode())
     (folder / "report.html").write_bytes(run_page(view, findings, tables, figures, images).encode())
     listener().progress(_TASK, 1, 1)
-    by_protocol = {name: protocol_finding(view, name) for name in view.featured}
-    return {"name": run.name, "by_protocol": by_protocol, "findings": findings, "figures": figures, "tables": files}
+    return {"name": run.name, "findings": findings, "figures": figures, "tables": files}
 
 
 def build_comparison(comparison: Comparison, folder: Path) -> dict[str, Any]:
@@ -64,9 +64,11 @@ def build_comparison(comparison: Comparison, folder: Path) -> dict[str, Any]:
 def _picture(name: str, plot: Plot, options: ReportSpec, device: str, folder: Path) -> tuple[dict[str, Any], bytes]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing|constrained_layout not applied")
-        files, png = save(name, plot, finish(plot, options, device), options, folder)
+        figure = finish(plot, options, device)
+        files, png = save(name, plot, figure, options, folder)
     lacking = "the font lacks some letters of a name. Give it one of the `labels`, or set `font.family` in a `style`."
     for text in dict.fromkeys(lacking if "Glyph" in str(w.message) else str(w.message) for w in caught):
         listener().say(f"{name}: {text}", "warning")
-    entry = {"name": name, "title": plot.title, "caption": plot.caption, "finding": plot.finding}
+    caption = plot.caption if figure.clips else plot.caption.replace(CLIPPED, "")
+    entry = {"name": name, "title": plot.title, "caption": caption, "finding": plot.finding}
     return entry | {"protocols": plot.protocols, "models": plot.models, "files": files}, png

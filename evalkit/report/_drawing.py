@@ -53,7 +53,7 @@ def plots_of(view: View, figure: str) -> Iterator[tuple[str, Plot]]:
         yield name, replace(plot, caption=" ".join(filter(None, [plot.caption, *notes, view.device(plot.protocols)])))
 
 
-def finish(plot: Plot, options: ReportSpec, device: str) -> Figure:
+def finish(plot: Plot, options: ReportSpec, device: str) -> PaperFigure:
     """Draw, and lay out once: doing so again for each format would double the cost."""
     with styled(options.style):
         figure = plot.draw(plot.table)

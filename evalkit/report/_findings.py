@@ -12,7 +12,7 @@ _SERIES = {"calibration": "calibration runs", "known_share": "the share of pairs
 
 
 def findings_of(view: View) -> list[str]:
-    found = [protocol_finding(view, name) for name in view.featured]
+    found = [" ".join(filter(None, _of_protocol(view, name))) for name in view.featured]
     found += [f"No model has a score under {view.label(p)}." for p in view.protocols if p not in view.with_scores]
     failed = view.summary.loc[view.summary["status"] == "failed", "model"].unique()
     if len(failed):
@@ -20,10 +20,6 @@ def findings_of(view: View) -> list[str]:
     if device := view.device(view.protocols):
         found.append(f"{device} These results say nothing of any other device.")
     return [sentence for sentence in found if sentence]
-
-
-def protocol_finding(view: View, protocol: str) -> str:
-    return " ".join(filter(None, _of_protocol(view, protocol)))
 
 
 def _of_protocol(view: View, protocol: str) -> list[str]:

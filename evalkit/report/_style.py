@@ -10,13 +10,16 @@ from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont
 from matplotlib.textpath import text_to_path
 
 from evalkit.errors import InputError, unknown
+from evalkit.events import listener
 
 GREY = "#666666"
+_FONT = "DejaVu Sans"  # it comes with matplotlib, so every machine draws the same, and it backs up any other
 _SIZES = {
     "font.size": 7,
     **dict.fromkeys(("axes.titlesize", "axes.labelsize", "figure.titlesize", "figure.labelsize"), "medium"),
@@ -25,7 +28,7 @@ _SIZES = {
     "lines.markersize": 4.5,
 }
 _LOOK = {
-    "font.family": "DejaVu Sans",  # it comes with matplotlib, so every machine draws the same
+    "font.family": _FONT,
     "axes.linewidth": 0.5,
     "axes.edgecolor": "#444444",
     "axes.spines.top": False,
@@ -80,7 +83,17 @@ def read_style(style: str | dict[str, Any], folder: Path) -> str | dict[str, Any
             mpl.RcParams({name: value})
         except (ValueError, TypeError) as error:
             raise InputError(f"the style has a bad value. {error}", key) from None
+    for family in mpl.RcParams(style).get("font.family", ()):
+        if not _is_installed(family):
+            listener().say(f'The font "{family}" is not installed, so the figures use {_FONT}.', "warning")
     return style
+
+
+def _is_installed(family: str) -> bool:
+    try:
+        return bool(findfont(FontProperties(family=[family]), fallback_to_default=False))
+    except ValueError:
+        return False
 
 
 def _without_comment(line: str) -> str:
@@ -97,9 +110,15 @@ def styled(style: str | dict[str, Any] | None) -> Iterator[None]:
     subsetter.setLevel(logging.ERROR)
     try:
         with mpl.style.context(["default", _LOOK, *layers, _FIXED]):
+            mpl.rcParams["font.family"] = [*filter(_is_installed, mpl.rcParams["font.family"]), _FONT]
             yield
     finally:
         subsetter.setLevel(level)
+
+
+def ink() -> str:
+    """The colour of text, for lines that belong to no model."""
+    return str(to_hex(mpl.rcParams["text.color"]))
 
 
 def em() -> float:
@@ -122,6 +141,7 @@ class PaperFigure(Figure):
     """Saved in the style that it was drawn in, and shown in a notebook without pyplot."""
 
     style: str | dict[str, Any] | None = None
+    clips = False  # whether a value lies beyond an axis
     after_layout: tuple[Callable[[], None], ...] = ()
 
     def savefig(self, *arguments: Any, **keywords: Any) -> None:

@@ -1,6 +1,7 @@
 """The report's tables, and its bibliography."""
 
 import re
+from typing import Any
 
 import pandas as pd
 
@@ -67,35 +68,43 @@ def _effort(view: View, protocol: str) -> Table:
     explaining = {model for _, model in view.explaining}
     lines = []
     for model, rows in view.summary[view.summary["status"] == "ok"].groupby("model", sort=False):
-        line = rows[rows["protocol"] == protocol].reindex(columns=["mape", "fit_s"]).max()
+        line = rows[rows["protocol"] == protocol].reindex(columns=["mape", "fit_s", "predict_s"]).max()
         entry = view.entries.get((protocol, model)) or view.entries[rows["protocol"].iloc[0], model]
         roles = view.described(entry["protocol"])["roles"]
         inputs = entry["features"] or entry["needs"]
-        fitted = [entry["fitted"] or ("" if entry["family"] == "analytical" else "its own parameters")]
-        fitted += ["a scale factor"] * entry["fit_scale"] + [f"{name}, by search" for name in entry["tune"]]
         lines.append(
             {"protocol": protocol, "model": model, "family": entry["family"], "fidelity": entry["fidelity"]}
             | {"inputs": ", ".join(inputs), "counters": sum(roles.get(name) == "counter" for name in inputs)}
-            | {"fitted": "; ".join(filter(None, fitted)), "gives_causes": model in explaining, **line}
+            | {"fitted": _fitted(entry), "gives_causes": model in explaining, **line}
         )
     data = pd.DataFrame(lines)
+    cost = data["fit_s"] + data["predict_s"]  # some models put off fitting until they are asked about a kernel
     cells = {
         "Model": [view.model_label(model, protocol) for model in data["model"]],
         "Fidelity": data["fidelity"],
         "Required inputs": [listing(text.split(", "), 6) or "none in particular" for text in data["inputs"]],
-        "Fitted": data["fitted"].replace("", "nothing"),
+        "Fitted": data["fitted"],
         "Causes": data["gives_causes"].map({True: "yes", False: "no"}),
-        "Fit time": data["fit_s"].map(seconds),
+        "Time per fold": cost.map(seconds),
         "MAPE (%)": data["mape"].map(percent),
     }
     caption = (
         "What each model needs and fits, whether it splits its time by cause and so names a bottleneck, and its "
-        "time to fit and error as means over folds. A model with no score here has one under another protocol. "
+        "error and time to fit and predict, as means over folds. "
     )
-    numbers = {"Fit time": data["fit_s"], "MAPE (%)": data["mape"]}
+    caption += "A model with no score here has one under another protocol. " * bool(data["mape"].isna().any())
+    numbers = {"Time per fold": cost, "MAPE (%)": data["mape"]}
     prose = {"Model": 0.15, "Fidelity": 0.08, "Required inputs": 0.27, "Fitted": 0.21}
     title = f"Effort and error: {view.label(protocol)}"
     return Table(title, caption + _context(view, protocol), data, pd.DataFrame(cells), numbers, prose)
+
+
+def _fitted(entry: dict[str, Any]) -> str:
+    own = entry["fitted"] or ("" if entry["family"] == "analytical" else "its own parameters")
+    if entry["params"] and re.search(r"\d", own):  # a count in the model's own words is of its defaults
+        own += " by default, here with " + ", ".join(f"{name}={value}" for name, value in entry["params"].items())
+    parts = [own, *["a scale factor"] * entry["fit_scale"], *(f"{name}, by search" for name in entry["tune"])]
+    return "; ".join(part for part in parts if part not in ("", "nothing")) or "nothing"
 
 
 def _worst(view: View, protocol: str) -> Table:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from evalkit.report import _axes as axes
 from evalkit.report._plot import Plot
-from evalkit.report._style import GREY, em, letters
+from evalkit.report._style import GREY, em, ink, letters
 from evalkit.report._view import View
 from evalkit.report._words import shorten_apart
 
@@ -66,7 +66,7 @@ def _draw(view: View, protocol: str, kernels: list[str], models: list[str], tabl
         axes.log_axis(ax, "y", axes.span([0.8, 1.25, *boxes[list(_QUANTILES)].clip(0.01, 100).to_numpy().flat]))
         ax.set(xlim=(-1, stride * len(models) - 1), xticks=[], yticks=_ticks(*ax.get_ylim()))
         ax.set_title(title, pad=2)
-        ax.axhline(1, color="black", linewidth=0.5)
+        ax.axhline(1, color=ink(), linewidth=0.5)
         ax.vlines(stride * np.arange(1, len(models) + 1) - 1, *ax.get_ylim(), color="#444444", linewidth=0.5)
         for at, model in enumerate(models):
             some = boxes[boxes["model"] == model]

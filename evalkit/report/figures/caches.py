@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from evalkit.report import _axes as axes
 from evalkit.report._plot import Plot
+from evalkit.report._style import ink
 from evalkit.report._view import View
 from evalkit.report._words import count, percent
 
@@ -67,7 +68,7 @@ def _scatter(view: View, protocol: str, models: list[str], table: pd.DataFrame) 
     limits = axes.error_span(table[["mape_with", "mape_without"]])
     axes.log_axis(ax, "x", limits)
     axes.log_axis(ax, "y", limits)
-    (same,) = ax.plot(limits, limits, color="black", linewidth=0.5, marker="")
+    (same,) = ax.plot(limits, limits, color=ink(), linewidth=0.5, marker="")
     look = view.looks[models[0]].point | {"markersize": 3, "alpha": 0.6, "markeredgewidth": 0}
     axes.points(ax, table["mape_without"], table["mape_with"], **look)
     ax.set(xlabel="MAPE without caches (%)", ylabel="MAPE with caches (%)")

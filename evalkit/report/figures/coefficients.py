@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from evalkit.report import _axes as axes
 from evalkit.report._plot import Plot
+from evalkit.report._style import ink
 from evalkit.report._view import View
 
 ORDER = 123
@@ -34,14 +35,14 @@ def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
     ax.plot(
         medians,
         range(len(medians)),
-        color="black",
+        color=ink(),
         linestyle="none",
         marker="|",
         markersize=7,
         markeredgewidth=1,
         zorder=5,
     )
-    ax.axvline(0, color="black", linewidth=0.5)
+    ax.axvline(0, color=ink(), linewidth=0.5)
     ax.grid(True)
     axes.name_rows(ax, [view.label(name) for name in medians.index], axes.name_inches(view.width))
     for row, kept in enumerate(groups.size()[medians.index]):

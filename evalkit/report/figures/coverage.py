@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from evalkit.report import _axes as axes
 from evalkit.report._plot import Plot
+from evalkit.report._style import ink
 from evalkit.report._view import View
 from evalkit.report._words import share
 
@@ -45,7 +46,7 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
     for ax, (protocol, lines) in zip(panels, boards, strict=True):
         ax.set_xlim(min(70, 100 * table["interval_coverage"].min()) - 2, 101)
         ax.grid(True, axis="x")
-        ax.axvline(90, color="black", linewidth=0.7, linestyle="--")
+        ax.axvline(90, color=ink(), linewidth=0.7, linestyle="--")
         axes.name_rows(
             ax, [view.model_label(model, protocol) for model in lines["model"]], axes.name_inches(view.width)
         )
@@ -60,6 +61,6 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
             axes.points(ax, 100 * line.interval_coverage, row, **look.bold())
             axes.beside(ax, row, f"{share(line.interval_coverage)}, width {line.interval_width:.3g}×")
     panels[-1].set_xlabel("Times inside the interval (%)")
-    aim = axes.key(color="black", linewidth=0.7, linestyle="--")
+    aim = axes.key(color=ink(), linewidth=0.7, linestyle="--")
     axes.legend(figure, [*axes.family_keys(view, means["model"]), ("one fold", axes.key(marker="|")), ("the aim", aim)])
     return figure

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from evalkit.report import _axes as axes
 from evalkit.report import _density as density
 from evalkit.report._plot import Plot
-from evalkit.report._style import em, letters
+from evalkit.report._style import em, ink, letters
 from evalkit.report._view import View
 from evalkit.report._words import percent, seconds, shorten
 
@@ -50,7 +50,7 @@ def _draw(view: View, protocol: str, models: list[str], table: pd.DataFrame) -> 
         some = table[table["model"] == model]
         density.draw(ax, some, "measured_s", "predicted_s", view.looks[model].point, density.levels(table))
         for factor, style in ((1, "-"), (2, ":"), (0.5, ":")):
-            ax.plot(line, factor * line, color="#222222", linewidth=0.5, linestyle=style, marker="")
+            ax.plot(line, factor * line, color=ink(), linewidth=0.5, linestyle=style, marker="")
         axes.title(
             ax, f"{shorten(view.model_label(model, protocol), letters(2 * side) - 16)}: {percent(scores[model])}%"
         )

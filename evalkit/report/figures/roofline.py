@@ -11,6 +11,7 @@ from evalkit.data.table import column
 from evalkit.report import _axes as axes
 from evalkit.report import _density as density
 from evalkit.report._plot import Plot
+from evalkit.report._style import ink
 from evalkit.report._view import View
 from evalkit.report._words import count
 
@@ -68,11 +69,10 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
         for roof in roofs[roofs["gpu"] == gpu].itertuples():
             x = np.array([across[0], roof.peak_flops / roof.bandwidth_bytes_s, across[1]])
             y = np.minimum(x * roof.bandwidth_bytes_s, roof.peak_flops)
-            ax.plot(x, y, color="black", linewidth=0.7, linestyle=_DASHES[precisions.index(roof.precision)], marker="")
+            ax.plot(x, y, color=ink(), linewidth=0.7, linestyle=_DASHES[precisions.index(roof.precision)], marker="")
     axes.label_panels(figure, "Arithmetic intensity (operations / byte)", "Measured rate (operations / s)")
     lines = [
-        (name, axes.key(color="black", linewidth=0.7, linestyle=d))
-        for name, d in zip(precisions, _DASHES, strict=False)
+        (name, axes.key(color=ink(), linewidth=0.7, linestyle=d)) for name, d in zip(precisions, _DASHES, strict=False)
     ]
     axes.legend(figure, [*lines, *density.keys(marks, _COLOUR)])
     return figure

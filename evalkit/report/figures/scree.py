@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from evalkit.report import _axes as axes
 from evalkit.report._plot import Plot
+from evalkit.report._style import ink
 from evalkit.report._view import View
 
 ORDER = 121
@@ -25,7 +26,7 @@ def plots(view: View) -> Iterator[Plot]:
 def _draw(view: View, model: str, table: pd.DataFrame) -> Figure:
     figure, (ax,) = axes.panels(view.fit(4.2), 1, 3, 1.8)
     bars = ax.bar(table["component"], 100 * table["variance_share"], color=view.looks[model].colour)
-    (line,) = ax.plot(table["component"], 100 * table["cumulative"], color="black", marker="o", markersize=2.5)
+    (line,) = ax.plot(table["component"], 100 * table["cumulative"], color=ink(), marker="o", markersize=2.5)
     ax.set(xlabel="Principal component (number)", ylabel="Share of variance (%)", ylim=(0, 104))
     ax.set_xlim(0.4, table["component"].max() + 0.6)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
