@@ -1,5 +1,7 @@
 """Looking over a finished table for what would make a comparison wrong."""
 
+import unicodedata
+from collections import defaultdict
 from itertools import combinations
 
 import numpy as np
@@ -30,6 +32,7 @@ def audit(data: Measurements, catalogue: Catalogue | None = None) -> list[Findin
         *_units(grid, frame, np.fmax(compute, dram)),
         *_too_fast(frame, compute, dram),
         *tool_findings(frame, catalogue or load_catalogue()),
+        *_look_alikes(frame),
         *_line_up(grid),
         *_gaps(data),
     ]
@@ -194,6 +197,20 @@ def tool_findings(frame: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
         if abs(clock / listed - 1) > 0.05:
             message = f"{gpu} ran at {clock:,.0f} MHz, not the catalogue's {listed:,.0f}. Its peaks follow that clock."
             findings.append(Finding("clock", message))
+    return findings
+
+
+def _look_alikes(frame: pd.DataFrame) -> list[Finding]:
+    findings = []
+    for name in ("kernel", "gpu"):
+        spellings = defaultdict(list)
+        for spelt in frame[name].unique():
+            spellings[" ".join(unicodedata.normalize("NFKC", spelt).casefold().split()).rstrip(".")].append(spelt)
+        if alike := [" and ".join(f'"{one}"' for one in some) for some in spellings.values() if len(some) > 1]:
+            message = (
+                f"These count as different values of `{name}`: {listing(alike, 4)}. If they are one, spell it one way."
+            )
+            findings.append(Finding("look-alike", message, "warning"))
     return findings
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -9,7 +10,7 @@ MISSING = frozenset(
     ("", "-", "--", "–", "—", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "no data", "<na>", "\\n")
 )
 
-_GAP = "[ \u00a0\u202f\u2009'’_]"
+_GAP = "[ '’_]"
 _GAPS = re.compile(rf"(?<=\d){_GAP}(?=\d{{3}}(?!\d))")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _FORMS = {
@@ -32,12 +33,12 @@ def split_unit(cell: str) -> tuple[str, str]:
 
 def is_ambiguous(text: str) -> bool:
     """Whether the one mark in a number could be the decimal mark or could group thousands."""
-    return _EITHER.fullmatch(text) is not None
+    return _EITHER.fullmatch(unicodedata.normalize("NFKC", text)) is not None
 
 
 def to_number(text: str, mark: str) -> float | None:
     """The finite number that ``text`` is, if ``mark`` is the decimal mark."""
-    text = _GAPS.sub("", text).replace("−", "-")
+    text = _GAPS.sub("", unicodedata.normalize("NFKC", text)).replace("−", "-")
     if len(text) > _LONGEST or not _FORMS[mark].fullmatch(text):
         return None
     number = float(text.replace(",", "") if mark == "." else text.replace(".", "").replace(",", "."))

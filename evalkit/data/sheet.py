@@ -90,6 +90,8 @@ def _text(path: Path, recognise: Recognise, spec: DataSpec) -> Sheet:
         raise InputError(f"{path}: is empty. Give a table with a header and a row for each measurement.")
     if re.match(r'\s*(\{\s*"|\[\s*\{)', "".join(head[:3])):
         raise InputError(f"{path}: is JSON, but not a PyTorch trace or a tuner's results. Save the table as CSV.")
+    if path.suffix.lower() == ".json":
+        raise InputError(f'{path}: is not JSON: it starts with "{head[0].strip()[:20]}". Remove what is before the {{.')
 
     def split(separator: str) -> list[list[str]]:
         return [next(csv.reader([line[: 2**17 - 1]], delimiter=separator, skipinitialspace=True), []) for line in head]
@@ -183,7 +185,7 @@ def _tidied(sheet: Sheet) -> Sheet:
     counts = filled.sum(axis=1)
     repeated = (cells.iloc[:, named[:3]] == header.iloc[named[:3]]).all(axis=1)
     ruled = cells.iloc[:, named[-1]].str.fullmatch(":?[-=]{3,}:?") & first.str.fullmatch(":?[-=]{3,}:?")
-    sums = first.str.fullmatch(_SUMS, case=False) & (counts < len(named)) & (counts < counts.median())
+    sums = first.str.fullmatch(_SUMS, case=False) & _lacks_a_name(cells, filled)
     notes = first.str.match("# ") | sums | ((counts == 1) & filled.iloc[:, : named[0] + 1].any(axis=1))
     notes &= len(named) > 1
     if notes.any():
@@ -202,6 +204,13 @@ def _tidied(sheet: Sheet) -> Sheet:
     return sheet
 
 
+def _lacks_a_name(cells: pd.DataFrame, filled: pd.DataFrame) -> pd.Series:
+    """The rows that leave blank a column of text that is otherwise full, as a total leaves the GPU."""
+    rows = filled.any(axis=1).sum()
+    texts = [at for at in cells if cells[at].head(5).str.match(r"[^\W\d]").any()]
+    return ~filled[[at for at in texts if filled[at].sum() >= rows - 5]].all(axis=1)
+
+
 def _with_units_row(cells: pd.DataFrame) -> pd.DataFrame:
     """A first row that holds only units goes into the titles."""
     units = [cell.strip("()[]") for cell in cells.iloc[0]] if len(cells) else []
@@ -214,4 +223,6 @@ def _with_units_row(cells: pd.DataFrame) -> pd.DataFrame:
 def _as_written(column: pd.Series) -> pd.Series:
     if (guarded := column.str.startswith("'")).any():
         column = column.mask(guarded, column[guarded].map(unprotect))
+    if (accented := ~column.str.isascii()).any():  # macOS stores accents apart, and web pages bring no-break spaces
+        column = column.mask(accented, column[accented].str.normalize("NFC").str.replace("\u00a0", " "))
     return column.mask(column == "")

@@ -1,6 +1,7 @@
 """Units as profilers and people spell them, and the units in column titles."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -58,10 +59,11 @@ def parse_unit(text: str, binary: bool = False) -> Unit | None:
 
 def split_title(title: str) -> tuple[str, str]:
     """``Time (ms)`` as ``Time`` and ``ms``. Brackets that hold no unit stay in the name."""
+    title = unicodedata.normalize("NFKC", title)
     found = _IN_TITLE.fullmatch(title.strip()) if len(title) < 300 else None
     return (found[1], found[2]) if found and parse_unit(found[2]) else (title.strip(), "")
 
 
 def squeezed(title: str) -> str:
     """A title without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", title.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", title).casefold())

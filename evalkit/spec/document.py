@@ -1,6 +1,9 @@
 """YAML text to plain values, with the line of every key and limits on what a file may ask for."""
 
 import codecs
+import re
+import unicodedata
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +20,13 @@ MAX_VALUES = 100_000  # once aliases are expanded
 
 def read_document(path: Path) -> tuple[Any, dict[Key, int]]:
     """The file's content, and the line on which each part of it starts."""
-    text = _text_of(path)
+    text = _as_typed(_text_of(path))
     try:
+        if (
+            max(accumulate(1 if mark in "[{" else -1 for mark in re.findall(r"[][{}]", text)), default=0)
+            > 8 * MAX_DEPTH
+        ):
+            raise RecursionError  # as the parser would, but slowly
         root = YAML(typ="safe", pure=True).compose(text)
         lines: dict[Key, int] = {}
         if root is not None:
@@ -42,6 +50,12 @@ def _text_of(path: Path) -> str:
         return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
         return raw.decode("cp1252", errors="replace")
+
+
+def _as_typed(text: str) -> str:
+    """Without what copying from a web page brings: no-break spaces and a code fence."""
+    text = unicodedata.normalize("NFC", text).replace("\u00a0", " ")
+    return re.sub(r"\A(\s*)```\w*|^```(?=\s*\Z)", r"\1", text, flags=re.MULTILINE)
 
 
 def _note_lines(node: Node, key: Key, lines: dict[Key, int], path: Path, seen: list[int]) -> None:

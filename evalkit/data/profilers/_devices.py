@@ -1,6 +1,7 @@
 """Deciding which GPU each launch ran on, and what the export knows of it that the catalogue does not."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -87,6 +88,7 @@ class Naming:
         return gpu not in self.catalogue.table.index or _agrees(device, self.catalogue.table.loc[gpu])
 
     def _resolved(self, name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
         wanted = self.names.get(name, name)
         gpu = self.catalogue.resolve(wanted) or wanted
         if gpu != name:

@@ -27,18 +27,22 @@ class _Checked:
     def __init__(self, text: TextIO, notes: Notes) -> None:
         self.text, self.notes = text, notes
         self.depth = self.in_string = self.unbroken = self.lines = 0
-        self.last, self.ended = "", False
+        self.last, self.final, self.ended = "", "{", False
 
     def read(self, size: int) -> bytes:
         chunk = self.text.read(size)
-        if size and not chunk:
+        if size and not chunk and not self.ended:
             self.ended = True
+            if self.depth == 2 and not self.in_string and self.final in "},":
+                # An interrupted tuner stops after a whole entry, which the parser gives up only at the next key.
+                return b',"":' if self.final == "}" else b'"":'
         if not chunk:
             return b""
         chunk += self.text.readline(4096)
         while chunk.endswith("\\") and len(chunk) < MAX_LINE and (more := self.text.read(4097)):
             chunk += more
         self.lines, self.last = self.lines + self.last.count("\n"), chunk
+        self.final = chunk.rstrip()[-1:] or self.final
         data = (_NOT_FINITE.sub("null", chunk) if "NaN" in chunk or "Infinity" in chunk else chunk).encode()
         marks = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE), np.uint8)
         self.unbroken = 0 if len(marks) else self.unbroken + len(data)

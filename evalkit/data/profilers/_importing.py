@@ -33,7 +33,7 @@ def import_exports(paths: Sequence[Path], spec: DataSpec, catalogue: Catalogue) 
         series += (found := _read(at, notes, spec))
         findings += [_account(notes, found), *notes.findings.values()]
     if not series:
-        raise InputError(f"{listing(paths)}: names GPUs but has no kernel launch. Give the kernel trace too.")
+        raise InputError(f"{listing(paths)}: has no launch of a named kernel. Give the kernel trace.")
 
     naming, bandwidths = Naming(catalogue, spec.gpu, spec.gpu_names), _bandwidths(series)
     gpus = naming.gpus_of([*(one.device for one in series), *(d for notes in files for d in notes.devices)], bandwidths)
@@ -60,6 +60,9 @@ def import_exports(paths: Sequence[Path], spec: DataSpec, catalogue: Catalogue) 
 def _read(at: int, notes: Notes, spec: DataSpec) -> list[Series]:
     found: dict[tuple[str, Device, str], Series] = {}
     for count, (layout, launch) in enumerate(read_launches(notes, spec.encoding, spec.decimal), 1):
+        if not launch.name:
+            notes.skipped["rows without a kernel's name"] += 1
+            continue
         key = layout.label, launch.device, without_suffix(launch.name)
         one = found.get(key)
         if one is None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 import itanium_demangler
 
@@ -36,6 +37,8 @@ _ARGUMENTS = [
 
 def without_suffix(symbol: str) -> str:
     """The symbol without nvprof's launch number or AMD's ``.kd``."""
+    if not symbol.isascii():
+        symbol = unicodedata.normalize("NFC", symbol).replace("\u00a0", " ")
     while symbol.endswith(("]", ".kd")) and (found := _SUFFIXES.search(symbol, max(0, len(symbol) - 60))):
         symbol = symbol[: found.start()]
     return symbol

@@ -15,7 +15,8 @@ from evalkit.errors import InputError
 _SEPARATORS = ",;\t|"
 _SAMPLE_CELLS = 40_000
 _NOT_NUMBERS = {"cc", "hostname", "processname", "kernelname", "kerneltime", "name", "kernel"}
-_SIX_DECIMALS = re.compile(r"\d+\.\d{6}")  # ncu's raw page prints these with a point in every locale
+# No evidence of the locale: ncu's raw page prints six decimals after a point in every one, and scripts write 12.0.
+_ALWAYS_DOTTED = re.compile(r"\d+\.(?:\d{6}|0)")
 _LOST = ("<overflow>", "<invalid>", "inf", "-inf")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -62,7 +63,7 @@ class Lines:
     def _rows(self, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
         first = True
         for number, line in self.numbered:
-            cells = [] if line.startswith(("==", '"==', "#")) else _split(line.rstrip("\n") + "\n", separator)
+            cells = [] if line.startswith(("==", '"==', "# ")) else _split(line.rstrip("\n") + "\n", separator)
             for cell in cells[1:]:
                 if cell[:1].isdigit():
                     if 2 * len(cells) > width or not line.endswith("\n"):
@@ -75,9 +76,8 @@ class Lines:
                 self.header = find_header(line, self.layouts)
                 if self.header:
                     return
-                if first and any(cells) and 2 * len(cells) > width:
+                if first and any(cells) and 2 * len(cells) > width and max(map(len, cells)) < 20:
                     yield number, cells  # the units
-                    first = False
                     continue
                 self._skip(line)
                 if sum(map(bool, cells)) > 3:  # the header of a table that holds no kernels
@@ -114,9 +114,9 @@ class Table:
             if len(self._sample) * len(titles) > _SAMPLE_CELLS:
                 break
         self._rest = rows
-        if self._sample and not any(cell[:1].isdigit() for cell in self._sample[0][1][1:]):
+        while self._sample and not any(cell[:1].isdigit() for cell in self._sample[0][1][1:]):
             for at, unit in enumerate(self._sample.pop(0)[1][: len(titles)]):
-                self.units[at] = unit or self.units[at]
+                self.units[at] = self.units[at] if unit.lower() in MISSING else unit
 
     def at(self, *keys: str) -> int | None:
         """The position of the first of these columns that the table has."""
@@ -195,5 +195,5 @@ class Table:
     def _mark(self) -> str | None:
         columns = [at for at, key in enumerate(self.keys) if key not in _NOT_NUMBERS]
         cells = (row[at] for _, row in self._sample for at in columns if at < len(row))
-        shown = marks_shown(cell for cell in cells if not _SIX_DECIMALS.fullmatch(cell))
+        shown = marks_shown(cell for cell in cells if not _ALWAYS_DOTTED.fullmatch(cell))
         return shown.most_common(1)[0][0] if shown else None

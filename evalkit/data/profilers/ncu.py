@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from evalkit.data.numbers import to_number
 from evalkit.data.profilers._counters import Counters
 from evalkit.data.profilers._launch import Device, Launch, Layout, Pivot, Shape, sides
 from evalkit.data.profilers._table import Table
@@ -150,17 +151,22 @@ _LABELS = {
 _KERNEL = ("kernelname", "demangledname", "functionname")
 
 
+# A sum over sub-partitions is the sum over SMs, except for cycles, where it is their mean that is the same.
+_SPELLINGS = {
+    squeezed(name.replace("sm__", "smsp__")): name
+    for name in _WANTED
+    if name.startswith("sm__") and (".sum" in name) != ("__cycles_" in name) and "per_cycle_active" not in name
+} | {squeezed(name): name for name in _WANTED}
+
+
 @lru_cache(8192)
 def _metric(title: str, unit: str) -> str | None:
-    """The one name of a metric that is of use. A sum over sub-partitions is the sum over SMs, except of cycles."""
+    """The one name of a metric that is of use."""
     named = re.search(r"[a-z0-9]+__[\w.]+", title.lower())
-    name = named[0] if named else title
-    if name.startswith("smsp__") and (".sum" in name) != ("__cycles_" in name):
-        name = name.replace("smsp__", "sm__", 1)
-    if name in _WANTED or _TENSOR_OPS.fullmatch(name):
+    if named and _TENSOR_OPS.fullmatch(name := named[0].replace("smsp__", "sm__")):
         return name
-    scale = parse_unit(unit)
-    return _LABELS.get(squeezed(title)) or _LABELS.get(f"{squeezed(title)} {scale and scale.kind}")
+    key, scale = squeezed(named[0] if named else title), parse_unit(unit)
+    return _SPELLINGS.get(key) or _LABELS.get(key) or _LABELS.get(f"{key} {scale and scale.kind}")
 
 
 @dataclass
@@ -281,15 +287,14 @@ def _sides(cell: str, what: str, metrics: dict[str, float]) -> tuple[int, ...]:
 def _device(result: _Result, values: dict[str, float]) -> Device:
     sms, clock_khz, memory_khz, bus_bits, l2 = (result.metrics.get(f"device__attribute_{n}") for n in _ATTRIBUTES)
     major, minor = (result.metrics.get(f"device__attribute_compute_capability_{n}") for n in ("major", "minor"))
-    if stated := re.fullmatch(r"(\d{1,2})(?:[.,](\d)0*)?", result.capability):
-        major, minor = float(stated[1]), float(stated[2] or 0)
+    capability = to_number(result.capability.replace(",", "."), ".") or (major and major + (minor or 0) / 10)
     share, throughput = values.get("dram_utilization", 0), values.get("dram_throughput_bytes_s")
     if throughput and share > 0.05 and not (memory_khz and bus_bits):
         values["peak bandwidth"] = throughput / share / 1e9
     return Device(
         result.device,
         "NVIDIA",
-        major and round(major + (minor or 0) / 10, 1),
+        capability and round(capability, 1),
         sms or result.metrics.get("launch__sm_count"),
         clock_khz and clock_khz / 1e3,
         2 * memory_khz * bus_bits / 8e6 if memory_khz and bus_bits else None,
