@@ -19,7 +19,8 @@ def nsys(n: int) -> str:
     if n == 0:
         return "Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,BlkX,BlkY,BlkZ,Reg/Trd,StcSMem (MB),DymSMem (MB),Bytes (MB),Throughput (MB/s),SrcMemKd,DstMemKd,Device,Ctx,Strm,Name\n"  # noqa: E501
     shape = f"{1 + n // KERNELS % SHAPES},1,1,128,1,1,32,0.000,0.000"
-    return f'{10**10 + 5000 * n},{3000 + n % 97},{n},{shape},,,,,Tesla T4 (0),1,7,"void step<(int){n % KERNELS}>(float *)"\n'
+    name = f"void step<(int){n % KERNELS}>(float *)"
+    return f'{10**10 + 5000 * n},{3000 + n % 97},{n},{shape},,,,,Tesla T4 (0),1,7,"{name}"\n'
 
 
 def ncu(n: int) -> str:

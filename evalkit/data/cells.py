@@ -12,7 +12,7 @@ from evalkit.data.units import Unit, parse_unit, squeezed
 from evalkit.errors import InputError
 
 _SAMPLE = 2000
-_PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
+_PLAIN = r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
 _DOTTED_ANYWHERE = ("computecapability", "cc", "version", "cuda", "driver")  # written 8.9 in every locale
 _NAMES = {".": "point", ",": "comma"}
 

@@ -26,7 +26,9 @@ _TIMED = re.compile(
     r"time|laten|durat|elapsed|throughput|flops|bandwidth|gbs|gbps|util|cycle|ipc|speed|persec|power|energy|watt|temp"
     r"|std|effici|percent|pct|^m(in|ax|ean|edian)$|^avg$"
 )
-_COUNTED = re.compile(r"inst|transact|request|sector|hit|miss|occup|stall|conflict|branch|replay|executed|counter")
+_COUNTED = re.compile(
+    r"inst|transact|request|sector|hit|miss|occup|stall|conflict|branch|replay|executed|counter|overhead|operations"
+)
 _BOOKKEEPING = re.compile(
     r"(run|rep|repeat|repetition|trial|iter|iteration|sample|row|)(s|id|no|nr|number|index|idx)?"
     r"|.*(date|stamp|seed|host|note|comment|remark|commit|version|driver|status|unnamed).*"

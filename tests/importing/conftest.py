@@ -53,7 +53,8 @@ def nsys(*launches, device="Tesla T4 (0)"):
 def nvprof_trace(*launches, device="Tesla K40c (0)"):
     """A launch is a name, a time in microseconds and a number of blocks."""
     text = "==7== Profiling result:\n"
-    text += "Start,Duration,Grid X,Grid Y,Grid Z,Block X,Block Y,Block Z,Registers Per Thread,Static SMem,Dynamic SMem,Device,Name\n"
+    text += "Start,Duration,Grid X,Grid Y,Grid Z,Block X,Block Y,Block Z,"
+    text += "Registers Per Thread,Static SMem,Dynamic SMem,Device,Name\n"
     text += "s,us,,,,,,,,KB,B,,\n"
     return text + "".join(
         f'0.5,{us},{blocks},1,1,64,1,1,20,1.500000,16,"{device}","{name} [31]"\n' for name, us, blocks in launches

@@ -192,6 +192,9 @@ def test_summaries(make, imported):
     ncu += make.quoted(9, "k()", "(64, 1, 1)", "(2, 1, 1)", 4, "Speed", "Duration", "us", "1.00", "9.00", "2.50")
     nvprof = "Type,Time(%),Time,Calls,Avg,Min,Max,Name\n,%,ms,,us,us,us,\nGPU activities,90,0.010000,4,2.5,1,9,k()\n"
     nvprof += "GPU activities,10,0.001,1,1,1,1,[CUDA memcpy HtoD]\nAPI calls,100,5,1,5,5,5,cudaMalloc\n"
+    nvprof += "==7== NVTX result:\n" + nvprof.replace(
+        "GPU activities,90", "Range:,100,1,1,1,1,1,step\nGPU activities,90"
+    )
     nsys = "Processing [a.sqlite]...\nTime (%),Total Time (ns),Num Calls,Avg (ns),Name\n100,5,1,5,cudaMalloc\n\n"
     nsys += "Time (%),Total Time (ns),Instances,Avg (ns),Name\n100,10000,4,2500,k()\n\n"
     nsys += "Time (%),Total Time (ns),Count,Avg (ns),Operation\n100,7,1,7,[CUDA memset]\n"
@@ -267,7 +270,8 @@ def test_tuners(make, imported):
         (
             "each<copy#3#1>",
             [
-                "void <unnamed>::each<copy(Iter &)::[lambda() (instance 3)]::operator ()() const::[lambda(float) (instance 1)]>(T1)",
+                "void <unnamed>::each<copy(Iter &)::[lambda() (instance 3)]::operator ()() const"
+                "::[lambda(float) (instance 1)]>(T1)",
                 "void each<ns::copy(ns::Iter&)::{lambda()#3}::operator()() const::{lambda(float)#1}>(int)",
             ],
         ),

@@ -36,7 +36,8 @@ SHEET = [
 ]
 FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
-    "markdown": "| kernel | gpu | flops | time_s |\n|---|---|---|---|\n| café | T4 | 1234567 | 0.0015 |\n| scan | L4 | 2e3 | .25 |\n",
+    "markdown": "| kernel | gpu | flops | time_s |\n|---|---|---|---|\n"
+    "| café | T4 | 1234567 | 0.0015 |\n| scan | L4 | 2e3 | .25 |\n",
     "aligned": CLEAN.replace(",", "   "),
     "german": "sep=;\nKernel;GPU;FLOPs;Time [ms]\ncafé;T4;1.234.567;1,500\nscan;L4;2.000;250\n".encode("cp1252"),
     "french": "kernel;gpu;flops;time_s\ncafé;T4;1\u202f234\u202f567;1,5E-03\nscan;L4;2 000;0,25\n",

@@ -10,7 +10,7 @@ _LONGEST = 100
 _LONGEST_SYMBOL = 200_000
 _CALL = "\0"  # stands for a list of arguments
 
-_SUFFIXES = re.compile(r"(?: \[\d+\]| ?\[clone [^\]]*\]|\.kd)$")
+_SUFFIXES = re.compile(r"(?: \[\d+\]| ?\[clone [^\]]*\]| \(\.kd\)|\.kd)$")
 _UNNAMED = re.compile(r"(?:\(anonymous namespace\)|<?unnamed>|_GLOBAL__N_\w+)::")
 _TAGS = re.compile(r"\[(?:abi:|v\d+,)[^\]]*\]")
 _LIBRARY_SCOPES = re.compile(r"^(?:at::|native::)+|\b(?:THRUST|CUB|ROCPRIM)_\w+_NS::")
@@ -39,7 +39,7 @@ def without_suffix(symbol: str) -> str:
     """The symbol without nvprof's launch number or AMD's ``.kd``."""
     if not symbol.isascii():
         symbol = unicodedata.normalize("NFC", symbol).replace("\u00a0", " ")
-    while symbol.endswith(("]", ".kd")) and (found := _SUFFIXES.search(symbol, max(0, len(symbol) - 60))):
+    while symbol.endswith(("]", ".kd", ".kd)")) and (found := _SUFFIXES.search(symbol, max(0, len(symbol) - 60))):
         symbol = symbol[: found.start()]
     return symbol
 

@@ -89,9 +89,11 @@ def _trace(table: Table) -> Iterator[Launch]:
 
 def _summary(table: Table) -> Iterator[Launch]:
     name, calls, total, kind = table.need("name"), table.need("calls"), total_column(table), table.at("type")
+    in_range = False  # the table of an NVTX range repeats launches of the main one
     for row in table.rows():
+        in_range = in_range or (kind is not None and row[kind].lower().startswith("range"))
         api = re.fullmatch(r"cu(da)?[A-Z]\w+", row[name]) if kind is None else row[kind].lower() != "gpu activities"
-        if api or row[name].startswith("["):
+        if api or in_range or row[name].startswith("["):
             table.notes.skipped[COPIES] += 1
         else:
             yield Launch(row[name], device_of(""), Shape(), summary_values(table, row, calls, total))

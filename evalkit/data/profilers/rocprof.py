@@ -62,10 +62,10 @@ class _Dispatches:
         table, values = self.table, {}
         if self.start is not None and self.end is not None:
             start, end = self._timestamp(row, self.start), self._timestamp(row, self.end)
-            if start is not None and end is not None and end > start:
+            if start and end and end > start:
                 values["time_s"] = (end - start) / 1e9
             else:
-                table.notes.skipped["durations whose end is not after their start"] += 1
+                table.notes.skipped["durations whose timestamps are missing or out of order"] += 1
         elif (time := table.value(row, self.duration, "time", "ns")) is not None:
             values["time_s"] = time
         if (order := table.value(row, self.order)) is not None:
