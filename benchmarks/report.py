@@ -24,7 +24,7 @@ def _table() -> pd.DataFrame:
     work = pd.DataFrame({"kernel": [f"kernel_{k}" for k in kernel], "config": np.arange(len(kernel)), "bytes": moved})
     work["flops"] = moved * 1.4**kernel / 4
     rows = work.merge(pd.DataFrame({"gpu": _GPUS, "speed": [1, 1.3, 9, 5, 3]}), how="cross")
-    busy = np.maximum(rows["bytes"] / 2.5e11, rows["flops"] / 5e12) / rows.pop("speed")
+    busy = np.maximum(rows["bytes"] / 8e10, rows["flops"] / 1.2e12) / rows.pop("speed")
     return rows.assign(time_s=(4e-6 + busy) * random.lognormal(0, 0.2, len(rows)))
 
 

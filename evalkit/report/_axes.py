@@ -195,7 +195,10 @@ def points(ax: Axes, x: Any, y: Any, **look: Any) -> None:
 
 def interval(ax: Axes, row: float, low: float, high: float, colour: str, linewidth: float = 1.3) -> None:
     """A horizontal line, cut to the axis."""
-    ax.plot(np.clip([low, high], *ax.get_xlim()), [row, row], color=colour, linewidth=linewidth, solid_capstyle="butt")
+    left, right = ax.get_xlim()
+    ax.plot(np.clip([low, high], left, right), [row, row], color=colour, linewidth=linewidth, solid_capstyle="butt")
+    if beyond := [end for end in (low, high) if end < left or end > right]:
+        points(ax, beyond, [row] * len(beyond), color=colour, linestyle="none", markersize=3.5)
 
 
 def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:

@@ -21,6 +21,9 @@ INTERVALS = "Each marker is the mean over folds, and each bar its 95% bootstrap 
 def curve(ax: Axes, x: np.ndarray, lines: pd.DataFrame, look: dict[str, object]) -> None:
     ends = lines[["mape_low", "mape_high"]].clip(*ax.get_ylim()).to_numpy()
     ax.vlines(x, ends[:, 0], ends[:, 1], color=str(look["color"]), linewidth=0.6, alpha=0.7)
+    for end in (lines["mape_low"], lines["mape_high"]):
+        if (beyond := (end.notna() & ~end.between(*ax.get_ylim())).to_numpy()).any():
+            axes.points(ax, x[beyond], end[beyond], color=look["color"], linestyle="none", markersize=3.5)
     axes.points(ax, x, lines["mape"], **look)
 
 

@@ -49,7 +49,9 @@ def levels(table: pd.DataFrame) -> list[int]:
 
 def draw(ax: Axes, table: pd.DataFrame, x: str, y: str, look: dict[str, object], fewest: list[int]) -> None:
     if "n" not in table:
-        axes.points(ax, table[x], table[y], **look, markersize=2.4, markeredgewidth=0, alpha=0.55)
+        axes.points(
+            ax, table[x], table[y], **look, markersize=2.4 if len(table) > 150 else 3.4, markeredgewidth=0, alpha=0.55
+        )
         return
     left, right, bottom, top = table[[f"{x}_from", f"{x}_to", f"{y}_from", f"{y}_to"]].to_numpy().T
     (x0, x1), (y0, y1) = ax.get_xlim(), ax.get_ylim()

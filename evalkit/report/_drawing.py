@@ -49,7 +49,8 @@ def plots_of(view: View, figure: str) -> Iterator[tuple[str, Plot]]:
         name += f"-{number}" if name in taken else ""
         taken.add(name)
         partial = f"{PARTIAL} Scored on only the rows that it predicted, so not comparable with the rest."
-        notes = [partial * view.is_partial(plot.models, plot.protocols), view.knew(plot.protocols)]
+        notes = [view.brackets(plot.models), partial * view.is_partial(plot.models, plot.protocols)]
+        notes.append(view.knew(plot.protocols))
         yield name, replace(plot, caption=" ".join(filter(None, [plot.caption, *notes, view.device(plot.protocols)])))
 
 

@@ -52,7 +52,7 @@ def _leaderboard(view: View, protocol: str) -> Table:
         columns[rank_by] = (rank_by, "{:.3g}".format)
     cells = pd.DataFrame({head: lines[name].map(text) for head, (name, text) in columns.items()})
     cells["95% interval"] = ["" if pd.isna(low) else f"{percent(low)}–{percent(high)}" for low, high in ends]
-    cells.insert(1, "Model", [view.model_label(model, protocol) for model in lines["model"]])
+    cells.insert(1, "Model", [view.marked(model, protocol) for model in lines["model"]])
     cells.insert(2, "Family", lines["family"])
     cells["Verdict"] = lines["verdict"].fillna("reference")
     reference = [view.label(name) for name in lines["compared_to"].dropna()]
@@ -80,7 +80,7 @@ def _effort(view: View, protocol: str) -> Table:
     data = pd.DataFrame(lines)
     cost = data["fit_s"] + data["predict_s"]  # some models put off fitting until they are asked about a kernel
     cells = {
-        "Model": [view.model_label(model, protocol) for model in data["model"]],
+        "Model": [view.marked(model, protocol) for model in data["model"]],
         "Fidelity": data["fidelity"],
         "Required inputs": [listing(text.split(", "), 6) or "none in particular" for text in data["inputs"]],
         "Fitted": data["fitted"],
@@ -126,7 +126,7 @@ def _worst(view: View, protocol: str) -> Table:
     cells |= {head: data[name].map(text) for head, (name, text) in columns.items()}
     numbers = {head: data[name] for head, (name, _) in columns.items()}
     data = data.assign(protocol=protocol, model=model)[["protocol", "model", *data]]
-    title = f"Worst predictions of {view.model_label(model, protocol)}: {view.label(protocol)}"
+    title = f"Worst predictions of {view.marked(model, protocol)}: {view.label(protocol)}"
     prose = {"Config": 0.25} if "Config" in cells else {}
     return Table(title, caption + _context(view, protocol), data, pd.DataFrame(cells), numbers, prose)
 

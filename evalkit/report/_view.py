@@ -27,6 +27,7 @@ class View:
         self.run, self.options, self.aggregate_only = run, options, aggregate_only
         self.width = options.width or COLUMN_INCHES["two-column"]
         self.entries = {(m["protocol"], m["model"]): m for m in run.info["models"] if is_chosen(m, options)}
+        self._swept = {model["model"]: model for model in run.info["models"] if model["swept"]}
         self.looks: dict[str, Look] = looks_of(run.info["models"])
         self.summary, self.metrics = self._chosen(run.summary), self._chosen(run.metrics)
         present = set(self.summary["protocol"])
@@ -44,12 +45,26 @@ class View:
         return self.options.width or (COLUMN_INCHES["one-column"] if inches <= 4.3 else self.width)
 
     def label(self, name: str) -> str:
-        """What the user wants a model, protocol, kernel or GPU called."""
-        return self.options.labels.get(name, name)
+        """What the user wants a model, protocol, kernel or GPU called. A sweep's label goes to all of its entries."""
+        labels, entry = self.options.labels, self._swept.get(name, {}).get("entry")
+        return labels.get(name, labels[entry] + name.removeprefix(entry) if entry and entry in labels else name)
 
-    def model_label(self, model: str, *protocols: str) -> str:
+    def marked(self, model: str, *protocols: str) -> str:
         """A model's label, marked if its score under any of these protocols is of only some of the rows."""
         return self.label(model) + PARTIAL * self.is_partial([model], protocols)
+
+    def model_label(self, model: str, *protocols: str) -> str:
+        """The same for a figure, which has no room for the names of several swept parameters."""
+        if len(swept := self._swept.get(model, {}).get("swept", {})) < 2 or model in self.options.labels:
+            return self.marked(model, *protocols)
+        name = f"{self.label(self._swept[model]['entry'])} ({', '.join(map(str, swept.values()))})"
+        return name + PARTIAL * self.is_partial([model], protocols)
+
+    def brackets(self, models: Iterable[str]) -> str:
+        """A caption's sentence that names the parameters which ``model_label`` leaves out."""
+        entries = [self._swept[model] for model in models if model in self._swept and model not in self.options.labels]
+        names = {self.label(entry["entry"]): entry["swept"] for entry in entries if len(entry["swept"]) > 1}
+        return " ".join(f"The values given for {name} are of {series(swept)}." for name, swept in names.items())
 
     def heading(self, model: str, protocol: str) -> str:
         return f"{shorten(self.model_label(model, protocol), 40)}, {self.label(protocol)}"

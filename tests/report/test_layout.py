@@ -2,6 +2,7 @@
 
 import matplotlib as mpl
 import pytest
+from helpers import run_bare, small_table, spec_for
 from hypothesis import given
 from hypothesis import strategies as st
 from report.inspecting import AWKWARD, LONG, drawn_texts, faults
@@ -55,6 +56,18 @@ def test_every_figure_is_drawn_for_some_run_and_says_what_the_models_knew(rich, 
                     clauses = [unseen.removeprefix("Each model predicted "), *known.rstrip(".").split(", ")]
                     assert all(clause.removeprefix("and ") in plot.caption for clause in clauses), plot.caption
     assert drawn == set(figure_modules())
+
+
+def test_a_sweep_over_two_parameters_and_an_opencl_device_are_named(tmp_path):
+    small_table().query("gpu == 'T4'").assign(tool="opencl").to_csv(tmp_path / "t.csv", index=False)
+    forest = {"model": "random-forest", "sweep": {"n_estimators": [2, 3], "max_depth": [1]}}
+    run = run_bare(spec_for(tmp_path / "t.csv", [forest], "leave-one-kernel-out"), tmp_path / "run", jobs=1)
+    figure = report.leaderboard(run, labels={"random-forest": "Forest"})
+    assert {"Forest (2, 1)", "Forest (3, 1)", "Measured with OpenCL on T4."} <= {
+        t.get_text() for t, _ in drawn_texts(figure)
+    }
+    ((_, plot),) = plots_of(View(run, ReportSpec()), "leaderboard")
+    assert "are of n_estimators and max_depth." in plot.caption and faults(figure) == []
 
 
 def test_25_models_of_one_family_look_different_whatever_their_order():

@@ -59,7 +59,7 @@ def _draw(view: View, models: list[str], xlabel: str, table: pd.DataFrame) -> Fi
     figure, panels = axes.panels(width, len(protocols), 2.2, 1.9, sharex=True, sharey=True)
     table = table.assign(middle=np.sqrt(table["size_from"]) * np.sqrt(table["size_to"]))
     for ax, protocol in zip(panels, protocols, strict=True):
-        axes.log_axis(ax, "x", axes.span(table["middle"]))
+        axes.log_axis(ax, "x", axes.span(table["middle"]), crowding=1.7)
         axes.log_axis(ax, "y", axes.error_span(table["median_ape"]))
         axes.title(ax, view.label(protocol))
         for model, some in table[table["protocol"] == protocol].groupby("model"):
