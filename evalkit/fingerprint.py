@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -59,6 +60,20 @@ def _digest_at(path: Path, mtime_ns: int, size: int) -> str:
     return file_digest(path)
 
 
+@cache
+def _data_files(folder: Path) -> list[Path]:
+    return [file for file in folder.iterdir() if file.suffix != ".py" and file.is_file()]
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Every statement, however nested. Skipping the expressions makes this several times as fast as ``ast.walk``."""
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, block, ()):
+            yield child
+            yield from _statements(child)
+
+
+@cache
 def _files_of(module: str) -> list[Path]:
     base = _ROOT.joinpath(*module.split("."))
     return [path for path in (base.with_suffix(".py"), base / "__init__.py") if path.is_file()]
@@ -66,10 +81,9 @@ def _files_of(module: str) -> list[Path]:
 
 @cache
 def _used_by(path: Path) -> list[Path]:
-    used: list[Path] = []
-    package = path.parent.relative_to(_ROOT).parts
-    data = {file.name: file for file in path.parent.iterdir() if file.is_file() and file.suffix != ".py"}
-    for node in ast.walk(ast.parse(path.read_bytes())):
+    package, source = path.parent.relative_to(_ROOT).parts, path.read_bytes()
+    used = [file for file in _data_files(path.parent) if f'"{file.name}"'.encode() in source]
+    for node in _statements(ast.parse(source)):
         names: list[str] = []
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
@@ -77,7 +91,5 @@ def _used_by(path: Path) -> list[Path]:
             parents = package[: len(package) - node.level + 1] if node.level else ()
             base = ".".join([*parents, *filter(None, [node.module])])
             names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.Constant) and node.value in data:
-            used.append(data[str(node.value)])
         used += [file for name in names if name.startswith("evalkit.") for file in _files_of(name)]
     return used

@@ -114,10 +114,7 @@ class _Rows:
         workloads, gpus = self.workloads[seen], self.gpus[seen]
         if len(set(gpus)) < 2 or seen.sum() - len(set(workloads)) - len(set(gpus)) + 1 < _FEW - 1:
             return None
-        left = pd.DataFrame({"values": values[seen], "time": self.time[seen]})
-        for groups in [workloads, gpus] * 4:  # a median polish: counters that overflowed must not drag the levels
-            left -= left.groupby(groups).transform("median")
-        return left["values"].to_numpy(), left["time"].to_numpy()
+        return _polished(values[seen], workloads, gpus), _polished(self.time[seen], workloads, gpus)
 
     def unexplained(self, relation: np.ndarray) -> float | None:
         """The departures left in ``relation``, as a share of the time's. Near 0 if it cancels them, else 1 or more."""
@@ -136,6 +133,15 @@ def _median(values: np.ndarray) -> np.ndarray:
     """The upper median of each column, ignoring NaN."""
     middle = np.isfinite(values).sum(axis=0) // 2
     return np.take_along_axis(np.sort(values, axis=0), middle[None, :], axis=0)[0]
+
+
+def _polished(values: np.ndarray, workloads: np.ndarray, gpus: np.ndarray) -> np.ndarray:
+    """Tukey's median polish. Unlike means, medians are not dragged by counters that overflowed."""
+    for groups in [workloads, gpus] * 4:
+        counts = np.bincount(groups)
+        ordered, first, n = values[np.lexsort((values, groups))], (counts.cumsum() - counts)[groups], counts[groups]
+        values = values - (ordered[first + (n - 1) // 2] + ordered[first + n // 2]) / 2
+    return values
 
 
 def _typical(departures: np.ndarray) -> float:

@@ -1,6 +1,6 @@
 """The contract that every model keeps."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from evalkit.errors import NotApplicable, listing
 from evalkit.protocols.views import Context
 
-Times = pd.Series | np.ndarray
+Times: TypeAlias = pd.Series | np.ndarray
 
 
 class Model(RegressorMixin, BaseEstimator):

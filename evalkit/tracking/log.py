@@ -3,8 +3,10 @@
 import os
 import shlex
 import shutil
+import sqlite3
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -21,6 +23,12 @@ from evalkit.tracking.view import LOGGED_AT, save_view
 
 _STAMP, _FOLDER = "evalkit.stamp", "evalkit.folder"
 _BATCH = 800  # of the 1,000 entries that one request may hold
+_LOGGED = """
+SELECT experiment_id, tags.value, runs.artifact_uri, runs.status
+FROM experiments JOIN runs USING (experiment_id) JOIN tags USING (run_uuid)
+WHERE tags.key = ? AND experiments.name = ?
+    AND experiments.lifecycle_stage = 'active' AND runs.lifecycle_stage = 'active'
+"""
 
 
 def log_run(run: Run) -> Store:
@@ -31,8 +39,9 @@ def log_run(run: Run) -> Store:
     """
     store, records = find_store(), records_of(run)
     try:
-        with opened(store) as client:
-            _log(client, store, run, records)
+        if not _is_logged(store, run, records):
+            with opened(store) as client:
+                _log(client, store, run, records)
     except Exception as error:
         cause = without_passwords(" ".join(str(error).split()))
         cause = "it cannot be reached" if "Max retries exceeded" in cause else cause[:200].rstrip(".")
@@ -41,6 +50,25 @@ def log_run(run: Run) -> Store:
             f"Log them later with `evalkit log {shlex.quote(str(run.path))}`."
         ) from None
     return store
+
+
+def _is_logged(store: Store, run: Run, records: list[Record]) -> bool:
+    """Whether the embedded store has exactly these runs already. If so, it becomes the latest experiment.
+
+    Asking SQLite spares an unchanged rerun the seconds that importing MLflow takes. Any doubt gives False.
+    """
+    if not (store.file and store.file.exists()):
+        return False
+    try:
+        with closing(sqlite3.connect(store.file, timeout=30)) as database, database:
+            found = database.execute(_LOGGED, (_STAMP, run.name)).fetchall()
+            here = all(uri.startswith(f"{store.artifact_root}/") and status != "RUNNING" for _, _, uri, status in found)
+            if not here or sorted(row[1] for row in found) != sorted(record.stamp for record in records):
+                return False
+            latest = "UPDATE experiment_tags SET value = ? WHERE key = ? AND experiment_id = ?"
+            return database.execute(latest, (str(time.time()), LOGGED_AT, found[0][0])).rowcount == 1
+    except sqlite3.Error:
+        return False
 
 
 def _log(client: Any, store: Store, run: Run, records: list[Record]) -> None:

@@ -40,7 +40,7 @@ def records_of(run: Run) -> list[Record]:
     folds = dict(iter(run.metrics.groupby(["protocol", "model"])))
     page = run.path / "report.html"
     figures, report = _figures(run), file_digest(page)
-    records = []
+    records, rank_by = [], run.info["spec"]["rank_by"]
     for line in run.summary.to_dict("records"):
         key = (line["protocol"], line["model"])
         protocol, model, own = protocols[key[0]], models[key], folds[key].reset_index(drop=True)
@@ -63,7 +63,7 @@ def records_of(run: Run) -> list[Record]:
         ]
         files = {"report.html": page} if page.is_file() else {}
         files |= {name: run.path / name for name, (ps, ms) in figures.items() if key[0] in ps and key[1] in ms}
-        stamp = digest(params, tags, metrics, own["fold"].tolist(), sorted(files), report)
+        stamp = digest(params, tags, metrics, own["fold"].tolist(), sorted(files), report, rank_by)
         records.append(Record(*key, line["status"] == "failed", params, tags, metrics, own, files, stamp))
     return records
 

@@ -75,6 +75,12 @@ def test_a_rerun_makes_no_duplicates(logged, simulated_csv, tmp_path, monkeypatc
     client, before, _ = runs_in(uri)
     log_run(evalkit.load_run("runs/test"))
     assert {run.info.run_id for run in runs_in(uri)[1].values()} == {run.info.run_id for run in before.values()}
+    with monkeypatch.context() as patch:
+        patch.setattr("evalkit.tracking.log.opened", None)  # with nothing to change, MLflow is not even opened
+        log_run(evalkit.load_run("runs/test"))
+    client.delete_run(next(iter(before.values())).info.run_id)
+    log_run(evalkit.load_run("runs/test"))
+    assert runs_in(uri)[2] == len(before)
     client.delete_experiment(client.get_experiment_by_name("test").experiment_id)
     for models in (["roofline", "constant"], ["roofline", "svr"]):
         run_bare(
