@@ -6,7 +6,6 @@ import pandas as pd
 
 from evalkit.report._view import View
 from evalkit.report._words import count, percent, series, share, shorten
-from evalkit.results.metrics import METRICS
 
 _SERIES = {"calibration": "calibration runs", "known_share": "the share of pairs known"}
 
@@ -48,7 +47,7 @@ def _of_protocol(view: View, protocol: str) -> list[str]:
         ]
     tied = (ranked["rank"] == best["rank"]).sum() > 1
     place = f"{'is joint first' if tied else 'is first'} of {count(len(ranked), 'ranked model')}"
-    place += " shown" * bool(view.options.models) + f" by {METRICS[rank_by].label}" * (rank_by != "mape")
+    place += " shown" * bool(view.options.models) + f" by {rank_by} ({best[rank_by]:.3g})" * (rank_by != "mape")
     return [
         f"{under}, {name} {place}, with {score}.",
         _tests(view, ranked),
@@ -76,7 +75,7 @@ def _tests(view: View, ranked: pd.DataFrame) -> str:
 def _families(view: View, ranked: pd.DataFrame) -> str:
     leaders = ranked.drop_duplicates("family").iloc[1:]
     return " ".join(
-        f"The best {line.family} model is {view.label(line.model)}, at {percent(line.mape)}%."
+        f"The best {line.family} model is {view.label(line.model)}, with a MAPE of {percent(line.mape)}%."
         for line in leaders[leaders["family"].isin(["analytical", "learned"])].itertuples()
     )
 

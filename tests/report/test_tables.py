@@ -62,7 +62,7 @@ def test_findings_follow_the_scores(small, awkward):
     assert findings_of(View(small, ReportSpec()))[1] == (
         "Under leave-one-kernel-out, linear is first of 3 ranked models, with a MAPE of 45.3% (95% interval 38.9 to "
         "55.6, 3 folds). Tested against linear: roofline is not distinguishable; constant is clearly worse. The best "
-        "analytical model is roofline, at 52.9%. The hardest fold for linear is add, at 55.6%."
+        "analytical model is roofline, with a MAPE of 52.9%. The hardest fold for linear is add, at 55.6%."
     )
     found = " ".join(findings_of(View(awkward, ReportSpec(models=["scaled", "patchy", "broken"]))))
     assert "patchy has a lower MAPE, 19.0%, but on 50% of the rows" in found and "1 model failed: broken." in found

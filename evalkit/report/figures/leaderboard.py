@@ -18,13 +18,20 @@ from evalkit.results.metrics import METRICS
 ORDER = 10
 NEEDS = "a model with a score"
 _COLUMNS = ["protocol", "model", "family", "status", "rank", "coverage", "mape", "mape_low", "mape_high"]
+_MOST_IDLE = 3
 _BRIEF = {"not distinguishable": "unclear", "untestable": "untested"}
 
 
 def plots(view: View) -> Iterator[Plot]:
     rank_by = view.run.info["spec"]["rank_by"]
-    for protocols in axes.pages({name: len(view.lines(name)) + 2 for name in view.featured}, 48):
-        parts = [view.lines(name)[[*_COLUMNS, "compared_to", "verdict"]] for name in protocols]
+    boards = {name: view.lines(name) for name in view.featured}
+    for name, lines in boards.items():
+        idle = lines["status"] == "not-applicable"
+        boards[name] = lines[~idle] if idle.sum() > _MOST_IDLE else lines
+    for protocols in axes.pages({name: len(lines) + 2 for name, lines in boards.items()}, 48):
+        parts = [
+            boards[name][list(dict.fromkeys([*_COLUMNS, rank_by, "compared_to", "verdict"]))] for name in protocols
+        ]
         parts += [view.folds(name).assign(protocol=name) for name in protocols]
         table = pd.concat(parts, ignore_index=True)
         caption = (
@@ -33,12 +40,16 @@ def plots(view: View) -> Iterator[Plot]:
             "model, with Holm's correction."
         )
         caption += ' "Unclear" is short for not distinguishable.' * (view.width < 5)
-        caption += f" Models are ranked by {METRICS[rank_by].label}." * (rank_by != "mape") + axes.CLIPPED
+        caption += f" Models are ranked by the score in brackets: {METRICS[rank_by].label}." * (rank_by != "mape")
+        if any(len(boards[name]) < len(view.lines(name)) for name in protocols):
+            caption += " Where many models do not apply, they are left out."
+        caption += axes.CLIPPED
         yield Plot("Leaderboard", caption, table, partial(_draw, view), protocols, list(table["model"].unique()))
 
 
 def _draw(view: View, table: pd.DataFrame) -> Figure:
     means, folds = table[table["fold"].isna()], table[table["fold"].notna()]
+    rank_by = view.run.info["spec"]["rank_by"]
     boards = list(means.groupby("protocol", sort=False))
     figure, panels = axes.stacked(view.width, [len(lines) for _, lines in boards], sharex=True)
     limits = axes.error_span(means["mape"], folds["mape"])
@@ -56,7 +67,8 @@ def _draw(view: View, table: pd.DataFrame) -> Figure:
             axes.points(ax, each, np.full(len(each), row), **look.point | {"marker": "|", "alpha": 0.55})
             axes.interval(ax, row, line.mape_low, line.mape_high, look.colour)
             axes.points(ax, line.mape, row, **look.bold())
-            axes.score_beside(ax, row, line.mape, _verdict(line, view.width < 5), means["mape"].dropna())
+            remark = f"({getattr(line, rank_by):.3g}) " * (rank_by != "mape") + _verdict(line, view.width < 5)
+            axes.score_beside(ax, row, line.mape, remark, means["mape"].dropna())
     panels[-1].set_xlabel(axes.MAPE)
     scored = means.loc[means["status"] == "ok", "model"]
     axes.legend(figure, [*axes.family_keys(view, scored), ("one fold", axes.key(marker="|"))])
