@@ -26,8 +26,8 @@ models:
   - model: linear
     features: &counts
       [threads, threads_per_block, float_add_per_item, float_sub_per_item, float_mul_per_item, float_div_per_item,
-       special_per_item, int_add_per_item, int_sub_per_item, int_mul_per_item, int_div_per_item, logic_per_item,
-       loop_per_item, barrier_per_item, local_per_item, constant_read_per_item, interval_read_per_item,
+       sqrt_per_item, special_per_item, int_add_per_item, int_sub_per_item, int_mul_per_item, int_div_per_item,
+       logic_per_item, loop_per_item, barrier_per_item, local_per_item, constant_read_per_item, interval_read_per_item,
        continuous_read_per_item, identical_read_per_item, complex_read_per_item, continuous_write_per_item,
        complex_write_per_item]
   - {model: random-forest, features: *counts}

@@ -139,7 +139,7 @@ def measure(
     cases, unreadable = plan_cases(files, defines or (), kernels or (), launches)
     with reporting() as terminal, Session(on, timeout) as session:
         try:
-            done = measure.measure(session, cases, out, cache_of(costs), "Measuring")
+            done = measure.measure(session, cases, out, cache_of(costs))
         except KeyboardInterrupt:
             terminal.say(f"Interrupted. Finished rows are in {out}: run the same command to resume.")
             raise

@@ -5,7 +5,8 @@ OPERATIONS = (
     "float_sub",
     "float_mul",
     "float_div",
-    "special",  # sqrt, exp, sin, ...
+    "sqrt",
+    "special",  # exp, log, sin, ...
     "int_add",
     "int_sub",
     "int_mul",

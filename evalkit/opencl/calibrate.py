@@ -1,7 +1,7 @@
 """Measuring what each class of work costs on a device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 
 import numpy as np
@@ -16,22 +16,29 @@ from evalkit.opencl.cases import Case
 from evalkit.opencl.jobs import Hardware, KernelFailure
 from evalkit.opencl.kernels.microbenchmarks import cache_probe, microbenchmarks
 from evalkit.opencl.session import Session
-from evalkit.opencl.timing import ROUNDS, time_cases, warn_if_busy, warn_if_noisy
+from evalkit.opencl.timing import ROUNDS, Timed, time_cases, warn_if_busy, warn_if_noisy
 
 SMALLEST_SIDE = 2048
 _COPIES = tuple(4**power for power in range(5, 14))  # 1 KiB to 64 MiB
 _SPANS = tuple(2**power for power in range(14, 29))  # 16 KiB to 256 MiB
 _FLOAT = 4
 
+Alongside = Callable[[int], list[Case]]
 
-def calibrate(session: Session) -> tuple[Device, pd.DataFrame]:
-    """The device's costs, and the timed microbenchmarks that they were fitted to."""
+
+def calibrate(session: Session, alongside: Alongside = lambda side: []) -> tuple[Device, pd.DataFrame, list[Timed]]:
+    """The device's costs, the microbenchmarks that they were fitted to, and the kernels timed ``alongside``.
+
+    Those share the microbenchmarks' rounds, so that a drift in the machine's speed is not taken for a model's error.
+    """
     hardware = session.device
     warn_if_busy(hardware)
     copy_in, copy_out = _copies(session)
     cache_bytes = _cache(session)
-    cases = microbenchmarks(side_for(hardware, cache_bytes), hardware.largest_group)
-    rows = _timed(session, cases, cache_bytes, "Timing operations and accesses")
+    side = _side(hardware, cache_bytes)
+    cases = microbenchmarks(side, hardware.largest_group)
+    [results] = time_cases(session, cases + alongside(side), cache_bytes, "Timing kernels", math.inf)
+    rows = _rows(results[: len(cases)], hardware, cache_bytes)
 
     counts = rows[list(SOURCE_COUNTS)].set_axis(list(CLASSES), axis=1)
     items, group, times = (rows[name].to_numpy(float) for name in ("threads", "threads_per_block", "time_s"))
@@ -56,10 +63,10 @@ def calibrate(session: Session) -> tuple[Device, pd.DataFrame]:
         copy_out=copy_out,
         costs=costs,
     )
-    return device, rows
+    return device, rows, results[len(cases) :]
 
 
-def side_for(hardware: Hardware, cache_bytes: float) -> int:
+def _side(hardware: Hardware, cache_bytes: float) -> int:
     """The side of a square array that is well beyond the cache, as far as a dozen of them fit in memory."""
     side, room = SMALLEST_SIDE, min(hardware.largest_buffer, hardware.memory_bytes // 12)
     while _FLOAT * side**2 < 2 * cache_bytes and _FLOAT * (2 * side) ** 2 <= room:
@@ -68,9 +75,9 @@ def side_for(hardware: Hardware, cache_bytes: float) -> int:
 
 
 def cache_size(spans: Sequence[int], times: Sequence[float]) -> int:
-    """The largest span before scattered reads take twice as long, or are halfway to the slowest if that is less."""
+    """The largest span before scattered reads stay above the geometric mean of the fastest and the slowest."""
     fastest = float(np.median(times[:3]))
-    limit = min(2 * fastest, math.sqrt(fastest * max(times)))
+    limit = math.sqrt(fastest * max(times))
     slow = [all(later > limit for later in times[at:]) for at in range(len(times))]
     return spans[max(slow.index(True) - 1, 0)] if True in slow else PUBLISHED_CACHE_BYTES
 
@@ -99,15 +106,15 @@ def _cache(session: Session) -> int:
     side = SMALLEST_SIDE * 2 if hardware.kind == "GPU" else SMALLEST_SIDE // 2
     group = min(256, side, 2 ** int(math.log2(hardware.largest_group)))
     probes = [cache_probe(span // _FLOAT, side, group) for span in spans]
-    return cache_size(spans, _timed(session, probes, PUBLISHED_CACHE_BYTES, "Sizing the cache")["time_s"].tolist())
+    [results] = time_cases(session, probes, PUBLISHED_CACHE_BYTES, "Sizing the cache", math.inf)
+    return cache_size(spans, _rows(results, hardware, PUBLISHED_CACHE_BYTES)["time_s"].tolist())
 
 
-def _timed(session: Session, cases: list[Case], cache_bytes: float, task: str) -> pd.DataFrame:
-    results = [timed for batch in time_cases(session, cases, cache_bytes, task, math.inf) for timed in batch]
+def _rows(results: list[Timed], hardware: Hardware, cache_bytes: float) -> pd.DataFrame:
     for timed in results:
         if timed.failure:
             raise InputError(
-                f"{session.device.name} cannot be calibrated: the microbenchmark {timed.case.kernel} {timed.failure}. "
+                f"{hardware.name} cannot be calibrated: the microbenchmark {timed.case.kernel} {timed.failure}. "
                 "Check the driver, or choose another device with --on."
             )
-    return pd.DataFrame([timed.row(session.device, cache_bytes) for timed in results])
+    return pd.DataFrame([timed.row(hardware, cache_bytes) for timed in results])

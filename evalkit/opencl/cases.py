@@ -15,7 +15,7 @@ from evalkit.opencl.launch import Launch
 from evalkit.opencl.source import Program, Source, parse
 
 Buffers = dict[str, np.ndarray]
-_FLOPS = ("float_add", "float_sub", "float_mul", "float_div", "special")
+_FLOPS = ("float_add", "float_sub", "float_mul", "float_div", "sqrt", "special")
 _UNCACHED = ("continuous_read", "complex_read", "continuous_write", "complex_write")
 
 parsed = lru_cache(maxsize=512)(parse)

@@ -2,39 +2,50 @@
 
 from pathlib import Path
 
-from evalkit.data.device_file import read_device, write_device
+import pandas as pd
+
+from evalkit.data.device_file import write_device
 from evalkit.events import listener
 from evalkit.fingerprint import digest, file_digest
-from evalkit.opencl.calibrate import calibrate, side_for
+from evalkit.opencl.calibrate import calibrate
+from evalkit.opencl.cases import Case
 from evalkit.opencl.kernels.generated import random_kernel
-from evalkit.opencl.kernels.suite import suite
-from evalkit.opencl.measure import measure
+from evalkit.opencl.kernels.suite import SUITE, suite
 from evalkit.opencl.session import Session
 from evalkit.storage import cache_dir
 from evalkit.text import file_name, write_csv
 
-RANDOM_KERNELS = 200
+SEEDS = range(1000, 1200)
 
 
-def local_measurements() -> list[Path]:
-    """A table for each family of kernels, named after it. Whatever is missing is measured now."""
+def local_measurements() -> Path:
+    """The table for the default device, measured now if this driver and these kernels have none."""
     with Session() as session:
         hardware = session.device
         code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*")) if path.suffix in (".py", ".cl")]
         folder = cache_dir("opencl") / file_name(f"{hardware.name} {digest(hardware.driver, code)[:8]}")
-        listener().say(f"Device: {hardware.name} ({hardware.kind}). Delete {folder} to measure it afresh.")
-        tables = {name: folder / f"{name}.csv" for name in ("calibration", "random", "suite")}
-        if not (tables["calibration"].exists() and (folder / "device.json").exists()):
-            device, rows = calibrate(session)
-            write_csv(rows, tables["calibration"])
-            write_device(device, folder / "device.json")
-        cache_bytes = read_device(folder / "device.json").cache_bytes
-        side = side_for(hardware, cache_bytes)
-        families = {
-            "random": [random_kernel(seed, side, hardware.largest_group) for seed in range(RANDOM_KERNELS)],
-            "suite": [*suite(side // 2), *suite(side)],
-        }
-        for name, cases in families.items():
-            for failure in measure(session, cases, tables[name], cache_bytes, f"Timing the {name} kernels").failures:
-                listener().say(failure, "warning")
-    return [path for path in tables.values() if path.exists()]
+        if not (folder / "measurements.csv").exists():
+            listener().say(f"Measuring {hardware.name} ({hardware.kind}) into {folder}.")
+            _measure(session, folder)
+    return folder / "measurements.csv"
+
+
+def _measure(session: Session, folder: Path) -> None:
+    hardware = session.device
+
+    def kernels(side: int) -> list[Case]:
+        return [*(random_kernel(seed, side, hardware.largest_group) for seed in SEEDS), *suite(side // 2), *suite(side)]
+
+    device, microbenchmarks, results = calibrate(session, kernels)
+    rows = microbenchmarks.assign(family="calibration").to_dict("records")
+    for timed in results:
+        if timed.failure:
+            listener().say(f"Left out: {timed.case.kernel} ({timed.case.config}) {timed.failure}", "warning")
+        else:
+            family = "suite" if timed.case.source.path == SUITE else "random"
+            rows.append(timed.row(hardware, device.cache_bytes) | {"family": family})
+    table = pd.DataFrame(rows).drop(columns="source")
+    write_device(device, folder / "device.json")
+    write_csv(table, folder / "measurements.csv")
+    noise = ", ".join(f"{family} {gap:.1%}" for family, gap in table.groupby("family")["noise"].median().items())
+    listener().say(f"Median gap between two measurements: {noise}. Delete that folder to measure afresh.")

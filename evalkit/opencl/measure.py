@@ -19,6 +19,7 @@ from evalkit.storage import cache_dir
 from evalkit.text import read_csv, write_csv
 
 _TEXT = (*KEY, "source")
+_BATCH_S = 5.0  # an interrupt loses the batch in hand
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,17 @@ class Measured:
     failures: list[str]
 
 
-def measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: float, task: str) -> Measured:
+def measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: float) -> Measured:
     """Add the cases that the table lacks. A row is replaced only if its source has changed."""
     cache_dir("locks").mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(cache_dir("locks") / digest(str(path.resolve()))[:32], timeout=0):
-            return _measure(session, cases, path, cache_bytes, task)
+            return _measure(session, cases, path, cache_bytes)
     except Timeout:
         raise InputError(f"{path}: another command is measuring into it. Wait, or choose another file.") from None
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def _read_table(path: Path) -> pd.DataFrame:
     """A table that ``measure`` wrote, or an empty one."""
     columns = [*KEY, "time_s", "noise", *SOURCE_COUNTS, "source"]
     try:
@@ -52,8 +53,8 @@ def read_table(path: Path) -> pd.DataFrame:
     return table
 
 
-def _measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: float, task: str) -> Measured:
-    rows = {tuple(row[name] for name in KEY): row for row in read_table(path).to_dict("records")}
+def _measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: float) -> Measured:
+    rows = {tuple(row[name] for name in KEY): row for row in _read_table(path).to_dict("records")}
     keys = {case: (case.kernel, case.config, session.device.name) for case in cases}
     waiting = [case for case, key in keys.items() if rows.get(key, {}).get("source") != case.stamp(cache_bytes)]
     if changed := sum(keys[case] in rows for case in waiting):
@@ -62,9 +63,9 @@ def _measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: f
         warn_if_busy(session.device)
     failures: dict[Case, str] = {}
     said: set[str] = set()
-    for batch in time_cases(session, waiting, cache_bytes, task):
+    for batch in time_cases(session, waiting, cache_bytes, "Measuring", _BATCH_S):
         for timed in batch:
-            for note in () if timed.failure or timed.case.check else timed.notes:
+            for note in () if timed.failure else timed.notes:
                 if note not in said:
                     listener().say(note)
                 said.add(note)

@@ -84,8 +84,9 @@ class Session:
             process.kill()
 
         timer = threading.Timer(timeout_s, stop)
-        timer.start()
+        timer.daemon = True
         try:
+            timer.start()
             pickle.dump((method, arguments), process.stdin)
             process.stdin.flush()
             answer = pickle.load(process.stdout)

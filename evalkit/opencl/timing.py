@@ -57,7 +57,7 @@ def warn_if_noisy(noise: float) -> None:
 
 
 def time_cases(
-    session: Session, cases: Sequence[Case], cache_bytes: float, task: str, batch_s: float = 5.0
+    session: Session, cases: Sequence[Case], cache_bytes: float, task: str, batch_s: float
 ) -> Iterator[list[Timed]]:
     """Time the cases in batches, each as many as can be made ready in ``batch_s``.
 

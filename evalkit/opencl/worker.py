@@ -14,7 +14,7 @@ from evalkit.opencl.jobs import Filled, Hardware, Job, KernelFailure, Scratch
 from evalkit.opencl.source import Source
 
 _MOST_HELD_BYTES = 2**30
-_LAUNCHES, _LONG_S = 3, 0.03
+_LAUNCHES, _ENOUGH_S = 5, 0.025
 
 
 class Driver:
@@ -80,7 +80,7 @@ class Driver:
         if job not in self.warm:
             self._launch(job)
         times = [self._launch(job)]
-        while len(times) < _LAUNCHES and min(times) < _LONG_S:
+        while len(times) < _LAUNCHES and sum(times) < _ENOUGH_S:
             times.append(self._launch(job))
         return min(times)
 
@@ -89,7 +89,7 @@ class Driver:
         filled = Filled("copied", "u1", size, 255, read=False, written=True)
         there, back, buffer = filled.contents(), np.ones(size, np.uint8), self._buffer(filled)
         copies = [(buffer, there), (back, buffer)]
-        times = [[_seconds(self.cl.enqueue_copy(self.queue, *ends)) for ends in copies] for _ in range(_LAUNCHES)]
+        times = [[_seconds(self.cl.enqueue_copy(self.queue, *ends)) for ends in copies] for _ in range(2)]
         if not np.array_equal(there, back):
             raise KernelFailure("a copy came back changed")
         return min(pair[0] for pair in times), min(pair[1] for pair in times)

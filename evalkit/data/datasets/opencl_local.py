@@ -12,12 +12,11 @@ from evalkit.text import read_csv
 def locate() -> list[Path]:
     from evalkit.opencl.local import local_measurements
 
-    return local_measurements()
+    return [local_measurements()]
 
 
 def read(files: list[Path]) -> pd.DataFrame:
-    tables = [read_csv(path, KEY).drop(columns="source").assign(family=path.stem) for path in files]
-    return pd.concat(tables, ignore_index=True)
+    return read_csv(files[0], KEY)
 
 
 DATASET = Dataset(

@@ -20,7 +20,7 @@ _NEXT_SLOWER = {"identical_read": "constant_read", "constant_read": "interval_re
 _Shape = tuple[Repeat, float]
 _SHADOWS: list[_Shape] = [("shadowed", s) for s in (2, 4, 8, 12)]
 _HYPERBOLAS: list[_Shape] = [("hyperbolic", y) for y in (0.25, 0.5, 1, 2)]
-_WORTHWHILE = 0.98  # a shape other than the linear one must cut the error to this share
+_WORTHWHILE = 0.05  # a shape must remove this share of the error on rows that repeat its class
 _DECAYS = (0.5, 1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -75,11 +75,12 @@ def fit_costs(counts: pd.DataFrame, items: np.ndarray, group: np.ndarray, times:
         ratios = solve(chosen)[1]
         terms = _fit_work_group(group, work_group_factor(group, terms) / np.maximum(ratios, 1e-9))
     weights, ratios = solve(chosen)
-    for name in seen if shapes else ():
-        best = _WORTHWHILE * np.abs(ratios - 1).mean()
+    for name in [name for name, n in seen.items() if shapes and n.max() > 1]:
+        errors = np.abs(ratios - 1)
+        best = errors.sum() - _WORTHWHILE * errors[seen[name] > 1].sum()
         for shape in _SHADOWS if name in OPERATIONS else _HYPERBOLAS:
             tried = solve(chosen | {name: shape})
-            if (error := np.abs(tried[1] - 1).mean()) < best:
+            if (error := np.abs(tried[1] - 1).sum()) < best:
                 best, chosen[name], (weights, ratios) = error, shape, tried
     classes = {
         name: Cost(per_item_s=weight, repeat=chosen[name][0], parameter=chosen[name][1])

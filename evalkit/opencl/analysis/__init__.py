@@ -14,6 +14,7 @@ import numpy as np
 from evalkit.data.device_file import PUBLISHED_CACHE_BYTES
 from evalkit.data.source_counts import CLASSES
 from evalkit.errors import InputError, unknown
+from evalkit.opencl.analysis.items import WorkItems
 from evalkit.opencl.analysis.loops import Walk
 from evalkit.opencl.analysis.statements import space_of
 from evalkit.opencl.analysis.tally import Site
@@ -21,6 +22,10 @@ from evalkit.opencl.analysis.values import Missing, Value
 from evalkit.opencl.c_types import CType, Number, Pointer
 from evalkit.opencl.launch import Launch
 from evalkit.opencl.source import Program, parse, read_source
+
+_FOLLOWED = 8192
+# Where work items take different paths, their mean needs a larger sample: as large as the kernel's length allows.
+_MOST_FOLLOWED, _MOST_WORK = 2**19, 10**8
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class Analysis:
 
 
 def parameters_of(program: Program, kernel: str) -> list[Parameter]:
-    return _start(program, kernel, Launch((1,), (1,)))[1]
+    return _start(program, kernel, Launch((1,), (1,)), 1)[1]
 
 
 def check_arguments(launch: Launch, parameters: list[Parameter]) -> None:
@@ -91,14 +96,10 @@ def scalar_of(parameter: Parameter, launch: Launch) -> np.generic | None:
 
 def analyze(program: Program, kernel: str, launch: Launch, cache_bytes: float = PUBLISHED_CACHE_BYTES) -> Analysis:
     """Reads that span no more than ``cache_bytes`` are cached. What cannot be counted raises ``InputError``."""
-    walk, parameters = _start(program, kernel, launch)
-    function = walk.functions[kernel]
-    with np.errstate(all="ignore"):
-        arguments = [_argument(walk, parameter) for parameter in parameters]
-        try:
-            walk.enter(function, arguments, function)
-        except RecursionError:
-            walk.fail(function, f"`{kernel}` is nested too deeply to follow. Split its longest expression.")
+    walk, parameters, arguments = _follow(program, kernel, launch, _FOLLOWED)
+    affordable = min(_MOST_WORK // (walk.steps + 1), _MOST_FOLLOWED)
+    if walk.tally.diverged and len(walk.items.weights) < min(launch.items, affordable // 2):
+        walk, parameters, arguments = _follow(program, kernel, launch, affordable)
     sites = list(walk.tally.sites.values())
     accesses = [Access(s.place, s.memory.name, "write" if s.write else "read", s.counts(cache_bytes)) for s in sites]
     counts = {
@@ -124,8 +125,20 @@ def analyze_file(
     return analyze(program, kernel, launch, cache_bytes)
 
 
-def _start(program: Program, kernel: str, launch: Launch) -> tuple[Walk, list[Parameter]]:
-    walk = Walk(program, launch)
+def _follow(program: Program, kernel: str, launch: Launch, followed: int) -> tuple[Walk, list[Parameter], list[Value]]:
+    walk, parameters = _start(program, kernel, launch, followed)
+    function = walk.functions[kernel]
+    with np.errstate(all="ignore"):
+        arguments = [_argument(walk, parameter) for parameter in parameters]
+        try:
+            walk.enter(function, arguments, function)
+        except RecursionError:
+            walk.fail(function, f"`{kernel}` is nested too deeply to follow. Split its longest expression.")
+    return walk, parameters, arguments
+
+
+def _start(program: Program, kernel: str, launch: Launch, followed: int) -> tuple[Walk, list[Parameter]]:
+    walk = Walk(program, launch, WorkItems(launch, followed))
     with np.errstate(all="ignore"):
         for declaration in program.declarations:
             walk.run(declaration)

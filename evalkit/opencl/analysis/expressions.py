@@ -7,6 +7,7 @@ import numpy as np
 from pycparser import c_ast
 
 from evalkit.opencl import c_types
+from evalkit.opencl.analysis.items import WorkItems
 from evalkit.opencl.analysis.operators import BINARY, UNARY, Operation
 from evalkit.opencl.analysis.state import State
 from evalkit.opencl.analysis.values import DATA, Value, reason
@@ -20,8 +21,8 @@ _BY_KIND = ("add", "sub", "mul", "div")
 class Expressions(State):
     """``steps`` counts the expressions followed, and ``branches`` the choices made."""
 
-    def __init__(self, program: Program, launch: Launch) -> None:
-        super().__init__(program, launch)
+    def __init__(self, program: Program, launch: Launch, items: WorkItems) -> None:
+        super().__init__(program, launch, items)
         self.types: dict[str, CType] = {}
         self.steps = self.branches = 0
 

@@ -6,16 +6,15 @@ import numpy as np
 
 from evalkit.opencl.launch import Launch
 
-_FOLLOWED = 8192
 _SHORTEST_RUN = 64
 
 
 class WorkItems:
     """Runs of whole work-groups, in the order in which a device numbers their items. ``weights`` add up to 1."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, followed: int) -> None:
         run = launch.group_items * math.ceil(_SHORTEST_RUN / launch.group_items)
-        runs, wanted = math.ceil(launch.items / run), max(_FOLLOWED // run, 8)
+        runs, wanted = math.ceil(launch.items / run), max(followed // run, 8)
         # The ends are sampled more finely: they hold the boundary cases, and the lowest and highest index.
         edges = np.arange(runs + 1) if runs <= 2 * wanted else strata(runs, wanted // 2, ends=8)
         numbers = (np.random.default_rng(0).integers(edges[:-1], edges[1:])[:, None] * run + np.arange(run)).ravel()

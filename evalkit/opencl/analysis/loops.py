@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from pycparser import c_ast
 
-from evalkit.opencl.analysis.items import strata
+from evalkit.opencl.analysis.items import WorkItems, strata
 from evalkit.opencl.analysis.loop_shape import LoopShape, shape_of
 from evalkit.opencl.analysis.statements import Statements
 from evalkit.opencl.analysis.values import Memory, Missing, Reason, Value
@@ -26,8 +26,8 @@ Loop: TypeAlias = c_ast.For | c_ast.While | c_ast.DoWhile
 class Walk(Statements):
     """The whole of the language that can be followed."""
 
-    def __init__(self, program: Program, launch: Launch) -> None:
-        super().__init__(program, launch)
+    def __init__(self, program: Program, launch: Launch, items: WorkItems) -> None:
+        super().__init__(program, launch, items)
         self.shapes: dict[Loop, LoopShape] = {}
         self.lengths: dict[Loop, float] = {}
         self.enclosing = 1

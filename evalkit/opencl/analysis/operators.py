@@ -23,7 +23,7 @@ def _divide(a: Any, b: Any) -> Any:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-_LOGIC, _SPECIAL, _FMA = {"logic": 1}, {"special": 1}, {"mul": 1, "add": 1}
+_LOGIC, _ROOT, _SPECIAL, _FMA = {"logic": 1}, {"sqrt": 1}, {"special": 1}, {"mul": 1, "add": 1}
 _TESTS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 BINARY = {
@@ -49,9 +49,9 @@ UNARY = {
 }
 
 _ROUNDING = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "rint": np.rint, "abs": np.abs, "fabs": np.abs}
-_CURVES = {"sqrt": np.sqrt, "exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2, "sin": np.sin}
+_CURVES = {"exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2, "sin": np.sin}
 _OTHER_CURVES = (
-    "rsqrt cbrt exp10 expm1 log10 log1p cos tan asin acos atan sinh cosh tanh asinh acosh atanh sinpi cospi tanpi "
+    "cbrt exp10 expm1 log10 log1p cos tan asin acos atan sinh cosh tanh asinh acosh atanh sinpi cospi tanpi "
     "erf erfc tgamma lgamma"
 )
 
@@ -63,6 +63,8 @@ FUNCTIONS = {
     "clamp": Operation({"logic": 2}, lambda x, low, high: np.minimum(np.maximum(x, low), high), 3),
     "select": Operation(_LOGIC, lambda a, b, c: np.where(c, b, a), 3),
     "round": Operation(_LOGIC, lambda x: np.trunc(x + np.copysign(0.5, x)), 1),
+    "sqrt": Operation(_ROOT, np.sqrt, 1),
+    "rsqrt": Operation(_ROOT, lambda x: 1 / np.sqrt(x), 1),
     "mul24": BINARY["*"],
     "mul_hi": Operation({"mul": 1}),
     "divide": BINARY["/"],
@@ -72,9 +74,9 @@ FUNCTIONS = {
     "bitselect": Operation(_LOGIC, operands=3),
     "dot": Operation(_FMA, reduces=True),
     "cross": Operation({"mul": 2, "sub": 1}),
-    "length": Operation(_FMA | _SPECIAL, operands=1, reduces=True),
-    "distance": Operation(_FMA | _SPECIAL | {"sub": 1}, reduces=True),
-    "normalize": Operation({"mul": 2, "add": 1} | _SPECIAL, operands=1),
+    "length": Operation(_FMA | _ROOT, operands=1, reduces=True),
+    "distance": Operation(_FMA | _ROOT | {"sub": 1}, reduces=True),
+    "normalize": Operation({"mul": 2, "add": 1} | _ROOT, operands=1),
     **dict.fromkeys(("mad", "fma", "mad24"), Operation(_FMA, lambda a, b, c: a * b + c, 3)),
     **dict.fromkeys(("add_sat", "hadd", "rhadd"), Operation({"add": 1})),
     **dict.fromkeys(("sub_sat", "abs_diff", "fdim"), Operation({"sub": 1})),

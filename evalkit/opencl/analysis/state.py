@@ -21,9 +21,9 @@ from evalkit.opencl.source import Program
 class State:
     """``doubts`` has the reason for each enclosing branch whose outcome is unknown. ``callers`` is the call stack."""
 
-    def __init__(self, program: Program, launch: Launch) -> None:
+    def __init__(self, program: Program, launch: Launch, items: WorkItems) -> None:
         self.program, self.launch = program, launch
-        self.items = WorkItems(launch)
+        self.items = items
         self.tally = Tally(self.items)
         self.scope: ChainMap[str, Memory] = ChainMap()
         self.doubts: list[Reason] = []
@@ -100,7 +100,11 @@ class State:
         at = _one_offset(address)
         held = memory.contents.get(at) if at is not None else None
         if held and held.type == kind and memory.space == "private":
-            return held
+            if held.known_to is None:
+                return held
+            if (self.tally.active & ~held.known_to).any():
+                return replace(held, data=None, constant=False, known_to=None)
+            return replace(held, known_to=None)
         key = self.tally.key("read", memory.version, address.key, kind.size)
         if memory.space != "private":
             self.record(node, address, key, write=False)
@@ -153,7 +157,12 @@ class State:
         old, active = memory.contents.get(at), self.tally.active
         if old is None or old.type != value.type or active is memory.owners or not (memory.owners & ~active).any():
             return value
-        return self.merge(node, active, value, old)
+        if value.data is not None and old.data is None:
+            return replace(value, why=old.why, known_to=active)
+        merged = self.merge(node, active, value, old)
+        if value.data is not None and old.known_to is not None:
+            merged.why, merged.known_to = old.why, old.known_to | active
+        return merged
 
     def _target(self, node: c_ast.Node, address: Value) -> tuple[Memory, CType]:
         if not isinstance(address.type, Pointer) or address.memory is None:

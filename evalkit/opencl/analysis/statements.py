@@ -10,6 +10,7 @@ from pycparser import c_ast
 
 from evalkit.opencl.analysis.built_ins import call_built_in
 from evalkit.opencl.analysis.expressions import Expressions
+from evalkit.opencl.analysis.items import WorkItems
 from evalkit.opencl.analysis.values import Reason, Value
 from evalkit.opencl.c_types import Array, CType, Pointer, is_scalar
 from evalkit.opencl.launch import Launch
@@ -29,8 +30,8 @@ class Exit:
 
 
 class Statements(Expressions):
-    def __init__(self, program: Program, launch: Launch) -> None:
-        super().__init__(program, launch)
+    def __init__(self, program: Program, launch: Launch, items: WorkItems) -> None:
+        super().__init__(program, launch, items)
         self.functions: dict[str, c_ast.FuncDef] = {}
         self.exits: list[Exit] = []
         self.nobody = np.zeros_like(self.tally.active)

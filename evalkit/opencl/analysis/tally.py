@@ -69,10 +69,12 @@ class Tally:
         self._done_by: dict[int, np.ndarray] = {}
         self.fresh = itertools.count().__next__
         self.weights = items.weights
+        self.diverged = False
         self.activate(np.ones(len(items.weights), bool))
 
     def activate(self, active: np.ndarray) -> None:
         self.active, self.share = active, float(self.weights @ active)
+        self.diverged = self.diverged or bool(self.share and not active.all())
 
     def key(self, *recipe: Hashable) -> int:
         """The same number for the same operation on the same values."""

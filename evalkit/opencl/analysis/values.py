@@ -26,7 +26,8 @@ class Value:
     """``data`` is one NumPy scalar for all work items, an array with one each, or None for the reason ``why``.
 
     Values with the same ``key`` were computed in the same way. A pointer's data is a byte offset in its ``memory``.
-    An array, struct or vector has no data, but may have ``parts`` by offset.
+    An array, struct or vector has no data, but may have ``parts`` by offset. A variable's data may be
+    ``known_to`` some work items only.
     """
 
     type: CType
@@ -36,6 +37,7 @@ class Value:
     constant: bool = False
     memory: "Memory | None" = None
     parts: "dict[int, Value] | None" = None
+    known_to: np.ndarray | None = None
 
 
 @dataclass(slots=True, eq=False)

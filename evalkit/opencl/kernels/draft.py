@@ -68,6 +68,9 @@ class Draft:
             return self.let(kind, f"{left} - {right}", lambda v: v[left] + v["minus"] * v[right])
         return self.let(kind, f"{left} {symbol} {right}", lambda v: compute(v[left], v[right]))
 
+    def call(self, function: str, name: str) -> str:
+        return self.let("float", f"{function}({name})", lambda v: getattr(np, function)(v[name]))
+
     def case(self, result: str, side: int, group: int, *, at: str = "i", m: int = 1) -> Case:
         """The kernel that writes ``result``, launched in groups of ``group`` by 1."""
         inputs = "".join(f"__global const {kind} *{name}, " for name, kind in sorted(self.buffers.items()))

@@ -12,9 +12,12 @@ from evalkit.opencl.kernels.draft import ARRAYS, COMPLEX, INTERVAL, Draft
 from evalkit.opencl.launch import Launch
 from evalkit.opencl.source import Source
 
-_REPEATS = (2, 8, 24)
-_FLOAT = {"float_add": "+", "float_sub": "-", "float_mul": "*", "float_div": "/"}
-_INTEGER = {"int_add": "+", "int_sub": "-", "int_mul": "*"}
+_REPEATS = (3, 10, 32)
+_OPERATIONS = {
+    f"{prefix}_{name}": (kind, symbol)
+    for prefix, kind in (("float", "float"), ("int", "uint"))
+    for name, symbol in (("add", "+"), ("sub", "-"), ("mul", "*"), ("div", "/"))
+} | {"logic": ("uint", "^")}
 _SCATTER = 2654435761  # Knuth's multiplicative hash
 
 
@@ -45,34 +48,45 @@ def _start(name: str) -> tuple[Draft, str]:
 
 
 def _operations() -> Iterator[tuple[Draft, str]]:
-    """Each result feeds the next operation, and no compiler can shorten the chain."""
-    for count in _REPEATS:
-        for name, symbol in _FLOAT.items():
-            draft, value = _start(f"{name}_{count}")
-            yield draft, reduce(lambda last, _, d=draft, s=symbol: d.apply(last, s, "s"), range(count), value)  # type: ignore[misc]
-        for name, symbol in (_INTEGER | {"logic": "^", "int_div": "/"}).items():
-            if name != "int_div" or count < _REPEATS[-1]:
-                yield _integer_chain(f"{name}_{count}", symbol, count)
-    for name, function, count in (("sqrt", np.sqrt, 2), ("log1p", np.log1p, 1), ("cos", np.cos, 1), ("exp", np.exp, 1)):
-        draft = Draft(f"special_{name}")
-        value = draft.apply(draft.cast("float", "x"), "*", draft.number(2**-14))
+    """Operations on one value read, in independent chains that no compiler can shorten.
+
+    The read lets a few operations hide behind memory, as they do in real kernels.
+    """
+    for name, (kind, symbol) in _OPERATIONS.items():
+        for count in (1, 4) if name == "int_div" else _REPEATS:
+            draft = Draft(f"{name}_{count}")
+            value = draft.read("a", "i")
+            if kind == "float":
+                yield draft, _float_chains(draft, value, symbol, count)
+            else:
+                yield draft, draft.apply(value, "+", draft.cast("float", _integer_chains(draft, symbol, count)))
+    for name, count in (("sqrt", 1), ("sqrt", 3), ("cos", 1), ("exp", 1)):
+        draft = Draft(f"{name}_{count}")
+        value = draft.read("a", "i")
         for _ in range(count):
-            value = draft.let("float", f"{name}({value})", lambda v, f=function, x=value: f(v[x]))  # type: ignore[misc]
+            value = draft.call(name, value)
         yield draft, value
 
 
-def _integer_chain(name: str, symbol: str, count: int) -> tuple[Draft, str]:
-    draft = Draft(name)
-    one = draft.cast("uint", "m")
-    older, newer = (draft.apply(draft.cast("uint", start), "|", one) for start in "ix")
+def _float_chains(draft: Draft, value: str, symbol: str, count: int) -> str:
+    chains = [draft.apply(value, symbol, draft.number(1.1 + chain / 10)) for chain in range(min(count // 4, 4) or 1)]
+    for step in range(count - 2 * len(chains) + 1):
+        chains[step % len(chains)] = draft.apply(chains[step % len(chains)], symbol, "s")
+    return reduce(lambda total, chain: draft.apply(total, symbol, chain), chains)
+
+
+def _integer_chains(draft: Draft, symbol: str, count: int) -> str:
+    """Each result comes from two earlier ones, as in a lagged Fibonacci sequence."""
+    if symbol == "/":
+        divisors = [draft.apply(name, "+", "m") for name in "yxmi"[:count]]
+        return reduce(lambda total, by: draft.apply(total, "+", draft.apply("i", "/", by)), divisors, "m")
+    values = [draft.cast("uint", name) for name in "mxyi"]
     for step in range(count):
-        if symbol == "/":
-            newer = draft.apply(draft.apply(older, "/", newer), "|", one)
-        elif symbol == "^" and step % 2:
-            newer = draft.apply(newer, ">>", one)
-        else:
-            older, newer = newer, draft.apply(*((newer, symbol, older) if symbol != "-" else (older, symbol, newer)))
-    return draft, draft.cast("float", newer)
+        shifts = symbol == "^" and step % 3 == 1
+        values.append(
+            draft.apply(values[-1], ">>", values[0]) if shifts else draft.apply(values[-3], symbol, values[-1])
+        )
+    return values[-1]
 
 
 def _independent_chains() -> tuple[Draft, str]:
@@ -90,7 +104,7 @@ def _reads() -> Iterator[tuple[Draft, str]]:
     sets |= {f"interval_{n}": [(ARRAYS[k // 3], INTERVAL[k % 3]) for k in range(n)] for n in (1, 3, 6, 12)}
     sets |= {f"continuous_{n}": [(array, "i") for array in ARRAYS[:n]] for n in (1, 2, 3, 4, 6)}
     for name, index in zip(("transposed", "gathered"), COMPLEX, strict=True):
-        sets |= {f"{name}_{n}": [(array, index) for array in ARRAYS[:n]] for n in (1, 3)}
+        sets |= {f"{name}_{n}": [(array, index) for array in ARRAYS[:n]] for n in (1, 2, 4)}
     for name, reads in sets.items():
         draft = Draft(f"read_{name}")
         yield draft, _sum(draft, [draft.read(*read) for read in reads])
