@@ -30,7 +30,7 @@ def moves_of(dataset: str) -> pd.DataFrame:
     data = load_measurements(DataSpec(source=[dataset], configs_per_kernel=CONFIGS), audited=False)
     shown = [name for name in data.frame if data.roles[name] != "timing"]
     parts = []
-    for columns in (shown, [name for name in shown if name not in WORK_COLUMNS]):
+    for work, columns in (("known", shown), ("unknown", [name for name in shown if name not in WORK_COLUMNS])):
         for gpu, source in data.frame.groupby("gpu"):
             model = Hybrid(without="lean")
             model.context = Context(ProtocolSpec(split="from-one-gpu", counters="none"), data.roles)
@@ -39,22 +39,25 @@ def moves_of(dataset: str) -> pd.DataFrame:
             origins = others[list(WORKLOAD)].merge(source[columns])
             targets = others[[name for name in columns if data.roles[name] == "static"]]
             ratio = others["time_s"] / model.predict(targets)
-            parts.append(intervals.classify(origins, targets).assign(kernel=others["kernel"], ratio=ratio))
+            moves = intervals.classify(origins, targets, model.causes(targets))
+            parts.append(moves.assign(kernel=others["kernel"], ratio=ratio, work=work))
     return pd.concat(parts, ignore_index=True).assign(dataset=dataset)
 
 
 def summarise(moves: pd.DataFrame) -> pd.DataFrame:
-    """No interval is narrower than that of a nearer band, or of the same band with the work known."""
+    """No interval is narrower than that of a nearer band, and none that rests on less is narrower than one on more."""
     lines = {}
-    for key, some in moves.groupby(["work", "band"]):
+    for key, some in moves.groupby(["kind", "band"]):
         by_dataset = some.groupby("dataset")["kernel"].transform("nunique")
         weights = 1 / (by_dataset * some.groupby(["dataset", "kernel"])["ratio"].transform("size"))
         low, high = np.quantile(some["ratio"], [TAIL, 1 - TAIL], weights=weights, method="inverted_cdf")
         lines[key] = {"low": low, "high": high, "widest_gap": some["gap"].max(), "moves": len(some)}
-    order = pd.MultiIndex.from_product([["known", "unknown"], intervals.BANDS], names=["work", "band"])
+    order = pd.MultiIndex.from_product([intervals.KINDS, intervals.BANDS], names=["kind", "band"])
     table = pd.DataFrame.from_dict(lines, orient="index").reindex(order)
-    for level in order.names:
-        table["low"], table["high"] = table["low"].groupby(level).cummin(), table["high"].groupby(level).cummax()
+    table["low"], table["high"] = table["low"].groupby("kind").cummin(), table["high"].groupby("kind").cummax()
+    for less, more in (("unknown", "explained"), ("other", "unknown")):
+        table.loc[less, "low"] = np.minimum(table.loc[less, "low"], table.loc[more, "low"]).to_numpy()
+        table.loc[less, "high"] = np.maximum(table.loc[less, "high"], table.loc[more, "high"]).to_numpy()
     return table.round(2)
 
 

@@ -62,9 +62,8 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
     ]
     model, shown = _fitted(sources, data.roles, extra)
     asked = rows.reindex(columns=shown)
-    rows = rows.assign(predicted_s=model.predict(asked), limit=model.causes(asked).idxmax(axis=1))
-
-    moves = intervals.classify(origins, rows)
+    moves = intervals.classify(origins, rows, model.causes(asked))
+    rows = rows.assign(predicted_s=model.predict(asked), limit=moves["limit"])
     ends = intervals.ratios(moves)
     moved = rows["gpu"] != origins["gpu"]
     own = moved & _well_measured(rows, origins, sources) & (not extra)
@@ -74,12 +73,11 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
     message = (
         "Nothing says what limits {}: no FLOPs, bytes or counters. Times follow bandwidth, SMs and clock together,"
     )
-    findings += note(rows, moved & (moves["work"] == "unknown"), "no-counters", f"{message} with wider intervals.")
+    findings += note(rows, moved & (moves["limit"] == "unknown"), "no-counters", f"{message} with wider intervals.")
     message = f"For {{}}, the GPUs differ by up to {moves['gap'].max():.0f} times, which is outside the public data."
     findings += note(rows, moved & ends["beyond"], "far-target", f"{message} The intervals are widened, and untested.")
     findings += _how(moved, own, rows)
 
-    rows.loc[moves["work"] == "unknown", "limit"] = rows["limit"].where(rows["limit"] == "launch", "unknown")
     for name in ("predicted_s", "low_s", "high_s"):
         rows[name] = rows[name].where(moved, origins["time_s"])
     rows = rows.assign(
@@ -105,7 +103,8 @@ def _fitted(sources: pd.DataFrame, roles: dict[str, Role], extra: list[Measureme
         roles = data.roles | roles
     train = pd.concat(tables, ignore_index=True)
     shown = [name for name in train if roles.get(name) != "timing"]
-    model = Hybrid(without="lean")
+    # Leaving out a public GPU does not imitate the move of the user's kernels, so then the usual weights stand.
+    model = Hybrid(without=["lean", "inner-folds"] if extra else ["lean"])
     model.context = Context(ProtocolSpec(split="leave-one-gpu-out", counters="reference"), Context().roles | roles)
     return model.fit(train[shown], train["time_s"]), shown
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evalkit.data.table import column
+from evalkit.models.hybrid.rows import Table, described
 
 TABLE = Path(__file__).with_name("intervals.csv")
+KINDS = ("launch", "explained", "other", "unknown")
 BANDS = ("sibling", "near", "middle", "far")
 _SIBLING, _NEAR, _MIDDLE = 1.5, 2.0, 4.0
 
@@ -25,20 +26,21 @@ def gaps(origins: pd.DataFrame, targets: pd.DataFrame) -> np.ndarray:
     return np.exp(np.nanmax(np.abs(specifications(targets) - specifications(origins)), axis=1))
 
 
-def classify(origins: pd.DataFrame, targets: pd.DataFrame) -> pd.DataFrame:
-    """For each move: whether the work is ``known`` or ``unknown``, the ``gap`` between its GPUs, and its band."""
+def classify(origins: pd.DataFrame, targets: pd.DataFrame, causes: pd.DataFrame) -> pd.DataFrame:
+    """For each move: its likely ``limit``, which of ``KINDS`` that is, the ``gap`` between its GPUs, and its band."""
     gap = gaps(origins, targets)
     sibling = (origins["architecture"] == targets["architecture"]) & (gap < _SIBLING)
-    counts = ("flops", "bytes", "counted_flops", "counted_bytes", "warp_instructions", "issued_instructions")
-    known = np.any([column(origins, name) > 0 for name in counts], axis=0)
     band = np.select([sibling, gap < _NEAR, gap < _MIDDLE], BANDS[:3], BANDS[3])
-    return pd.DataFrame({"work": np.where(known, "known", "unknown"), "band": band, "gap": gap})
+    counted = described(Table(origins).rows(np.arange(len(origins))))
+    limit = causes.idxmax(axis=1)
+    limit = limit.where(counted | (limit == "launch"), "unknown")
+    return pd.DataFrame({"limit": limit, "kind": limit.where(limit.isin(KINDS), "explained"), "band": band, "gap": gap})
 
 
 def ratios(moves: pd.DataFrame) -> pd.DataFrame:
-    """The ends as ratios to the prediction. ``beyond`` a gap that was measured, they widen with its logarithm."""
-    table = pd.read_csv(TABLE, index_col=["work", "band"])
-    found = moves.join(table, on=["work", "band"])
-    widest = table["widest_gap"].groupby("work").max().reindex(moves["work"]).to_numpy()
-    stretch = np.maximum(np.log(moves["gap"]) / np.log(widest), 1)
-    return pd.DataFrame({"low": found["low"] ** stretch, "high": found["high"] ** stretch, "beyond": stretch > 1})
+    """The ends as ratios to the prediction. ``beyond`` any gap that was measured, they widen with its logarithm."""
+    table = pd.read_csv(TABLE, index_col=["kind", "band"])
+    found = moves.join(table, on=["kind", "band"])
+    stretch = np.maximum(np.log(moves["gap"]) / np.log(table["widest_gap"].max()), 1)
+    stretch = stretch.where(moves["kind"] != "launch", 1)
+    return pd.DataFrame({"low": found["low"] ** stretch, "high": found["high"] ** stretch, "beyond": stretch > 1.01})

@@ -97,7 +97,7 @@ def _tensor_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
             rows,
             unsized,
             "tensor-uncounted",
-            f"Tensor work may be missing from the counts of {{}}, so the interval reaches the tensor peaks' ratio. {fix}",
+            f"Tensor work may be missing from the counts of {{}}, so the interval is wider. {fix}",
         ),
     ]
 

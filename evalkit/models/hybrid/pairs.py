@@ -6,14 +6,14 @@ import numpy as np
 
 from evalkit.models.hybrid import scaling
 from evalkit.models.hybrid.known import Batch
-from evalkit.models.hybrid.physics import CAUSES, demands, explicable
+from evalkit.models.hybrid.physics import CAUSES, demands, explicable, in_l2
 from evalkit.models.hybrid.rows import MACHINE, Rows, described, moved, take
 from evalkit.models.hybrid.setting import Setting
 
 MOST_SOURCES = 8
-SAME_PARTS = 0.3  # the weight of the first of scaling's two readings
+SAME_PARTS = 0.35  # the weight of the first of scaling's two readings
 RECOUNTED = 0.5  # how far the time follows a change in the counters between the GPUs
-_OTHER_ARCHITECTURE = 2.0  # in squared log distance between specifications
+_OTHER_KIND = 2.0  # another architecture, or vendor, in squared log distance between specifications
 
 # Ways in which a pair differs, and the log error to expect from each before any data is seen.
 GAPS = {
@@ -32,6 +32,11 @@ GAPS = {
     "clock": 0.05,
     "l2": 0.01,
     "blind": 0.1,
+    "generation": 0.02,
+    "generation_compute": 0.02,
+    "residency": 0.1,
+    "vendor": 0.15,
+    "years": 0.01,
 }
 
 
@@ -57,7 +62,8 @@ class Pairs:
 def gpu_distances(these: Rows, those: Rows) -> np.ndarray:
     """Squared distances in log specifications, a row for each of ``these``."""
     squares = sum(np.log(these[name][:, None] / those[name]) ** 2 for name in ("bandwidth", "peak_fp32", "l2"))
-    return squares + _OTHER_ARCHITECTURE * (these["architecture"][:, None] != those["architecture"])
+    kinds = sum(these[name][:, None] != those[name] for name in ("architecture", "vendor"))
+    return np.asarray(squares + _OTHER_KIND * kinds)
 
 
 def sources_of(setting: Setting, batch: Batch) -> np.ndarray:
@@ -103,11 +109,15 @@ def pair_up(setting: Setting, batch: Batch) -> Pairs:
     gaps = [np.ones(len(row)), other, other * launch, other * residual, residual, ratio, recounted, readings]
     gaps += [np.abs(there.shares - here.shares).sum(axis=1), *change.T, np.log(source["l2"] / target["l2"])]
     gaps += [~seen * (1 - launch) * np.ptp(change, axis=1)]
+    revised = other | (np.abs(source["generation"] - target["generation"]) > 0)
+    cached = np.nan_to_num(in_l2(source) - in_l2(target)) * (1 - launch)
+    gaps += [revised, revised * there.shares[:, CAUSES.index("compute")], cached]
+    gaps += [np.abs(source["vendor"] - target["vendor"]) > 0, other * np.nan_to_num(source["year"] - target["year"])]
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = [time, source["bytes"] / source["l2"], source["bytes"] / target["l2"]]
         ratios += [source["flops"] / source["bytes"], *(best_there[:, CAUSES.index(n)] / time for n in CAUSES[:3])]
         features = [ratio, residual, other, recounted, *recounts, *there.shares.T, *here.shares.T, *np.log(ratios)]
-    features += [source["block_warps"], kernel, *batch.table.shape(setting.shape, batch.at)[row].T]
+    features += [source["block_warps"], *batch.table.shape(setting.shape, batch.at)[row].T]
     return Pairs(
         row,
         gpu,

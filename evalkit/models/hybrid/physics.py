@@ -13,18 +13,18 @@ from evalkit.models.hybrid.fitting import balanced, fit_apart, fit_together
 from evalkit.models.hybrid.rows import Rows, described, either
 
 CAUSES = ("launch", "compute", "dram", "l2", "shared", "latency")  # all but the first overlap
-SHARPNESS = 2.0  # of the soft maximum: 1 adds the causes, and infinity takes the largest
+SHARPNESS = 2.3  # of the soft maximum: 1 adds the causes, and infinity takes the largest
 
 # Each term's cause, and its factor before any data is seen.
 TERMS = {
     "floor": ("launch", 3.0),
     "ramp": ("launch", 0.5),
-    "arithmetic": ("compute", 1.3),
+    "arithmetic": ("compute", 1.5),
     "beside_arithmetic": ("compute", 0.3),
     "issue": ("compute", 1.0),
-    "streamed": ("dram", 1.3),
-    "resident": ("dram", 1.0),
-    "l2_traffic": ("l2", 1.0),
+    "streamed": ("dram", 1.4),
+    "resident": ("dram", 0.25),
+    "l2_traffic": ("l2", 1.2),
     "shared_traffic": ("shared", 1.0),
     "global_traffic": ("shared", 0.3),
     "instruction_latency": ("latency", 8.0),
@@ -54,7 +54,7 @@ _MICROSECOND = 1e-6
 _SLACK = 2.0
 
 _SHARED_PULL = 0.2  # towards the prior, against one kernel's worth of rows
-_KERNEL_PULL = 0.01
+_KERNEL_PULL = 0.03
 
 
 def resident_blocks(rows: Rows) -> np.ndarray:
@@ -71,6 +71,11 @@ def tail(rows: Rows) -> np.ndarray:
     return either(np.ceil(rows["blocks"] / rows["sms"]) * rows["sms"] / rows["blocks"], 1.0)
 
 
+def in_l2(rows: Rows) -> np.ndarray:
+    """How much of the data can stay in the L2 cache from one launch to the next."""
+    return either(1 / (1 + (rows["footprint"] / rows["l2"]) ** 4), 0.0)
+
+
 def demands(rows: Rows) -> np.ndarray:
     """Seconds for each of ``TERMS`` before its factor. What is unknown costs nothing."""
     blocks_per_sm, uneven = np.ceil(rows["blocks"] / rows["sms"]), tail(rows)
@@ -79,9 +84,9 @@ def demands(rows: Rows) -> np.ndarray:
     warp_cycle = waves / (rows["blocks"] * rows["block_warps"] * rows["clock"])
     arithmetic = uneven * np.fmax(rows["flops"] / rows["peak"], rows["flops_fp64"] / rows["peak_fp64"])
     transfer = rows["bytes"] / rows["bandwidth"]
-    resident = 1 / (1 + (rows["bytes"] / rows["l2"]) ** 2)
+    resident = in_l2(rows)
     seconds = {
-        "floor": _MICROSECOND * np.sqrt(1.5e9 / rows["clock"]),
+        "floor": _MICROSECOND * (1.5e9 / rows["clock"]) ** 0.5,
         "ramp": np.sqrt(_MICROSECOND * np.fmax(arithmetic, transfer)),
         "arithmetic": arithmetic,
         "beside_arithmetic": rows["flops"] / 4096 * sm_cycle,

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from evalkit.models.hybrid import local
 from evalkit.models.hybrid.direct import KnownKernel, NewKernel
 from evalkit.models.hybrid.known import Batch
-from evalkit.models.hybrid.local import MOST_RUNS, Local
 from evalkit.models.hybrid.pairs import sources_of
 from evalkit.models.hybrid.physics import CAUSES
 from evalkit.models.hybrid.rows import described, specified
@@ -68,9 +69,9 @@ class Routes:
                 parts.shares[at], parts.explicable[at] = guess.shares, guess.explicable
                 parts.corrections[at, 0], parts.corrections[at, 1] = guess.trend, guess.trees
                 parts.corrections[at, 2] = guess.local
-                if name == "other GPUs" and len(known.gpus) > 1:
-                    direct = self._guess("known kernel", some).usual(KnownKernel.usual)
-                    parts.corrections[at, 3] = direct - guess.usual(Transfer.usual)
+                if name == "other GPUs" and "calibration" not in self.setting.without and (both := timed[at]).any():
+                    direct = self._guess("known kernel", some[both]).usual(KnownKernel.usual)
+                    parts.corrections[at[both], 3] = direct - guess.usual(Transfer.usual)[both]
         return parts
 
     def _by_route(self, batch: Batch) -> Iterator[tuple[str, Batch]]:
@@ -82,7 +83,8 @@ class Routes:
             left &= ~able
 
     def _has_source(self, batch: Batch) -> np.ndarray:
-        return (sources_of(self.setting, batch) >= 0).any(axis=1) & ("other-gpus" not in self.setting.without)
+        sources = np.count_nonzero(sources_of(self.setting, batch) >= 0, axis=1)
+        return (sources > 0) & ("other-gpus" not in self.setting.without)
 
     def _guess(self, name: str, batch: Batch) -> Guess:
         route, known = self.route(name), self.setting.known
@@ -91,19 +93,28 @@ class Routes:
         if "calibration" in self.setting.without or not timed.any():
             return guess
         pairs = np.unique(np.column_stack([batch.kernel, batch.gpu])[timed], axis=0)
-        runs = known.batch(np.concatenate([known.on(kernel, gpu)[:MOST_RUNS] for kernel, gpu in pairs]))
+        runs = known.batch(np.concatenate([known.on(kernel, gpu)[: local.MOST_RUNS] for kernel, gpu in pairs]))
         runs = runs[self._has_source(runs)] if isinstance(route, Transfer) else runs
         if not len(runs):
             return guess
         seen = route.guess(runs)
         residuals = self.setting.logs(runs) - seen.usual(route.usual)
-        there, here = self._places(runs, seen), self._places(batch, guess)
+        there, here = self._points(runs, seen), self._points(batch, guess)
         guess.local = np.zeros(len(batch))
         for kernel, gpu in pairs:
             given, asked = ((some.kernel == kernel) & (some.gpu == gpu) for some in (runs, batch))
-            local = Local(there[given], seen.shares[given], residuals[given])
-            guess.local[asked] = local.predict(here[asked], guess.shares[asked])
+            steadiness = self._steadiness[kernel] if isinstance(route, Transfer) else local.USUAL_STEADINESS
+            guess.local[asked] = local.spread(there[given], residuals[given], here[asked], steadiness)
         return guess
 
-    def _places(self, batch: Batch, guess: Guess) -> np.ndarray:
-        return np.column_stack([guess.base, batch.table.shape((*self.setting.shape, "threads_per_block"), batch.at)])
+    def _points(self, batch: Batch, guess: Guess) -> local.Points:
+        shape = batch.table.shape((*self.setting.shape, "threads_per_block"), batch.at)
+        return local.Points(np.nan_to_num(np.column_stack([guess.base, shape])), guess.shares)
+
+    @cached_property
+    def _steadiness(self) -> np.ndarray:
+        batch = self.setting.sample(1 / 8)
+        batch = batch[self._has_source(batch)]
+        guess = self.route("other GPUs").guess(batch)
+        residuals = (self.setting.logs(batch) - guess.base) / guess.doubt
+        return local.steadiness_of(batch.kernel, batch.gpu, residuals, len(self.setting.known.kernels))

@@ -12,7 +12,8 @@ from evalkit.data.table import column
 Rows = dict[str, np.ndarray]
 
 _RATINGS = ("sms", "clock", "issue_width", "bandwidth", "l2", "peak", "peak_fp32", "peak_fp64")
-MACHINE = (*_RATINGS, "generation", "architecture")
+_LABELS = ("architecture", "vendor")  # as numbers, which are only ever compared
+MACHINE = (*_RATINGS, "generation", "year", *_LABELS)
 WORK_COLUMNS = frozenset((*COUNTERS, "flops", "bytes"))
 _USUAL_CLOCK_HZ = 1.5e9
 _USUAL_LANES = 128
@@ -28,9 +29,9 @@ class Table:
         numeric = (name for name, dtype in X.dtypes.items() if pd.api.types.is_numeric_dtype(dtype))
         self.numbers = {name: X[name].to_numpy(float, na_value=np.nan) for name in numeric}
         self.low = X["precision"].isin(LOW_PRECISIONS).to_numpy() if "precision" in X else np.zeros(len(X), bool)
-        codes, names = pd.factorize(X["architecture"]) if "architecture" in X else (np.full(len(X), -1), [])
-        marks = [zlib.crc32(str(name).encode()) for name in names]
-        self.numbers["architecture"] = np.array([*marks, np.nan], float)[codes]
+        for label in _LABELS:
+            codes, names = pd.factorize(X[label]) if label in X else (np.full(len(X), -1), [])
+            self.numbers[label] = np.array([*(zlib.crc32(str(name).encode()) for name in names), np.nan])[codes]
 
     def column(self, name: str, at: np.ndarray) -> np.ndarray:
         return self.numbers[name][at] if name in self.numbers else np.full(len(at), np.nan)
@@ -77,10 +78,12 @@ def _read(given: Callable[[str], np.ndarray], low: np.ndarray) -> Rows:
         "peak_fp32": peak_fp32,
         "peak_fp64": rating("peak_fp64_flops", peak_fp32 / 2),
         "generation": generation,
-        "architecture": get("architecture"),
+        **{name: get(name) for name in ("year", *_LABELS)},
         "flops": get("flops", get("counted_flops")),
         "flops_fp64": get("flops_fp64"),
         "bytes": get("counted_bytes", get("bytes")),
+        # Counted bytes are those that missed the cache already.
+        "footprint": np.where(np.isnan(get("counted_bytes")), get("bytes"), np.inf),
         "l2_bytes": get("l2_bytes"),
         "instructions": instructions,
         "issued": get("issued_instructions", instructions),

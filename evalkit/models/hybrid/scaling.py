@@ -13,7 +13,7 @@ from evalkit.models.hybrid.rows import Rows, described
 
 SPECIFICATIONS = ("bandwidth", "peak", "sms", "clock")
 # How unexplained time follows each of them: where the work is known, and where it is not.
-EXPONENTS = np.array([0.15, 0.1, 0.6, 0.8])
+EXPONENTS = np.array([0.05, 0.15, 0.6, 0.7])
 BLIND_EXPONENTS = np.array([0.45, 0.1, 0.45, 0.5])
 
 

@@ -9,7 +9,7 @@ from evalkit.models.hybrid.pairs import GAPS, MOST_SOURCES, Pairs, gpu_distances
 from evalkit.models.hybrid.setting import Guess, Setting
 from evalkit.models.hybrid.trees import Trees
 
-_TRUST = 4.0  # a source's weight is its doubt to minus this power, so a near GPU outweighs several far ones
+_TRUST = 3.5  # a source's weight is its doubt to minus this power, so a near GPU outweighs several far ones
 _LEAST_DOUBT = 0.01
 _SHARED_PULL = 0.3
 _KERNEL_PULL = 0.1
@@ -21,7 +21,7 @@ _TWINS = 0.1  # two GPUs of one architecture count as one, less so as their squa
 class Transfer:
     """It learns from the training rows' own pairs. With one GPU there are none, and the priors stand."""
 
-    usual = (0.6, 0.5)
+    usual = (0.5, 0.6)
 
     def __init__(self, setting: Setting) -> None:
         self.setting, known = setting, setting.known
@@ -71,7 +71,9 @@ class Transfer:
         if "nearness" in self.setting.without:
             weights = 1 / np.bincount(pairs.row)[pairs.row]
         return Guess(
-            *(total(weights * part) for part in (pairs.carried, trend, trees)),
+            base=total(weights * pairs.carried),
+            trend=total(weights * trend),
+            trees=total(weights * trees),
             doubt=np.hypot(expected, total(trust * np.abs(apart))),
             shares=np.column_stack([total(weights * share) for share in pairs.shares.T]),
             explicable=total(weights * pairs.explicable),

@@ -6,7 +6,7 @@ import numpy as np
 
 FEWEST_ROWS = 200  # with fewer, trees learn noise and nothing is fitted
 _NOISE = 0.1  # log errors beyond this count linearly, as they do in MAPE
-_PARAMS = {"max_depth": 6, "eta": 0.15, "max_bin": 64, "colsample_bytree": 0.6, "lambda": 5.0, "min_child_weight": 3}
+_PARAMS = {"max_depth": 7, "eta": 0.15, "max_bin": 64, "colsample_bytree": 0.8, "lambda": 5.0, "min_child_weight": 3}
 _ROUNDS = 50
 _LANDMARKS = 400
 _WIDEST_GAP = 3.0  # in standard deviations, so that no one feature decides
