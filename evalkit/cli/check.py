@@ -21,8 +21,9 @@ def command(
     from evalkit import pipeline
     from evalkit.cli._console import reporting, say
     from evalkit.data.datasets import dataset_names
+    from evalkit.data.guessing import guessed_data
     from evalkit.data.load import load_measurements
-    from evalkit.engine.advice import guessed_data, is_data_file
+    from evalkit.engine.advice import is_data_file
     from evalkit.spec.schema import DataSpec
     from evalkit.spec.shipped import shipped_specs
 

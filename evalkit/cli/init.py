@@ -20,9 +20,9 @@ def command(
 ) -> None:
     """Write a commented spec to start from."""
     from evalkit.cli._console import reporting, say
-    from evalkit.data.guessing import Guesses
+    from evalkit.data.guessing import Guesses, guessed_data
     from evalkit.data.load import load_measurements
-    from evalkit.engine.advice import guessed_data, spec_for
+    from evalkit.engine.advice import spec_for
     from evalkit.spec.schema import DataSpec
     from evalkit.spec.writing import STARTER, commented
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ class Cells:
         return shown
 
 
-def _converted(value: "float | pd.Series", unit: Unit | None, base: Unit | None) -> "float | pd.Series":
+def _converted(value: Any, unit: Unit | None, base: Unit | None) -> Any:
     if unit is None or unit == base:
         return value
     return unit.to_base(value) if base is None else unit.to_base(value) * base.per / base.times

@@ -1,6 +1,7 @@
 """Guesses about the columns of somebody's table, as the keys of a spec's ``data``."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from evalkit.data.cells import Cells
 from evalkit.data.columns import FULL_NAME, KNOWN_ROLES
 from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.guard import find_leaks
+from evalkit.data.profilers import is_export
 from evalkit.data.sheet import Sheet
 from evalkit.data.specifications import is_precision
 from evalkit.data.table import Finding, config_from
@@ -55,7 +57,16 @@ class Guesses:
         return [Finding("guesses", message)] if taken else []
 
 
-def guess(path: Path, gpu: str | None, *, boldly: bool) -> Guesses:
+def guessed_data(paths: Sequence[Path], gpu: str | None = None, *, boldly: bool = False) -> Guesses:
+    """The ``data`` section for these files. The guesses come from the first that is a table."""
+    table = next((path for path in paths if not is_export(path)), None)
+    guesses = _guess(table, gpu, boldly=boldly) if table else Guesses({"gpu": gpu} if gpu else {})
+    sources = [str(path) if path.suffix else str(path.absolute()) for path in paths]  # not to be taken for a dataset
+    guesses.keys = {"source": sources[0] if len(sources) == 1 else sources} | guesses.keys
+    return guesses
+
+
+def _guess(path: Path, gpu: str | None, *, boldly: bool) -> Guesses:
     """Which columns describe the work. ``boldly`` also guesses what could make every number wrong, such as a unit."""
     guesses, catalogue = Guesses({"gpu": gpu} if gpu else {}), load_catalogue()
     sheet = read_user_sheet(path, DataSpec(source=[str(path)]))
@@ -145,9 +156,9 @@ def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
 def _not_static(frame: pd.DataFrame, name: str) -> str | None:
     values, key = frame[name], squeezed(name)
     numeric = pd.api.types.is_numeric_dtype(values)
-    if _BOOKKEEPING.fullmatch(key) and not (key == "s" or re.fullmatch(r"iter\w*s", key)):
+    if _BOOKKEEPING.fullmatch(key) and key not in ("s", "rows", "samples", "iters", "iterations"):
         return "it looks like bookkeeping"
-    if numeric and (_TIMED.search(key) or unit_in(name)[1] in ("s", "ms", "us", "ns")):
+    if numeric and (_TIMED.search(key.replace("timestep", "")) or unit_in(name)[1] in ("s", "ms", "us", "ns")):
         return "it may hold the measured time"
     if numeric and _COUNTED.search(key):
         return "it looks measured; if no time is in it, its role is `counter`"

@@ -63,8 +63,8 @@ def meaning_of(title: str) -> Meaning | None:
     if _TIME.fullmatch(key) and (scale and scale.kind == "time" if unit else key != "t"):
         return Meaning("time_s", unit, exact=False)
     if unit and scale:
-        for name in (_KNOWN.get(key + ending) for ending in ("", "s", "mhz", "gbs", "mib")):
-            base = base_unit(name) if name else None
-            if name and scale.kind == (base.kind if base else "share"):
+        for name in filter(None, (_KNOWN.get(key + ending) for ending in ("", "s", "mhz", "gbs", "mib"))):
+            base = base_unit(name)
+            if scale.kind == (base.kind if base else "share"):
                 return Meaning(name, unit)
     return Meaning(_SYNONYMS[key], exact=False) if key in _SYNONYMS and not unit else None

@@ -66,6 +66,11 @@ def _origins(sheet: Sheet, spec: DataSpec, labels: Sequence[str], findings: list
     """Where each column comes from: the spec's word first, then titles that are evalkit's, then the rest as it is."""
     titles = [title for title in sheet.cells if title != FULL_NAME]
     origins = {"gpu": ColumnSpec(value=spec.gpu)} if spec.gpu else {}
+    if spec.gpu and _names_several_gpus(sheet):
+        del origins["gpu"]
+        findings.append(
+            Finding("gpu-names", f"{sheet.path} names several GPUs, so `gpu` is not applied to it.", "warning")
+        )
     for name, origin in spec.columns.items():
         found = [title_for(source, titles) for source in origin.source]
         for source, title in zip(origin.source, found, strict=True):
@@ -95,6 +100,11 @@ def _origins(sheet: Sheet, spec: DataSpec, labels: Sequence[str], findings: list
     origins |= {name: ColumnSpec(source=[title]) for name, title in own.items() if title}
     rest = [title for title in titles if title not in {*used, *own.values(), *origins, *KNOWN_ROLES}]
     return origins | {title: ColumnSpec(source=[title]) for title in rest}
+
+
+def _names_several_gpus(sheet: Sheet) -> bool:
+    titles = [title for title in sheet.cells if getattr(meaning_of(title), "name", "") == "gpu"]
+    return any(sheet.cells[title].nunique() > 1 and not Cells(sheet).is_numeric(title) for title in titles)
 
 
 def _chosen(sheet: Sheet, name: str, rivals: dict[str, Meaning]) -> str:

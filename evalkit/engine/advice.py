@@ -13,7 +13,7 @@ import pandas as pd
 from evalkit.data.audit import workload_numbers
 from evalkit.data.columns import GPU, KNOWN_ROLES, STAND_INS
 from evalkit.data.files import open_text
-from evalkit.data.guessing import Guesses, guess
+from evalkit.data.guessing import guessed_data
 from evalkit.data.load import load_measurements
 from evalkit.data.profilers import is_export
 from evalkit.data.selection import sample_configs
@@ -147,15 +147,6 @@ def _to_collect(absent: list[str]) -> list[str]:
     told = {name for names in kinds.values() for name in names}
     kinds["the columns {}"] = [name for name in absent if name not in told]
     return [wording.format(listing(names, 4)) for wording, names in kinds.items() if names]
-
-
-def guessed_data(paths: Sequence[Path], gpu: str | None = None, *, boldly: bool = False) -> Guesses:
-    """The ``data`` section for these files. The guesses come from the first that is a table."""
-    table = next((path for path in paths if not is_export(path)), None)
-    guesses = guess(table, gpu, boldly=boldly) if table else Guesses({"gpu": gpu} if gpu else {})
-    sources = [str(path) if path.suffix else str(path.absolute()) for path in paths]  # not to be taken for a dataset
-    guesses.keys = {"source": sources[0] if len(sources) == 1 else sources} | guesses.keys
-    return guesses
 
 
 def default_spec(path: Path) -> dict[str, Any]:

@@ -74,11 +74,9 @@ def test_check_says_what_to_collect_and_run_shows_its_warnings(quick_cli, tmp_pa
 
 def test_init_writes_a_spec_that_runs(quick_cli, tmp_path):
     table = small_table()
-    own = {"Op": table["kernel"], "card": table["gpu"], "rows: #": table["problem_size"], "dtype": "float32"}
+    own = {"Op": table["kernel"], "card": table["gpu"], "m: #": table["problem_size"], "dtype": "float32"}
     own |= {"latency": table["time_s"] * 1e3, "rate": table["flops"] / table["time_s"], "run": 1}
-    pd.DataFrame(own).rename(columns={"rows: #": "m: #"}).to_csv(
-        tmp_path / "my data.csv", index=False, sep=";", decimal=","
-    )
+    pd.DataFrame(own).to_csv(tmp_path / "my data.csv", index=False, sep=";", decimal=",")
     assert "Check the unit" in quick_cli("init", "my data.csv", "-o", "specs/mine.yaml").stdout
     spec = tmp_path / "specs" / "mine.yaml"
     text = spec.read_text()
@@ -110,3 +108,10 @@ def test_import_never_overwrites_its_input(make, quick_cli, tmp_path):
     (tmp_path / "a.csv").write_text(text := make.nsys(("k", 5)))
     assert quick_cli("import", "a.csv", "-o", "./a.csv").returncode == 2
     assert (tmp_path / "a.csv").read_text() == text
+
+
+def test_predict_keeps_the_sizes_of_a_bare_table_apart(quick_cli, tmp_path):
+    (tmp_path / "t.csv").write_text("kernel,gpu,rows,cols,Time (ms)\n=1+1,T4,64,8,1\n=1+1,T4,4096,16,50\n")
+    assert quick_cli("predict", "t.csv", "--on", "L4", "-o", "l4.csv").returncode == 0
+    assert sorted(read_csv(tmp_path / "l4.csv", ["config"])["config"]) == ["rows=4096 cols=16", "rows=64 cols=8"]
+    assert "\n'=1+1," in (tmp_path / "l4.csv").read_text()

@@ -296,3 +296,8 @@ def test_different_kernels_keep_different_names(make, imported):
 def test_a_binary_report_gets_the_command_that_exports_it(loaded, content, command):
     with pytest.raises(InputError, match=command):
         loaded(content)
+
+
+def test_reads_and_writes_from_separate_passes_add_up(make, imported):
+    frame = imported(make.rocprof((1, "FETCH_SIZE", 2)), make.rocprof((1, "WRITE_SIZE", 1))).frame
+    assert frame[["launches", "counted_bytes"]].to_numpy().tolist() == [[1, 3072]]

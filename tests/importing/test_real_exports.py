@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from evalkit.data.gpus import load_catalogue
@@ -70,3 +71,10 @@ def test_the_measured_clock_sets_the_peak(shared_data, loaded):
     assert "585 MHz" in data.said["clock"]
     assert data.roles["dram_throughput_bytes_s"] == "timing"
     assert "counted_bytes" not in data.frame
+
+
+def test_a_real_export_is_predicted_in_one_command(shared_data, quick_cli, tmp_path):
+    export = shared_data / "profiles" / "ncu" / "details-t4-full-rules.csv"
+    assert quick_cli("predict", export, "--on", "B200", "-o", "b200.csv").returncode == 0
+    # The copy moved 4.14 GB in 21.06 ms, and the B200's 7,700 GB/s allow no less than 0.537 ms.
+    assert 0.537e-3 < pd.read_csv(tmp_path / "b200.csv").at[0, "predicted_s"] < 21e-3 / 4

@@ -192,3 +192,9 @@ def test_the_catalogue_agrees_with_itself_and_with_published_peaks():
     tflops = 2e-6 * table["sm_count"] * table["fp32_lanes_per_sm"] * table["clock_mhz"]
     published = {"A10": 31.2, "V100 SXM 16GB": 15.7, "V100S": 16.4, "H100 PCIe": 51.2, "RTX 3090": 35.6}
     assert tflops[list(published)].tolist() == pytest.approx(list(published.values()), rel=0.005)
+
+
+def test_one_gpu_is_not_forced_on_a_table_of_several(loaded):
+    data = loaded(CLEAN, gpu="A10")
+    assert data.frame["gpu"].tolist() == ["T4", "L4"]
+    assert "`gpu` is not applied" in data.said["gpu-names"]

@@ -25,7 +25,7 @@ class Counters:
             column: sum(metrics[metric] * weight for metric, weight in source.items())
             for column, source in self._plans[present]
         }
-        return _with_totals(values)
+        return with_totals(values)
 
 
 _TOTALS = {
@@ -36,7 +36,8 @@ _TOTALS = {
 FLOPS = ("flops_fp16", "flops_fp32", "flops_fp64", "flops_tensor")
 
 
-def _with_totals(values: dict[str, float]) -> dict[str, float]:
+def with_totals(values: dict[str, float]) -> dict[str, float]:
+    """Adds the sums of those parts that are there. After a join, the parts may come from different files."""
     for total, (read, written) in _TOTALS.items():
         if read in values and written in values:
             values.setdefault(total, values[read] + values[written])

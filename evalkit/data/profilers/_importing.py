@@ -43,7 +43,8 @@ def import_exports(paths: Sequence[Path], spec: DataSpec, catalogue: Catalogue) 
 
     kernels: dict[tuple[str, str], dict[Any, list[Series]]] = defaultdict(lambda: defaultdict(list))
     for one, kernel in zip(series, _kernel_names(series), strict=True):
-        kernels[kernel, gpus[one.device]][one.layout.label, frozenset(one.columns)].append(one)
+        measured = frozenset(one.columns).intersection(KNOWN_ROLES)
+        kernels[kernel, gpus[one.device]][one.layout.label, measured].append(one)
     rows, joins, uneven = [], Joins(), []
     for (kernel, gpu), alike in kernels.items():
         for workload in workloads_of(kernel, [Pool.of(parts) for parts in alike.values()], joins):

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from evalkit.data.columns import COUNTERS, FULL_NAME, GPU, KEY, TIMINGS, WORK
+from evalkit.data.profilers._counters import with_totals
 from evalkit.data.profilers._workloads import Workload
 from evalkit.data.table import Finding, column
 from evalkit.errors import listing
@@ -14,7 +15,7 @@ _PLAIN_FLOPS = {"flops_fp32": "fp32", "flops_fp16": "fp32", "flops_fp64": "fp64"
 
 
 def row_of(kernel: str, gpu: str, workload: Workload) -> dict[str, Any]:
-    shape, values = workload.shape, workload.values
+    shape, values = workload.shape, with_totals(workload.values)
     row: dict[str, Any] = {name: value for name, value in values.items() if " " not in name}
     row["blocks"], row["threads_per_block"] = shape.totals
     row["registers_per_thread"], row["shared_bytes_per_block"] = shape.registers, shape.shared_bytes

@@ -57,7 +57,7 @@ class Pool:
     @classmethod
     def of(cls, parts: list[Series]) -> "Pool":
         shapes: list[Shape] = []
-        shape_of, columns = [], {name: list[np.ndarray]() for name in parts[0].columns if name != ORDER}
+        shape_of, columns = [], {name: list[np.ndarray]() for part in parts for name in part.columns if name != ORDER}
         for part in parts:
             order = np.argsort(part.column(ORDER), kind="stable") if ORDER in part.columns else slice(None)
             shape_of.append(np.frombuffer(part.shape_of, np.uint32)[order] + np.uint32(len(shapes)))
