@@ -110,6 +110,11 @@ def member(kind: CType, name: str) -> tuple[int, CType] | None:
     return min(map(digits.index, letters)) * kind.dtype.itemsize, Number(kind.dtype, len(letters))
 
 
+def is_shuffle(name: str) -> bool:
+    """Whether a vector's member takes components out of order, or with gaps."""
+    return name not in ("lo", "hi") and name not in "xyzw" and name[1:].lower() not in "0123456789abcdef"
+
+
 def is_scalar(kind: CType) -> bool:
     return isinstance(kind, Pointer) or (isinstance(kind, Number) and kind.width == 1)
 

@@ -79,7 +79,7 @@ def cache_size(spans: Sequence[int], times: Sequence[float]) -> int:
     fastest = float(np.median(times[:3]))
     limit = math.sqrt(fastest * max(times))
     slow = [all(later > limit for later in times[at:]) for at in range(len(times))]
-    return spans[max(slow.index(True) - 1, 0)] if True in slow else PUBLISHED_CACHE_BYTES
+    return spans[max(slow.index(True) - 1, 0)] if True in slow and limit > 1.1 * fastest else PUBLISHED_CACHE_BYTES
 
 
 def _copies(session: Session) -> tuple[Copy, Copy]:

@@ -119,6 +119,9 @@ def test_the_way_an_index_is_written_changes_nothing(before, body):
         ("(a[i] += 1, a[i])", "continuous_read=2"),
         ("a[order[i] & 3]", "continuous_read=1 complex_read=1"),
         ("a[(int)(i * 0.5f)]", "continuous_read=1"),
+        ("a[((int2)(i, 0) + (int2)(1, 2)).x]", "continuous_read=1"),
+        ("a[convert_int2((float2)(i, 3) * 2).y]", "constant_read=1"),
+        ("a[((int2)(3, i * n)).yx.x]", "complex_read=1"),
         ("vload4(i, a).y", "continuous_read=4"),
         ("((__global float8 *)a)[i].s7 * 2", "complex_read=1"),
     ],
@@ -199,6 +202,7 @@ def test_a_sample_of_work_items_gives_the_share_that_branch(local):
         ("out[get_global_id(1)] = 0;", "no dimension 1"),
         ("for (int k = 0; k < n; k++) if (k % 3) out[i] = 0;", "estimated from a sample"),
         ("int j = 0; for (int k = 0; k < n; k++) { out[j] = 0; j = (j + 1) % 9; }", "carried through a long loop"),
+        ("if (order[i] && i) out[i] = a[i - 1];", "`a` may be used at index -1"),
         ("out[i] = a[i - 1];", "`a` is used at index -1"),
     ],
 )
@@ -241,6 +245,13 @@ def test_what_cannot_be_counted_names_its_line(body, message, monkeypatch):
     monkeypatch.setattr(loops, "MOST_STEPS", 1000)
     with pytest.raises(InputError, match=f"^k.cl, line 2: .*{message}"):
         analysis_of(body, size=None, grid="256")
+
+
+def test_an_uncountable_declaration_matters_only_where_it_is_used():
+    sampler = "__constant sampler_t nearest = CLK_FILTER_NEAREST;"
+    assert counts_of("out[i] = 0;", before=sampler) == {"continuous_write": 1}
+    with pytest.raises(InputError, match="line 1: the type `sampler_t`"):
+        analysis_of("out[i] = nearest;", before=sampler)
 
 
 def test_trips_stand_in_for_a_bound_that_is_data():

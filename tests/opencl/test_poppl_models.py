@@ -65,7 +65,10 @@ def test_a_class_that_training_lacks():
     model, row = CacheAware().fit(work, times), work[:1].assign(interval_read_per_item=0.0)
     as_interval = model.predict(row.assign(interval_read_per_item=3.0))
     np.testing.assert_allclose(model.predict(row.assign(constant_read_per_item=3.0)), as_interval)
-    assert np.isnan(model.predict(row.assign(barrier_per_item=1.0))).all()
+    with_barrier = row.assign(barrier_per_item=1.0)
+    assert np.isnan(model.predict(pd.concat([row, with_barrier], ignore_index=True))).tolist() == [False, True]
+    with pytest.raises(NotApplicable, match="no fitted cost"):
+        model.predict(with_barrier)
 
 
 def copies(*sizes, kernel="copy in"):
@@ -90,6 +93,7 @@ def test_a_copy_never_takes_negative_time(method):
         assert (model.predict(copies(1, 1e3, 1e12)) > 0).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*The repeats of")
 def test_real_copies_are_within_six_percent(mirror, tmp_path):
     run = run_bare(spec_for("amaris2016-copies", ["transfer-time"], "random-rows"), tmp_path / "run", jobs=1)
     assert run.summary["coverage"].item() == 1

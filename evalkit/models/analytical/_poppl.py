@@ -114,6 +114,8 @@ class ClassCosts(AnalyticalModel):
                 costs, own = self.pooled_, _per_rate(own, work.iloc[rows])
             if costs is not None:
                 seconds[rows] = seconds_by_class(costs, own, items[rows], group[rows])
+        if len(work) and np.isnan(seconds).any(axis=1).all():
+            raise NotApplicable("each held-out row lacks a count, or has a class or a GPU with no fitted cost")
         return Terms(by_cause(pd.DataFrame(seconds, work.index, ["launch", "base", *counts])))
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -141,7 +141,11 @@ def _start(program: Program, kernel: str, launch: Launch, followed: int) -> tupl
     walk = Walk(program, launch, WorkItems(launch, followed))
     with np.errstate(all="ignore"):
         for declaration in program.declarations:
-            walk.run(declaration)
+            try:
+                walk.run(declaration)
+            except InputError as error:  # it matters only to a kernel that uses it
+                walk.uncountable[getattr(declaration, "name", "")] = error
+                walk.scope.pop(getattr(declaration, "name", ""), None)
         parameters = walk.parameters(walk.functions[kernel])
     return walk, [
         Parameter(node.name, kind.target, space_of(node).replace("private", "global"))
@@ -178,6 +182,7 @@ def _buffer(parameter: Parameter, sites: list[Site], launch: Launch, notes: list
     for site in sites:
         if site.low < 0 or site.high > length * size:
             index = math.floor(site.low / size) if site.low < 0 else math.ceil(site.high / size) - 1
-            overruns.append(f"{site.place}: `{name}` is used at index {index:,}, outside its {length:,} elements.")
+            found, verb = (overruns, "is") if site.certain else (notes, "may be")
+            found.append(f"{site.place}: `{name}` {verb} used at index {index:,}, outside its {length:,} elements.")
     read, written = (any(site.write == write or site.atomic for site in sites) for write in (False, True))
     return Buffer(length, length * size, read, written, bool(scattered), parameter.space == "local")

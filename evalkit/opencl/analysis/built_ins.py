@@ -6,7 +6,7 @@ from dataclasses import replace
 from pycparser import c_ast
 
 from evalkit.opencl.analysis.expressions import Expressions
-from evalkit.opencl.analysis.operators import FUNCTIONS
+from evalkit.opencl.analysis.operators import FUNCTIONS, WITH_SECOND_RESULT
 from evalkit.opencl.analysis.values import Value, reason
 from evalkit.opencl.c_types import INT, NUMBERS, SIZE, Number, Pointer
 
@@ -19,6 +19,10 @@ def call_built_in(walk: Expressions, node: c_ast.FuncCall, name: str, arguments:
         return _work_item(walk, node, name, arguments[0])
     if plain := FUNCTIONS.get(re.sub(r"^(native|half|fast)_", "", name)):
         return walk.apply(node, name, plain, *arguments)
+    if name in WITH_SECOND_RESULT and len(arguments) == 2:
+        result = walk.apply(node, name, WITH_SECOND_RESULT[name], arguments[0])
+        walk.store(node, arguments[1], walk.unknown(result.type, result.why))
+        return result
     if name == "get_work_dim":
         return walk.literal(len(walk.launch.grid))
     if name in (*_BARRIERS, *_FREE, "printf"):

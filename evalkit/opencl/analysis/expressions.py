@@ -1,11 +1,13 @@
 """Following types and expressions."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from pycparser import c_ast
 
+from evalkit.errors import InputError
 from evalkit.opencl import c_types
 from evalkit.opencl.analysis.items import WorkItems
 from evalkit.opencl.analysis.operators import BINARY, UNARY, Operation
@@ -24,6 +26,7 @@ class Expressions(State):
     def __init__(self, program: Program, launch: Launch, items: WorkItems) -> None:
         super().__init__(program, launch, items)
         self.types: dict[str, CType] = {}
+        self.uncountable: dict[str, InputError] = {}
         self.steps = self.branches = 0
 
     def call(self, node: c_ast.FuncCall) -> Value:
@@ -66,6 +69,8 @@ class Expressions(State):
         match node:
             case c_ast.ID():
                 if node.name not in self.scope:
+                    if node.name in self.uncountable:
+                        raise self.uncountable[node.name]
                     self.fail(node, f"`{node.name}` is not declared. If it is a macro, give it with -D {node.name}=...")
                 return self.address_of(self.scope[node.name])
             case c_ast.UnaryOp(op="*"):
@@ -74,10 +79,13 @@ class Expressions(State):
                 return self._binary(node, "+", self.evaluate(node.name), self.evaluate(node.subscript))
             case c_ast.StructRef():
                 whole = self.evaluate(node.name) if node.type == "->" else self.address(node.name)
-                found = c_types.member(whole.type.target, node.field.name) if isinstance(whole.type, Pointer) else None
-                if found is None:
+                kind = whole.type.target if isinstance(whole.type, Pointer) else INT
+                if (found := c_types.member(kind, node.field.name)) is None:
                     self.fail(node, f"there is no member `{node.field.name}` here.")
-                return self.member_address(whole, *found)
+                address, vector = self.member_address(whole, *found), isinstance(kind, Number)
+                if vector and c_types.is_shuffle(node.field.name) and whole.memory and whole.memory.space == "private":
+                    return replace(address, data=None, why="a shuffled vector")
+                return address
         value = self.evaluate(node)
         temporary = self.address_of(self.allocate("", value.type))
         self.store(node, temporary, value)
@@ -144,15 +152,31 @@ class Expressions(State):
             if kind.dtype == np.float64:
                 self.note(node, "double precision is counted as single.")
         result = Number(INT.dtype if operation.is_test else kind.dtype, 1 if operation.reduces else kind.width)
+        if kind.width > 1 and not operation.reduces and not operation.is_test and name != "select":
+            vectors = [self.convert(operand, kind).parts or {} for operand in operands]
+            if shared := set(vectors[0]).intersection(*vectors):
+                scalar = Number(kind.dtype)
+                parts = {
+                    at: self._compute(node, name, operation, scalar, self.tally.key(key, at), [v[at] for v in vectors])
+                    for at in shared
+                }
+                return Value(result, key, why=reason(*operands), parts=parts)
+        value = self._compute(node, name, operation, kind, key, operands)
+        data = None if value.data is None else value.data.astype(result.dtype, copy=False)
+        return Value(result, key, data, value.why, constant)
+
+    def _compute(
+        self, node: c_ast.Node, name: str, operation: Operation, kind: Number, key: int, operands: Sequence[Value]
+    ) -> Value:
         if any(operand.data is None for operand in operands):
-            return Value(result, key, why=reason(*operands))
+            return Value(kind, key, why=reason(*operands))
         if operation.compute is None:
-            return Value(result, key, why=f"`{name}`, which is not followed")
+            return Value(kind, key, why=f"`{name}`, which is not followed")
         try:
             data = operation.compute(*(operand.data.astype(kind.dtype, copy=False) for operand in operands))
         except (TypeError, ValueError):
             self.fail(node, f"`{name}` does not apply to numbers of this type.")
-        return Value(result, key, data.astype(result.dtype, copy=False), constant=constant)
+        return Value(kind, key, data.astype(kind.dtype, copy=False))
 
     def truth(self, value: Value) -> np.ndarray | None:
         """The active work items for which a condition holds, if that is known."""

@@ -55,6 +55,11 @@ _OTHER_CURVES = (
     "erf erfc tgamma lgamma"
 )
 
+WITH_SECOND_RESULT = {
+    "sincos": Operation({"special": 2}, operands=1),
+    **dict.fromkeys(("fract", "modf", "frexp"), Operation(_LOGIC | {"sub": 1}, operands=1)),
+}
+
 FUNCTIONS = {
     "min": Operation(_LOGIC, np.minimum, commutes=True),
     "max": Operation(_LOGIC, np.maximum, commutes=True),
@@ -71,6 +76,7 @@ FUNCTIONS = {
     "recip": Operation({"div": 1}, np.reciprocal, 1),
     "fmod": BINARY["%"],
     "mix": Operation(_FMA | {"sub": 1}, lambda a, b, t: a + (b - a) * t, 3),
+    "smoothstep": Operation({"sub": 3, "div": 1, "logic": 2, "mul": 3}, operands=3),
     "bitselect": Operation(_LOGIC, operands=3),
     "dot": Operation(_FMA, reduces=True),
     "cross": Operation({"mul": 2, "sub": 1}),

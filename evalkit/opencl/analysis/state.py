@@ -27,6 +27,7 @@ class State:
         self.tally = Tally(self.items)
         self.scope: ChainMap[str, Memory] = ChainMap()
         self.doubts: list[Reason] = []
+        self.overcounting = False  # since a branch on data, after which idle work items may be counted
         self.callers: tuple[c_ast.Node, ...] = ()
         self.notes: dict[tuple[c_ast.Node, str], None] = {}
 
@@ -46,6 +47,7 @@ class State:
     def doubting(self, why: Reason) -> Iterator[None]:
         """Whatever the block assigns to an outer variable is unknown."""
         self.doubts.append(why)
+        self.overcounting |= why == DATA
         yield
         self.doubts.pop()
 
@@ -78,8 +80,11 @@ class State:
             return self.unknown(kind, "a cast")
         same = kind.is_float == value.type.is_float and kind.dtype.itemsize >= 4
         key = value.key if same else self.tally.key("as", kind, value.key)
-        if kind.width > 1 and value.type.width == 1:
-            parts = {at: self.convert(value, part) for at, part in members_of(kind, kind.width)}
+        if kind.width > 1:
+            size, scalar = value.type.dtype.itemsize, value.type.width == 1
+            old = [value if scalar else (value.parts or {}).get(at * size) for at in range(kind.width)]
+            members = zip(members_of(kind, kind.width), old, strict=True)
+            parts = {at: self.convert(component, part) for (at, part), component in members if component}
             return Value(kind, key, why=reason(value), parts=parts)
         return Value(
             kind, key, None if value.data is None else value.data.astype(kind.dtype), value.why, value.constant
@@ -100,18 +105,14 @@ class State:
         at = _one_offset(address)
         held = memory.contents.get(at) if at is not None else None
         if held and held.type == kind and memory.space == "private":
-            if held.known_to is None:
-                return held
-            if (self.tally.active & ~held.known_to).any():
-                return replace(held, data=None, constant=False, known_to=None)
-            return replace(held, known_to=None)
+            return self._as_loaded(held)
         key = self.tally.key("read", memory.version, address.key, kind.size)
         if memory.space != "private":
             self.record(node, address, key, write=False)
             return replace(held, constant=False) if held and held.type == kind else Value(kind, key)
         if at is None:
             return Value(kind, key, why=reason(address, *memory.contents.values(), Value(kind, key, why=_LOOK_UP)))
-        parts = {offset - at: part for offset, part in memory.contents.items() if at <= offset < at + kind.size}
+        parts = {k - at: self._as_loaded(part) for k, part in memory.contents.items() if at <= k < at + kind.size}
         return Value(kind, key, why=reason(*parts.values()) if parts else memory.why, parts=parts)
 
     def store(self, node: c_ast.Node, address: Value, value: Value) -> Value:
@@ -142,7 +143,7 @@ class State:
         memory, kind = self._target(node, address)
         identity = (self.callers, node, memory, write)
         if identity not in self.tally.sites:
-            self.tally.sites[identity] = Site(self.program.place(node), memory, write, kind.size)
+            self.tally.sites[identity] = Site(self.program.place(node), memory, write, kind.size, not self.overcounting)
         if address.data is None and address.why != DATA and memory.space != "local":
             self.note(node, f"{self.blame(node, f'the index of `{memory.name}`', address.why)}: counted as complex.")
         self.tally.access(self.tally.sites[identity], address, key)
@@ -150,6 +151,12 @@ class State:
 
     def member_address(self, address: Value, offset: int, kind: CType) -> Value:
         return self.offset(address, self.literal(offset, LONG), 1, kind)
+
+    def _as_loaded(self, held: Value) -> Value:
+        if held.known_to is None:
+            return held
+        known = not (self.tally.active & ~held.known_to).any()
+        return replace(held, data=held.data if known else None, constant=False, known_to=None)
 
     def _as_stored(self, node: c_ast.Node, memory: Memory, at: int, value: Value) -> Value:
         if memory.depth < len(self.doubts):

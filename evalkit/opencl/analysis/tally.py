@@ -23,6 +23,7 @@ class Site:
     memory: Memory
     write: bool
     size: int
+    certain: bool
     first: float = 0.0
     repeated: float = 0.0
     unknown: bool = False
