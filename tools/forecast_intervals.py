@@ -36,11 +36,12 @@ def moves_of(dataset: str) -> pd.DataFrame:
             model.context = Context(ProtocolSpec(split="from-one-gpu", counters="none"), data.roles)
             model.fit(source[columns], source["time_s"])
             others = data.frame[data.frame["gpu"] != gpu].merge(source[list(WORKLOAD)])
-            origins = others[list(WORKLOAD)].merge(source[columns])
+            origins = others[list(WORKLOAD)].merge(source[[*columns, "time_s"]])
             targets = others[[name for name in columns if data.roles[name] == "static"]]
             ratio = others["time_s"] / model.predict(targets)
+            possible = others["time_s"] >= intervals.fastest(origins, targets)
             moves = intervals.classify(origins, targets, model.causes(targets))
-            parts.append(moves.assign(kernel=others["kernel"], ratio=ratio, work=work))
+            parts.append(moves.assign(kernel=others["kernel"], ratio=ratio, possible=possible, work=work))
     return pd.concat(parts, ignore_index=True).assign(dataset=dataset)
 
 
@@ -68,7 +69,8 @@ def main(datasets: list[str]) -> None:
         table.to_csv(intervals.TABLE, lineterminator="\n")
         print(table.to_string(), end="\n\n")
     ends = intervals.ratios(moves)
-    moves = moves.assign(covered=moves["ratio"].between(ends["low"], ends["high"]), mape=(1 / moves["ratio"] - 1).abs())
+    covered = moves["ratio"].between(ends["low"], ends["high"]) & moves["possible"]
+    moves = moves.assign(covered=covered, mape=(1 / moves["ratio"] - 1).abs())
     by_kernel = moves.groupby(["dataset", "work", "kernel"])[["covered", "mape"]].mean()
     print((100 * by_kernel.groupby(["dataset", "work"]).mean()).round(1).to_string())
 

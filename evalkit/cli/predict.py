@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, under
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,33 +33,22 @@ def command(
 ) -> None:
     """Predict kernel times on GPUs that were not measured."""
     from evalkit.cli._console import reporting, say
-    from evalkit.data.guessing import Guesses, guessed_data
     from evalkit.forecast.forecasting import forecast
-    from evalkit.spec.reading import Origin, read_spec
-    from evalkit.spec.schema import DataSpec
+    from evalkit.forecast.reading import data_of
 
     # An option takes one word, so the second GPU of `--on A B` arrives here.
     files = [word for at, word in enumerate(data) if at == 0 or _is_path(word)]
     targets = [name.strip() for word in (*on, *(w for w in data if w not in files)) for name in _names(word)]
     if not all(targets):
         raise InputError("--on: a GPU's name is empty. `evalkit list gpus` shows the names.")
-    guesses = Guesses()
-    if Path(files[0]).suffix.lower() in (".yaml", ".yml"):
-        parsed, origin = read_spec(files[0])
-        if parsed.data is None or len(files) > 1:
-            raise InputError(f"{files[0]}: give one spec alone, with the measurements under `data` at its top level.")
-        spec = parsed.data
-    else:
-        origin, paths = Origin("", Path()), list(map(Path, files))
-        guesses = guessed_data(paths, gpu) if all(path.is_file() for path in paths) else guesses
-        spec = DataSpec(**guesses.keys | {"source": files})
+    spec, origin, guessed = data_of(files, gpu)
     given = {"gpu": gpu, "gpus": gpus and str(gpus.absolute())}
     spec = spec.model_copy(update={key: value for key, value in given.items() if value})
     _check_out(out, [origin.folder / name for name in (*spec.source, spec.gpus or "")] + list(map(Path, files)))
 
-    with reporting() as terminal:
+    with reporting() as terminal, origin.locating() if origin.lines else nullcontext(), under("data"):
         result = forecast(spec, targets, public=public or (), folder=origin.folder)
-        for finding in dict.fromkeys([*guesses.findings(), *result.findings]):
+        for finding in dict.fromkeys([*guessed, *result.findings]):
             terminal.say(finding.message, finding.level)
     if out is not None:
         _write(result.table, out)

@@ -11,7 +11,7 @@ from evalkit.data.columns import KEY
 from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.load import load_measurements
 from evalkit.data.table import Finding, Measurements, column
-from evalkit.errors import listing
+from evalkit.errors import InputError, listing
 from evalkit.forecast import intervals
 from evalkit.forecast.notes import note
 from evalkit.forecast.peaks import peaks_at, with_stand_ins
@@ -24,6 +24,7 @@ from evalkit.spec.schema import DataSpec, ProtocolSpec, Role
 _PUBLIC_CONFIGS = 100
 _ENOUGH_SOURCES = 3  # for the table's own inner folds to give a workload's interval
 _UNTESTED = 1.5  # how much wider each end is for a move that the public errors say nothing about
+_NEAREST = 1.1  # the roofline brings the low end no nearer to the prediction than this
 _SAID_HERE = ("no-peak", "unknown-gpu", "tensor-flops")  # the loader's findings that are said in other words
 _COLUMNS = (*KEY, "predicted_s", "low_s", "high_s", "limit", "speedup", "source_gpu", "source_s", "launches", "assumed")
 
@@ -69,6 +70,9 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
     own = moved & _well_measured(rows, origins, sources) & (not extra)
     for name, inner in zip(("low", "high"), model.interval(asked), strict=True):
         rows[f"{name}_s"] = np.where(own, inner, rows["predicted_s"] * ends[name])
+    rows["low_s"] = rows["low_s"].clip(
+        lower=np.minimum(intervals.fastest(origins, rows), rows["predicted_s"] / _NEAREST)
+    )
     findings += _widen(rows, origins, moved, catalogue)
     message = (
         "Nothing says what limits {}: no FLOPs, bytes or counters. Times follow bandwidth, SMs and clock together,"
@@ -91,7 +95,10 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
 
 
 def _public(name: str) -> Measurements:
-    return load_measurements(DataSpec(source=[name], configs_per_kernel=_PUBLIC_CONFIGS), audited=False)
+    try:
+        return load_measurements(DataSpec(source=[name], configs_per_kernel=_PUBLIC_CONFIGS), audited=False)
+    except InputError as error:
+        raise InputError(f"--with: {error}") from None
 
 
 def _fitted(sources: pd.DataFrame, roles: dict[str, Role], extra: list[Measurements]) -> tuple[Hybrid, list[str]]:
@@ -152,5 +159,5 @@ def _how(moved: pd.Series, own: pd.Series, rows: pd.DataFrame) -> list[Finding]:
     if not moved.all():
         said.append(f"What was measured on {listing(rows.loc[~moved, 'gpu'].unique())} is shown as measured.")
     if moved.any():
-        said.append("The same work is assumed on every GPU. A library may pick another kernel there.")
+        said.append("A target is assumed to do the same work, at its listed clock. A library may pick another kernel.")
     return [Finding("method", " ".join(said))]

@@ -1,6 +1,5 @@
 """The measured rows, with the work that their own time gives away. Evaluation may never do this."""
 
-import numpy as np
 import pandas as pd
 
 from evalkit.data.gpus import Catalogue
@@ -13,7 +12,6 @@ from evalkit.models.hybrid.rows import LOW_PRECISIONS, has_specifications
 SPECIFICATIONS = "`sm_count`, `fp32_lanes_per_sm`, `clock_mhz` and `bandwidth_gb_s`"
 _BEYOND_PEAK = 1.25  # boost clocks can pass the listed peak by a little
 _BUSY_TENSOR_CORES = 0.01
-_OTHER_CLOCK = 0.03
 
 
 def prepare_sources(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.DataFrame, list[Finding]]:
@@ -30,23 +28,10 @@ def prepare_sources(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.DataF
     rows = frame[usable].reset_index(drop=True).assign(assumed="")
     if "precision" not in rows:
         rows["precision"] = pd.Series(index=rows.index, dtype="str")
-    findings += _clocks(rows, catalogue)
     findings += _recover_bytes(rows)
     findings += _tensor_work(rows, catalogue)
     findings += _recover_instructions(rows)
     return rows, findings
-
-
-def _clocks(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
-    findings = []
-    for gpu, clock in rows.groupby("gpu")["clock_mhz"].median().items():
-        listed = catalogue.table["clock_mhz"].get(gpu, np.nan)
-        if abs(clock / listed - 1) > _OTHER_CLOCK:
-            message = (
-                f"{gpu} was measured at {clock:,.0f} MHz, not its listed {listed:,.0f}. Times start from that clock."
-            )
-            findings.append(Finding("clock", f"{message} Other GPUs are taken to run at their listed clocks."))
-    return findings
 
 
 def _recover_bytes(rows: pd.DataFrame) -> list[Finding]:

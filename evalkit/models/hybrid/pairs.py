@@ -44,14 +44,16 @@ GAPS = {
 class Pairs:
     """A line for each pair. ``row`` is its place in the batch, and ``gpu`` the number of its source.
 
-    ``carried`` is the log time that the source implies. ``slopes`` are directions in which that may be wrong,
-    ``gaps`` are the ``GAPS``, and ``features`` describe the pair to trees.
+    ``carried`` is the log time that the source implies, and ``by_bandwidth`` the rule of thumb's, within one
+    architecture. ``slopes`` are directions in which the first may be wrong, ``gaps`` are the ``GAPS``, and
+    ``features`` describe the pair to trees.
     """
 
     row: np.ndarray
     gpu: np.ndarray
     architecture: np.ndarray
     carried: np.ndarray
+    by_bandwidth: np.ndarray
     slopes: np.ndarray
     gaps: np.ndarray
     features: np.ndarray
@@ -123,6 +125,7 @@ def pair_up(setting: Setting, batch: Batch) -> Pairs:
         gpu,
         target["architecture"],
         np.log(time) + ratio + RECOUNTED * recounted,
+        np.where(other, np.nan, np.log(time * source["bandwidth"] / target["bandwidth"])),
         np.array(slopes).T,
         np.abs(gaps).T,
         np.array(features, np.float32).T,

@@ -20,7 +20,7 @@ from evalkit.models.hybrid.transfer import Transfer
 ROUTES: dict[str, Any] = {"other GPUs": Transfer, "known kernel": KnownKernel, "new kernel": NewKernel}
 # A case is a route, without and then with timed runs of the row's kernel on its GPU.
 CASES = [(route, timed) for route in ROUTES for timed in (False, True)]
-CORRECTIONS = ("trend", "trees", "calibration", "direct")
+CORRECTIONS = ("trend", "trees", "calibration", "direct", "bandwidth")
 _CHUNK = 8192
 
 
@@ -68,7 +68,7 @@ class Routes:
                 parts.base[at], parts.doubt[at] = guess.base, guess.doubt
                 parts.shares[at], parts.explicable[at] = guess.shares, guess.explicable
                 parts.corrections[at, 0], parts.corrections[at, 1] = guess.trend, guess.trees
-                parts.corrections[at, 2] = guess.local
+                parts.corrections[at, 2], parts.corrections[at, 4] = guess.local, guess.bandwidth * ~timed[at]
                 if name == "other GPUs" and "calibration" not in self.setting.without and (both := timed[at]).any():
                     direct = self._guess("known kernel", some[both]).usual(KnownKernel.usual)
                     parts.corrections[at[both], 3] = direct - guess.usual(Transfer.usual)[both]

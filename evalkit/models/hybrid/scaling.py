@@ -12,9 +12,10 @@ from evalkit.models.hybrid import physics
 from evalkit.models.hybrid.rows import Rows, described
 
 SPECIFICATIONS = ("bandwidth", "peak", "sms", "clock")
-# How unexplained time follows each of them: where the work is known, and where it is not.
-EXPONENTS = np.array([0.05, 0.15, 0.6, 0.7])
-BLIND_EXPONENTS = np.array([0.45, 0.1, 0.45, 0.5])
+# How unexplained time follows each of them: where the work is known, and where it is not. The peak has the clock
+# in it, so speeding up both the memory and the clock by a factor shortens the time by that factor.
+EXPONENTS = np.array([0.05, 0.15, 0.6, 0.8])
+BLIND_EXPONENTS = np.array([0.45, 0.1, 0.45, 0.45])
 
 
 def slowness(rows: Rows) -> np.ndarray:

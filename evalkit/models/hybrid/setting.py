@@ -54,8 +54,8 @@ class Setting:
 class Guess:
     """A route's answer for some rows, in log seconds.
 
-    ``trend``, ``trees`` and ``local`` correct ``base``. ``doubt`` is the size of error to expect. ``shares`` are
-    those of the physical causes, and ``explicable`` is the most seconds that they can account for.
+    ``trend``, ``trees``, ``local`` and ``bandwidth`` correct ``base``. ``doubt`` is the size of error to expect.
+    ``shares`` are those of the physical causes, and ``explicable`` is the most seconds that they can account for.
     """
 
     base: np.ndarray
@@ -65,6 +65,7 @@ class Guess:
     shares: np.ndarray
     explicable: np.ndarray
     local: "np.ndarray | float" = 0.0
+    bandwidth: "np.ndarray | float" = 0.0
 
     def usual(self, weights: tuple[float, float]) -> np.ndarray:
         """The log time with these weights on ``trend`` and ``trees``."""

@@ -70,12 +70,14 @@ class Transfer:
             weights /= total(weights)[pairs.row]
         if "nearness" in self.setting.without:
             weights = 1 / np.bincount(pairs.row)[pairs.row]
+        unexplained = np.maximum(1 - pairs.explicable / np.exp(logs), 0)
         return Guess(
             base=total(weights * pairs.carried),
             trend=total(weights * trend),
             trees=total(weights * trees),
             doubt=np.hypot(expected, total(trust * np.abs(apart))),
             shares=np.column_stack([total(weights * share) for share in pairs.shares.T]),
+            bandwidth=total(weights * unexplained * np.nan_to_num(pairs.by_bandwidth - logs)),
             explicable=total(weights * pairs.explicable),
         )
 

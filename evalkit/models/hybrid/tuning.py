@@ -15,6 +15,7 @@ _USUAL_ENDS = (-2.3, 2.3)  # in doubts: a Laplace error lies within them nine ti
 _USUAL_DIRECT = {False: 0.0, True: 0.3}
 _USUAL_LEAN = 0.2
 _PULL = 0.03  # the share of the error that a weight must save to move by one
+_FALLBACK_COST = 0.05  # and what falling back on plain bandwidth scaling must save besides
 _WORST_RATIO = 3.0  # beyond it the loss grows with the log, so that a few rows do not choose the weights
 
 
@@ -33,7 +34,7 @@ class Tuning:
         self.lean = lean
         self.weights = np.array(
             [
-                [*ROUTES[route].usual, 1.0, _USUAL_DIRECT[timed] * (route == "other GPUs"), _USUAL_LEAN * lean]
+                [*ROUTES[route].usual, 1.0, _USUAL_DIRECT[timed] * (route == "other GPUs"), 0.0, _USUAL_LEAN * lean]
                 for route, timed in CASES
             ]
         )
@@ -80,10 +81,12 @@ def _best_weights(slopes: np.ndarray, errors: np.ndarray, usual: np.ndarray, lea
         return sizes.mean(), (misses / sizes * ratios) @ slopes / len(errors)
 
     start = error(usual)[0]
+    costs = _FALLBACK_COST * (np.arange(len(usual)) == CORRECTIONS.index("bandwidth"))
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = error(weights)
-        return value / start + _PULL * ((weights - usual) ** 2).sum(), gradient / start + 2 * _PULL * (weights - usual)
+        penalty = _PULL * ((weights - usual) ** 2).sum() + costs @ weights
+        return value / start + penalty, gradient / start + 2 * _PULL * (weights - usual) + costs
 
     bounds = [(0.0, 1.0)] * len(CORRECTIONS) + [(0.0, 1.5 * lean)]
     return minimize(loss, usual, jac=True, bounds=bounds, method="L-BFGS-B").x
