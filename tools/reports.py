@@ -16,8 +16,8 @@ from evalkit.spec.shipped import shipped_specs
 
 ROOT = Path(__file__).parent.parent
 MOST_BYTES = 15_000_000
-_DPI = 130
-_LARGEST_CSV = 20_000
+_DPI = 120
+_LARGEST_CSV = 12_000
 _PAPERS_OWN = ("known-share", "bottlenecks", "caches")
 _INTRODUCTION = """# Reports
 

@@ -74,8 +74,9 @@ def _tests(view: View, ranked: pd.DataFrame) -> str:
 
 def _families(view: View, ranked: pd.DataFrame) -> str:
     leaders = ranked.drop_duplicates("family").iloc[1:]
+    by = " by that score" * (view.run.info["spec"]["rank_by"] != "mape")
     return " ".join(
-        f"The best {line.family} model is {view.label(line.model)}, with a MAPE of {percent(line.mape)}%."
+        f"The best {line.family} model{by} is {view.label(line.model)}, with a MAPE of {percent(line.mape)}%."
         for line in leaders[leaders["family"].isin(["analytical", "learned"])].itertuples()
     )
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from evalkit.data.columns import KEY
+from evalkit.data.source_counts import SOURCE_COUNTS
 from evalkit.errors import InputError, listing
 from evalkit.report._looks import Look, looks_of
 from evalkit.report._options import is_chosen
@@ -223,9 +224,10 @@ class View:
         """A sentence that names the OpenCL devices behind these protocols' rows, if there are any."""
         devices: dict[str, None] = {}
         for protocol in protocols:
-            if "tool" in self.described(protocol)["roles"]:
-                data = self.data(protocol)
-                devices |= dict.fromkeys(data.loc[data["tool"] == "opencl", "gpu"].unique())
+            if marks := [name for name in ("tool", *SOURCE_COUNTS) if name in self.described(protocol)["roles"]]:
+                data = self.data(protocol)  # where no tool is named, counts from OpenCL source say as much
+                opencl = data["tool"] == "opencl" if marks[0] == "tool" else data[marks[0]].notna()
+                devices |= dict.fromkeys(data.loc[opencl, "gpu"].unique())
         names = listing((shorten(self.label(name), 100) for name in devices), 4)
         return f"Measured with OpenCL on {names}." if devices else ""
 

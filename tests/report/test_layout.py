@@ -58,8 +58,9 @@ def test_every_figure_is_drawn_for_some_run_and_says_what_the_models_knew(rich, 
     assert drawn == set(figure_modules())
 
 
-def test_a_sweep_over_two_parameters_and_an_opencl_device_are_named(tmp_path):
-    small_table().query("gpu == 'T4'").assign(tool="opencl").to_csv(tmp_path / "t.csv", index=False)
+@pytest.mark.parametrize("mark", [{"tool": "opencl"}, {"float_add_per_item": 1.0}])
+def test_a_sweep_over_two_parameters_and_an_opencl_device_are_named(tmp_path, mark):
+    small_table().query("gpu == 'T4'").assign(**mark).to_csv(tmp_path / "t.csv", index=False)
     forest = {"model": "random-forest", "sweep": {"n_estimators": [2, 3], "max_depth": [1]}}
     run = run_bare(spec_for(tmp_path / "t.csv", [forest], "leave-one-kernel-out"), tmp_path / "run", jobs=1)
     figure = report.leaderboard(run, labels={"random-forest": "Forest"})

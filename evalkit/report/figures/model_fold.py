@@ -12,15 +12,16 @@ from evalkit.report._plot import Plot
 from evalkit.report._view import View
 
 ORDER = 70
-NEEDS = "scores in two or more folds"
+NEEDS = "scores in two or more folds. Under from-one-gpu, name the protocol"
 
 
 def plots(view: View) -> Iterator[Plot]:
     several = [name for name in view.featured if view.folds(name)["fold"].nunique() > 1]
     # Folds drawn at random are alike, and a fold for each pair of GPUs has a figure of its own.
     splits = {name: view.protocols[name]["split"] for name in several}
-    telling = [name for name in several if not get_split(splits[name]).random and splits[name] != "from-one-gpu"]
-    for protocol in view.first(2, several if view.options.protocols else telling or several[:1]):
+    unpaired = [name for name in several if splits[name] != "from-one-gpu"]
+    telling = [name for name in unpaired if not get_split(splits[name]).random]
+    for protocol in view.first(2, several if view.options.protocols else telling or unpaired[:1]):
         models = view.best(protocol, heat.most_columns(view.width))
         table = view.folds(protocol).set_index("model").loc[models].reset_index()
         table, note = heat.mark_shown(view, table, "fold", "model", "mape")

@@ -17,7 +17,7 @@ from evalkit.report._words import percent, seconds, shorten
 ORDER = 40
 NEEDS = "a model with a score"
 _MOST_MODELS = 8
-_REACH = 30  # how many times beyond the measured times the axes may follow a prediction
+_REACH = 10  # how many times beyond the measured times the axes may follow a prediction
 
 
 def plots(view: View) -> Iterator[Plot]:
