@@ -48,7 +48,8 @@ def plots_of(view: View, figure: str) -> Iterator[tuple[str, Plot]]:
         name = figure if number == 1 else f"{figure}-{file_name(plot.part or str(number))}"
         name += f"-{number}" if name in taken else ""
         taken.add(name)
-        partial = f"{PARTIAL} Scored on only the rows that it predicted, so not comparable with the rest."
+        where = ", under one or more of the protocols," * (len(plot.protocols) > 1)
+        partial = f"{PARTIAL} Scored{where} on only the rows that it predicted, which is not like for like."
         notes = [view.brackets(plot.models), partial * view.is_partial(plot.models, plot.protocols)]
         notes.append(view.knew(plot.protocols))
         yield name, replace(plot, caption=" ".join(filter(None, [plot.caption, *notes, view.device(plot.protocols)])))

@@ -51,7 +51,7 @@ def _of_protocol(view: View, protocol: str) -> list[str]:
     return [
         f"{under}, {name} {place}, with {score}.",
         _tests(view, ranked),
-        _families(view, ranked),
+        _families(view, lines),
         _unranked(view, lines, best),
         _hardest(view, protocol, best),
         _intervals(name, best),
@@ -72,11 +72,13 @@ def _tests(view: View, ranked: pd.DataFrame) -> str:
     return f"Tested against {reference}: {'; '.join(parts)}."
 
 
-def _families(view: View, ranked: pd.DataFrame) -> str:
-    leaders = ranked.drop_duplicates("family").iloc[1:]
+def _families(view: View, lines: pd.DataFrame) -> str:
+    unranked = set(lines.loc[lines["rank"].isna(), "family"])
+    leaders = lines[lines["rank"].notna()].drop_duplicates("family").iloc[1:]
     by = " by that score" * (view.run.info["spec"]["rank_by"] != "mape")
     return " ".join(
-        f"The best {line.family} model{by} is {view.label(line.model)}, with a MAPE of {percent(line.mape)}%."
+        f"The best {'ranked ' * (line.family in unranked)}{line.family} model{by} is {view.label(line.model)}, "
+        f"with a MAPE of {percent(line.mape)}%."
         for line in leaders[leaders["family"].isin(["analytical", "learned"])].itertuples()
     )
 
