@@ -14,7 +14,7 @@ from evalkit.data.table import Finding, Measurements, column
 from evalkit.errors import InputError, listing
 from evalkit.forecast import intervals
 from evalkit.forecast.notes import note
-from evalkit.forecast.peaks import peaks_at, with_stand_ins
+from evalkit.forecast.peaks import lacks_peak, peaks_at, with_stand_ins
 from evalkit.forecast.sources import prepare_sources
 from evalkit.forecast.targets import resolve_targets, target_rows
 from evalkit.models.hybrid.model import Hybrid
@@ -25,7 +25,9 @@ _PUBLIC_CONFIGS = 100
 _ENOUGH_SOURCES = 3  # for the table's own inner folds to give a workload's interval
 _UNTESTED = 1.5  # how much wider each end is for a move that the public errors say nothing about
 _NEAREST = 1.1  # the roofline brings the low end no nearer to the prediction than this
-_SAID_HERE = ("no-peak", "unknown-gpu", "tensor-flops")  # the loader's findings that are said in other words
+_LONGEST_OVERHEAD_S = 1e-4  # a shorter unexplained time may be the host's, which no GPU shortens
+# The loader's findings that are said here in other words, or that concern evaluation alone.
+_SAID_HERE = ("no-peak", "unknown-gpu", "tensor-flops", "clock", "missing-values")
 _COLUMNS = (*KEY, "predicted_s", "low_s", "high_s", "limit", "speedup", "source_gpu", "source_s", "launches", "assumed")
 
 
@@ -53,7 +55,7 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
     both = [target_rows(gpu, sources, catalogue) for gpu in gpus]
     rows, origins = (pd.concat(parts, ignore_index=True) for parts in zip(*both, strict=True))
     for table in (rows, origins):
-        table["unrated"] = table["peak_flops"].isna()
+        table["unrated"] = lacks_peak(table)
     for table in (sources, rows, origins):
         table["peak_flops"] = with_stand_ins(table, catalogue)
 
@@ -77,7 +79,7 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
     message = (
         "Nothing says what limits {}: no FLOPs, bytes or counters. Times follow bandwidth, SMs and clock together,"
     )
-    findings += note(rows, moved & (moves["limit"] == "unknown"), "no-counters", f"{message} with wider intervals.")
+    findings += note(rows, moved & ~moves["counted"], "no-counters", f"{message} with wider intervals.")
     message = f"For {{}}, the GPUs differ by up to {moves['gap'].max():.0f} times, which is outside the public data."
     findings += note(rows, moved & ends["beyond"], "far-target", f"{message} The intervals are widened, and untested.")
     findings += _how(moved, own, rows)
@@ -124,6 +126,9 @@ def _well_measured(rows: pd.DataFrame, origins: pd.DataFrame, sources: pd.DataFr
 
 def _widen(rows: pd.DataFrame, origins: pd.DataFrame, moved: pd.Series, catalogue: Catalogue) -> list[Finding]:
     """Widen the intervals for what the public errors do not cover."""
+    overhead = rows["limit"].isin(["other", "unknown"]) & (origins["time_s"] < _LONGEST_OVERHEAD_S)
+    rows["high_s"] = rows["high_s"].clip(lower=origins["time_s"].where(overhead, 0))
+
     tensor = rows["assumed"].str.contains("tensor-uncounted")
     if tensor.any():
         there, here = (peaks_at(some, "bf16", catalogue).fillna(some["peak_fp32_flops"]) for some in (origins, rows))

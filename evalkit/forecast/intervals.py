@@ -14,6 +14,7 @@ TABLE = Path(__file__).with_name("intervals.csv")
 KINDS = ("launch", "explained", "other", "unknown")
 BANDS = ("sibling", "near", "middle", "far")
 _SIBLING, _NEAR, _MIDDLE = 1.5, 2.0, 4.0
+_LONGEST_LAUNCH_S = 8e-6  # with nothing else known, only a shorter time is put down to the launch
 _CACHED = 2.0  # so many L2 caches of data may never reach DRAM
 _BOOST = 1.1  # a GPU may pass its listed figures by this much
 
@@ -29,14 +30,15 @@ def gaps(origins: pd.DataFrame, targets: pd.DataFrame) -> np.ndarray:
 
 
 def classify(origins: pd.DataFrame, targets: pd.DataFrame, causes: pd.DataFrame) -> pd.DataFrame:
-    """For each move: its likely ``limit``, which of ``KINDS`` that is, the ``gap`` between its GPUs, and its band."""
+    """For each move: whether its work is counted, its likely limit and that limit's kind, and its gap and band."""
     gap = gaps(origins, targets)
     sibling = (origins["architecture"] == targets["architecture"]) & (gap < _SIBLING)
     band = np.select([sibling, gap < _NEAR, gap < _MIDDLE], BANDS[:3], BANDS[3])
     counted = described(Table(origins).rows(np.arange(len(origins))))
     limit = causes.idxmax(axis=1)
-    limit = limit.where(counted | (limit == "launch"), "unknown")
-    return pd.DataFrame({"limit": limit, "kind": limit.where(limit.isin(KINDS), "explained"), "band": band, "gap": gap})
+    limit = limit.where(counted | ((limit == "launch") & (origins["time_s"] < _LONGEST_LAUNCH_S)), "unknown")
+    kind = limit.where(limit.isin(KINDS), "explained")
+    return pd.DataFrame({"counted": counted, "limit": limit, "kind": kind, "band": band, "gap": gap})
 
 
 def fastest(origins: pd.DataFrame, targets: pd.DataFrame) -> np.ndarray:

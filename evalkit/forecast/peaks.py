@@ -4,13 +4,25 @@ import pandas as pd
 
 from evalkit.data.gpus import Catalogue
 from evalkit.data.specifications import with_specifications
+from evalkit.models.hybrid.rows import MATRIX_FLOPS_PER_CYCLE
 
-_WIDER = {"fp4": ("fp8", "bf16"), "fp8": ("bf16",)}
+_WIDER = {"fp4": ("fp8", "bf16"), "fp8": ("bf16",), "fp16": ("bf16",), "bf16": ("bf16",)}
 
 
 def peaks_at(rows: pd.DataFrame, precision: str, catalogue: Catalogue) -> pd.Series:
     """At each row's clock. It is missing where the catalogue has no rating."""
-    return with_specifications(rows[["gpu", "clock_mhz"]].assign(precision=precision), catalogue)[0]["peak_flops"]
+    peaks = with_specifications(rows[["gpu", "clock_mhz"]].assign(precision=precision), catalogue)[0]["peak_flops"]
+    return peaks.fillna(_first_tensor_cores(rows)) if precision == "bf16" else peaks
+
+
+def lacks_peak(rows: pd.DataFrame) -> pd.Series:
+    return rows["peak_flops"].fillna(_first_tensor_cores(rows).where(rows["precision"] == "fp16")).isna()
+
+
+def _first_tensor_cores(rows: pd.DataFrame) -> pd.Series:
+    """Volta and Turing have no bf16, so the catalogue does not rate them. This is their fp16 peak."""
+    peaks = MATRIX_FLOPS_PER_CYCLE * rows["sm_count"] * rows["clock_mhz"] * 1e6
+    return peaks.where(rows["compute_capability"].between(7.0, 7.5))
 
 
 def with_stand_ins(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:

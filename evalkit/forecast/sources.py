@@ -12,6 +12,7 @@ from evalkit.models.hybrid.rows import LOW_PRECISIONS, has_specifications
 SPECIFICATIONS = "`sm_count`, `fp32_lanes_per_sm`, `clock_mhz` and `bandwidth_gb_s`"
 _BEYOND_PEAK = 1.25  # boost clocks can pass the listed peak by a little
 _BUSY_TENSOR_CORES = 0.01
+_OTHER_CLOCK = 0.03
 
 
 def prepare_sources(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.DataFrame, list[Finding]]:
@@ -28,10 +29,19 @@ def prepare_sources(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.DataF
     rows = frame[usable].reset_index(drop=True).assign(assumed="")
     if "precision" not in rows:
         rows["precision"] = pd.Series(index=rows.index, dtype="str")
+    findings += _clocks(rows, catalogue)
     findings += _recover_bytes(rows)
     findings += _tensor_work(rows, catalogue)
     findings += _recover_instructions(rows)
     return rows, findings
+
+
+def _clocks(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
+    measured = rows.groupby("gpu")["clock_mhz"].median()
+    listed = catalogue.table["clock_mhz"].reindex(measured.index)
+    message = "{} ran at {:,.0f} MHz, not its listed {:,.0f}. Its times are moved from that clock."
+    differing = measured.index[(measured / listed - 1).abs() > _OTHER_CLOCK]
+    return [Finding("clock", message.format(gpu, measured[gpu], listed[gpu])) for gpu in differing]
 
 
 def _recover_bytes(rows: pd.DataFrame) -> list[Finding]:
@@ -46,11 +56,12 @@ def _recover_bytes(rows: pd.DataFrame) -> list[Finding]:
 
 
 def _tensor_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
-    """Rows whose tensor work can be sized get it as bf16. The rest are marked, so that their intervals widen."""
+    """Rows whose tensor work can be sized get it as fp16. The rest are marked, so that their intervals widen."""
     formula, counted = column(rows, "flops"), column(rows, "counted_flops")
     busy, instructions = column(rows, "tensor_utilization"), column(rows, "tensor_instructions")
     plain = rows["precision"].fillna("fp32") == "fp32"
-    tensor_peak = peaks_at(rows, "bf16", catalogue)
+    low = rows["precision"].isin(LOW_PRECISIONS)
+    tensor_peak = rows["peak_flops"].where(low).fillna(peaks_at(rows, "bf16", catalogue))
 
     rated = plain & (rows["peak_flops"] > _BEYOND_PEAK * rows["peak_fp32_flops"])
     too_fast = plain & (formula.fillna(counted) / rows["time_s"] > _BEYOND_PEAK * rows["peak_flops"])
@@ -61,22 +72,22 @@ def _tensor_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
     unsized |= uncounted & ~sized & busy.isna() & instructions.isna() & (counted == 0)
 
     rows["flops"] = formula.mask(sized, busy * tensor_peak * rows["time_s"])
-    rows["peak_flops"] = rows["peak_flops"].mask((sized | too_fast) & ~rated, tensor_peak)
-    rows.loc[(sized | too_fast | rated) & ~rows["precision"].isin(LOW_PRECISIONS), "precision"] = "bf16"
+    rows["peak_flops"] = rows["peak_flops"].mask((sized | too_fast) & ~rated & ~low, tensor_peak)
+    rows.loc[(sized | too_fast | rated) & ~low, "precision"] = "fp16"
     fix = "Give `flops` and `precision` to settle it."
     return [
         *note(
             rows,
             (too_fast | rated) & ~sized,
             "tensor-cores",
-            "The FLOP rate or peak of {} is beyond fp32, so the work was taken to be bf16 on tensor cores. "
+            "The FLOP rate or peak of {} is beyond fp32, so the work was taken to be fp16 on tensor cores. "
             "Give `precision` if it is not.",
         ),
         *note(
             rows,
             sized,
             "tensor-from-utilization",
-            f"The tensor work of {{}} was not counted. It was sized from the tensor cores' use, as bf16. {fix}",
+            f"The tensor work of {{}} was not counted. It was sized from the tensor cores' use, as fp16. {fix}",
         ),
         *note(
             rows,

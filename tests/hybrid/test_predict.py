@@ -216,3 +216,16 @@ def test_the_shipped_intervals_are_what_their_command_gives(mirror, datacenter, 
     fresh = tool.summarise(pd.concat(map(tool.moves_of, tool.DEVELOPMENT), ignore_index=True))
     shipped = pd.read_csv(intervals.TABLE, index_col=["kind", "band"])
     assert fresh[["low", "high"]].to_numpy() == pytest.approx(shipped[["low", "high"]].to_numpy(), abs=0.021)
+
+
+def test_a_t4s_tensor_cores_are_known_though_the_catalogue_has_no_rating(predict):
+    """A T4 has 65 TFLOP/s in fp16 and an A100 312, against 8 and 19.5 in fp32."""
+    row = {"kernel": "gemm", "gpu": "T4", "time_s": 0.02, "flops": 1e12, "bytes": 1e8}
+    for given, assumed in (({"precision": "fp16"}, ""), ({}, "tensor-cores")):
+        table = predict([row | given], "--on", "A100 SXM 80GB")[0]
+        assert (table["assumed"][0], table["speedup"][0]) == (assumed, pytest.approx(312 / 65, rel=0.15))
+
+
+def test_a_short_unexplained_time_may_be_all_overhead(predict):
+    (row,) = predict([{"kernel": "k", "gpu": "T4", "time_s": 4e-5}], "--on", "L40S")[0].itertuples()
+    assert (row.limit, row.high_s >= 4e-5) == ("unknown", True)

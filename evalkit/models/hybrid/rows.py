@@ -17,7 +17,7 @@ MACHINE = (*_RATINGS, "generation", "year", *_LABELS)
 WORK_COLUMNS = frozenset((*COUNTERS, "flops", "bytes"))
 _USUAL_CLOCK_HZ = 1.5e9
 _USUAL_LANES = 128
-_MATRIX_FLOPS_PER_CYCLE = 1024  # of one SM with the first tensor cores, and of the slowest since
+MATRIX_FLOPS_PER_CYCLE = 1024  # of one SM with the first tensor cores, and of the slowest since
 _FIRST_WITH_TENSOR_CORES = 7.0
 LOW_PRECISIONS = ("fp16", "bf16", "fp8", "fp4")
 
@@ -66,7 +66,7 @@ def _read(given: Callable[[str], np.ndarray], low: np.ndarray) -> Rows:
     clock, lanes = rating("clock_mhz", _USUAL_CLOCK_HZ / 1e6) * 1e6, rating("fp32_lanes_per_sm", _USUAL_LANES)
     peak_fp32 = rating("peak_fp32_flops", rating("peak_flops"))
     sms, generation = rating("sm_count", np.ceil(peak_fp32 / (2 * lanes * clock))), rating("compute_capability")
-    unrated = np.where(low & (generation >= _FIRST_WITH_TENSOR_CORES), _MATRIX_FLOPS_PER_CYCLE * sms * clock, peak_fp32)
+    unrated = np.where(low & (generation >= _FIRST_WITH_TENSOR_CORES), MATRIX_FLOPS_PER_CYCLE * sms * clock, peak_fp32)
     instructions = get("warp_instructions", get("thread_instructions") / 32, get("issued_instructions"))
     return {
         "sms": sms,
