@@ -89,7 +89,7 @@ def show_measured(rows: pd.DataFrame, hardware: Hardware, device: Device | None)
         return
     say(f"Measured on {hardware.name} ({hardware.kind})", "bold")
     table = {"Kernel": rows["kernel"], "Launch": rows["config"], "Time": rows["time_s"].map(_time)}
-    table["Noise"] = rows["noise"].map("{:.1%}".format)
+    table["Noise"] = rows["time_noise"].map("{:.1%}".format)
     if device:
         table["Predicted"] = predict_table(device, rows).map(_time)
     show_table(list(table), zip(*table.values(), strict=True), right=["Time", "Noise", "Predicted"])

@@ -28,7 +28,7 @@ WORK = (
 )
 
 # About how the row was measured, not about the work.
-BOOKKEEPING = ("launches", "tool")
+BOOKKEEPING = ("launches", "tool", "source_hash")
 
 # An imported kernel's name as the profiler gave it. It is for people to read, and is not loaded.
 FULL_NAME = "full_name"
@@ -52,7 +52,7 @@ GPU = (
 )
 
 # A row may give these too. They go into the peaks, and are not kept.
-GPU_RATINGS = ("fp64_gflops", "fp32_matrix_tflops", "bf16_tflops", "fp8_tflops", "fp4_tflops")
+GPU_RATINGS = ("fp64_gflops", "fp32_matrix_tflops", "fp16_tflops", "bf16_tflops", "fp8_tflops", "fp4_tflops")
 
 COUNTERS = (
     "counted_flops",  # of every precision; a fused multiply-add is two
@@ -117,9 +117,10 @@ TIMINGS = (
     "sm_utilization",
     "tensor_utilization",
     "flop_efficiency",
+    "time_noise",
 )
 
-TEXT = (*KEY, "precision", "tool", "vendor", "architecture")
+TEXT = (*KEY, "precision", "tool", "source_hash", "vendor", "architecture")
 
 STAND_INS = {"flops": "counted_flops", "bytes": "counted_bytes"}
 

@@ -45,7 +45,7 @@ def calibrate(session: Session, alongside: Alongside = lambda side: []) -> tuple
     costs = fit_costs(counts, items, group, times, shapes=True)
     fitted = seconds_by_class(costs, counts, items, group).sum(axis=1)
     streaming = rows["kernel"].str.startswith("read_continuous")
-    warn_if_noisy(rows["noise"].median())
+    warn_if_noisy(rows["time_noise"].median())
     device = Device(
         name=hardware.name,
         kind=hardware.kind,
@@ -57,7 +57,7 @@ def calibrate(session: Session, alongside: Alongside = lambda side: []) -> tuple
         peak_fp32_flops=(rows["flops"] / times).max(),
         bandwidth_bytes_s=(rows["bytes"] / times)[streaming].median(),
         cache_bytes=cache_bytes,
-        noise=rows["noise"].median(),
+        noise=rows["time_noise"].median(),
         fit_error=(fitted / times - 1).abs().median(),
         copy_in=copy_in,
         copy_out=copy_out,

@@ -1,5 +1,6 @@
 """This machine's own measurements: its calibration, random kernels and the suite. They are kept for reruns."""
 
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -24,10 +25,16 @@ def local_measurements() -> Path:
         hardware = session.device
         code = [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*")) if path.suffix in (".py", ".cl")]
         folder = cache_dir("opencl") / file_name(f"{hardware.name} {digest(hardware.driver, code)[:8]}")
+        _announce(f"The times of {hardware.name} ({hardware.kind}) are kept in {folder}. Delete it to measure afresh.")
         if not (folder / "measurements.csv").exists():
-            listener().say(f"Measuring {hardware.name} ({hardware.kind}) into {folder}.")
             _measure(session, folder)
     return folder / "measurements.csv"
+
+
+@cache
+def _announce(message: str) -> None:
+    """Once, however many protocols ask for the table."""
+    listener().say(message)
 
 
 def _measure(session: Session, folder: Path) -> None:
@@ -44,8 +51,8 @@ def _measure(session: Session, folder: Path) -> None:
         else:
             family = "suite" if timed.case.source.path == SUITE else "random"
             rows.append(timed.row(hardware, device.cache_bytes) | {"family": family})
-    table = pd.DataFrame(rows).drop(columns="source")
+    table = pd.DataFrame(rows).drop(columns="source_hash")
     write_device(device, folder / "device.json")
     write_csv(table, folder / "measurements.csv")
-    noise = ", ".join(f"{family} {gap:.1%}" for family, gap in table.groupby("family")["noise"].median().items())
-    listener().say(f"Median gap between two measurements: {noise}. Delete that folder to measure afresh.")
+    noise = ", ".join(f"{family} {gap:.1%}" for family, gap in table.groupby("family")["time_noise"].median().items())
+    listener().say(f"Median gap between two measurements: {noise}.")

@@ -18,7 +18,7 @@ from evalkit.opencl.timing import time_cases, warn_if_busy, warn_if_noisy
 from evalkit.storage import cache_dir
 from evalkit.text import read_csv, write_csv
 
-_TEXT = (*KEY, "source")
+_TEXT = (*KEY, "source_hash")
 _BATCH_S = 5.0  # an interrupt loses the batch in hand
 
 
@@ -43,7 +43,7 @@ def measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: fl
 
 def _read_table(path: Path) -> pd.DataFrame:
     """A table that ``measure`` wrote, or an empty one."""
-    columns = [*KEY, "time_s", "noise", *SOURCE_COUNTS, "source"]
+    columns = [*KEY, "time_s", "time_noise", *SOURCE_COUNTS, "source_hash"]
     try:
         table = read_csv(path, _TEXT) if path.exists() and path.stat().st_size else pd.DataFrame(columns=columns)
     except (OSError, ValueError):
@@ -56,7 +56,7 @@ def _read_table(path: Path) -> pd.DataFrame:
 def _measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: float) -> Measured:
     rows = {tuple(row[name] for name in KEY): row for row in _read_table(path).to_dict("records")}
     keys = {case: (case.kernel, case.config, session.device.name) for case in cases}
-    waiting = [case for case, key in keys.items() if rows.get(key, {}).get("source") != case.stamp(cache_bytes)]
+    waiting = [case for case, key in keys.items() if rows.get(key, {}).get("source_hash") != case.stamp(cache_bytes)]
     if changed := sum(keys[case] in rows for case in waiting):
         listener().say(f"{changed:,} rows of {path} are measured again: the source, --device or --trips has changed.")
     if waiting:
@@ -77,5 +77,5 @@ def _measure(session: Session, cases: Sequence[Case], path: Path, cache_bytes: f
             write_csv(pd.DataFrame(rows.values()), path)
     asked = pd.DataFrame([rows[key] for case, key in keys.items() if case not in failures])
     if waiting and len(asked):
-        warn_if_noisy(asked["noise"].median())
+        warn_if_noisy(asked["time_noise"].median())
     return Measured(asked, len(keys) - len(waiting), list(failures.values()))

@@ -34,8 +34,8 @@ class Timed:
     def row(self, device: Hardware, cache_bytes: float) -> dict[str, Any]:
         case = self.case
         key = {"kernel": case.kernel, "config": case.config, "gpu": device.name}
-        measured = {"time_s": float(np.median(self.rounds)), "noise": noise_of(self.rounds)}
-        return key | measured | describe(case.launch, self.analysis) | {"source": case.stamp(cache_bytes)}
+        measured = {"time_s": float(np.median(self.rounds)), "time_noise": noise_of(self.rounds)}
+        return key | measured | describe(case.launch, self.analysis) | {"source_hash": case.stamp(cache_bytes)}
 
 
 def noise_of(rounds: Sequence[float]) -> float:

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from helpers import run_bare, spec_for, wait_until, write
 
+from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.device_file import read_device
 from evalkit.data.gpus import load_catalogue
 from evalkit.data.source_counts import CLASSES, SOURCE_COUNTS
@@ -157,6 +158,9 @@ def test_measuring_adds_only_what_is_missing(session, quick_cli, tmp_path):
 
     run = run_bare(spec_for(tmp_path / "measurements.csv", ["cache-aware"], "larger-sizes"), tmp_path / "run", jobs=1)
     assert run.summary[["status", "coverage"]].values.tolist() == [["ok", 1]]
+
+    assert {KNOWN_ROLES[name] for name in first if not name.startswith("time_")} == {"static"}
+    assert KNOWN_ROLES["time_noise"] == "timing"
 
     write(tmp_path / "scale.cl", SCALE.replace("*=", "+="))
     assert "2 measured, 0 already" in quick_cli(*command).stdout

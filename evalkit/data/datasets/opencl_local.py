@@ -23,6 +23,6 @@ DATASET = Dataset(
     "Microbenchmarks, 200 random kernels and 12 ordinary ones, timed on your OpenCL device",
     None,
     read,
-    {"family": "static", "noise": "timing"},
+    {"family": "static"},
     locate,
 )
