@@ -153,7 +153,10 @@ def test_measuring_adds_only_what_is_missing(session, quick_cli, tmp_path):
         [2**14, group, 1, 2**17] for group in (32, 64)
     ]
     write(tmp_path / "scale.cl", "// a comment changes nothing" + SCALE)
-    assert "2 measured, 2 already" in quick_cli(*command, "--size", 2**15).stdout
+    done = quick_cli(*command, "--size", 2**15, "--device", "k4000")
+    assert "2 measured, 2 already" in done.stdout
+    assert "8.78 us" in done.stdout  # 7.295 + 2**14 * (3.278e-5 + 0.190e-5 + 5.582e-5), predicted
+    assert "Quadro K4000, which is not the device measured" in done.stderr
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "measurements.csv")[:2], first)
 
     run = run_bare(spec_for(tmp_path / "measurements.csv", ["cache-aware"], "larger-sizes"), tmp_path / "run", jobs=1)
