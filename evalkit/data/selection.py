@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit.data.gpus import Catalogue
+from evalkit.data.specifications import precision_name
 from evalkit.data.table import Finding, as_text
 from evalkit.errors import InputError, listing, unknown
 from evalkit.spec.schema import DataSpec
@@ -26,6 +27,7 @@ def keep_where(frame: pd.DataFrame, spec: DataSpec, catalogue: Catalogue) -> pd.
         if name == "gpu":
             named = [spec.gpu_names.get(label, label) for label in labels]
             labels = [label if label in present else catalogue.resolve(label) or label for label in named]
+        labels = [same for label in labels for same in _matches(name, label, present)]
         for label in labels:
             if label not in present:
                 raise InputError(unknown(f"value of `{name}`,", label, sorted(present)), ("where", name))
@@ -33,6 +35,15 @@ def keep_where(frame: pd.DataFrame, spec: DataSpec, catalogue: Catalogue) -> pd.
     if not keep.any():
         raise InputError("no row meets every condition of `where`. Loosen one.", ("where",))
     return frame[keep]
+
+
+def _matches(name: str, label: str, present: set[str]) -> list[str]:
+    """The column's own spellings of a value: YAML's true is a file's TRUE, and fp16 is its float16."""
+    if name == "precision":
+        return [text for text in present if precision_name(text) == precision_name(label)] or [label]
+    if label in ("True", "False"):
+        return [text for text in present if text.lower() == label.lower()] or [label]
+    return [label]
 
 
 def _label(value: Any) -> str:

@@ -8,16 +8,16 @@ from evalkit.data.gpus import Catalogue
 from evalkit.data.table import Finding, column
 from evalkit.errors import listing
 
-# For each precision: the rating that gives its peak, that rating's unit, and whether the fp32 lanes serve without it.
-PRECISIONS: dict[str, tuple[str | None, float, bool]] = {
-    "fp64": ("fp64_gflops", 1e9, False),
-    "fp32": (None, 1, True),
-    "int32": (None, 1, True),
-    "fp32_matrix": ("fp32_matrix_tflops", 1e12, True),
-    "fp16": ("bf16_tflops", 1e12, False),
-    "bf16": ("bf16_tflops", 1e12, False),
-    "fp8": ("fp8_tflops", 1e12, False),
-    "fp4": ("fp4_tflops", 1e12, False),
+# For each precision: the rating that gives its peak, that rating's unit, and the precision that serves without it.
+PRECISIONS: dict[str, tuple[str | None, float, str | None]] = {
+    "fp64": ("fp64_gflops", 1e9, None),
+    "fp32": (None, 1, None),
+    "int32": (None, 1, None),
+    "fp32_matrix": ("fp32_matrix_tflops", 1e12, "fp32"),
+    "fp16": ("fp16_tflops", 1e12, "bf16"),
+    "bf16": ("bf16_tflops", 1e12, None),
+    "fp8": ("fp8_tflops", 1e12, None),
+    "fp4": ("fp4_tflops", 1e12, None),
 }
 _SPELLINGS = {
     "fp64": ("float64", "f64", "double"),
@@ -32,12 +32,12 @@ _PRECISION_OF = {spelling: name for name, spellings in _SPELLINGS.items() for sp
 
 
 def is_precision(name: str) -> bool:
-    plain = _plain(name)
-    return plain in PRECISIONS or plain in _PRECISION_OF
+    return precision_name(name) in PRECISIONS
 
 
-def _plain(precision: object) -> str:
-    return str(precision).strip().lower().removeprefix("torch.")
+def precision_name(spelling: object) -> str:
+    plain = str(spelling).strip().lower().removeprefix("torch.")
+    return _PRECISION_OF.get(plain, plain)
 
 
 def resolve_gpus(names: pd.Series, catalogue: Catalogue, given: dict[str, str]) -> tuple[pd.Series, list[Finding]]:
@@ -68,9 +68,11 @@ def with_specifications(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.D
     clock_ratio = (new["clock_mhz"] / listed("clock_mhz")).fillna(1.0)
 
     def peak_at(precision: str) -> pd.Series:
-        rating, unit, lanes_serve = PRECISIONS[precision]
-        peak = column(frame, "") if rating is None else own(rating, listed(rating) * clock_ratio) * unit
-        return peak.fillna(new["peak_fp32_flops"]) if lanes_serve else peak
+        rating, unit, otherwise = PRECISIONS[precision]
+        if rating is None:
+            return new["peak_fp32_flops"]
+        peak = own(rating, listed(rating) * clock_ratio) * unit
+        return peak.fillna(peak_at(otherwise)) if otherwise else peak
 
     new["peak_fp64_flops"] = own("peak_fp64_flops", peak_at("fp64"))
     kinds, precisions = _precisions(frame)
@@ -92,7 +94,7 @@ def _precisions(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
     if "precision" not in frame:
         return np.zeros(len(frame), int), ["fp32"]
     kinds, spelt = pd.factorize(frame["precision"].fillna("fp32"))
-    return kinds, [_PRECISION_OF.get(name, name) for name in map(_plain, spelt)]
+    return kinds, list(map(precision_name, spelt))
 
 
 def _gaps(table: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:

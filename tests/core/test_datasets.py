@@ -13,6 +13,8 @@ from helpers import free_port, run_bare
 import evalkit
 from evalkit.data.datasets import fetch_dataset
 from evalkit.data.download import pinned_files
+from evalkit.data.load import load_measurements
+from evalkit.spec.schema import DataSpec
 
 
 @pytest.mark.parametrize(
@@ -140,3 +142,11 @@ def test_no_network(quick_cli, tmp_path, monkeypatch):
     assert done.returncode == 2
     assert "cannot be reached" in done.stderr
     assert not (tmp_path / "runs").exists()
+
+
+def test_fp16_has_a_peak_on_gpus_with_and_without_bf16(tmp_path):
+    rows = [("k", gpu, precision, 1) for gpu in ("T4", "L4") for precision in ("float16", "bf16")]
+    pd.DataFrame(rows, columns=["kernel", "gpu", "precision", "time_s"]).to_csv(tmp_path / "t.csv", index=False)
+    frame = load_measurements(DataSpec(source=[tmp_path / "t.csv"], where={"precision": ["fp16", "bf16"]})).frame
+    peaks = frame.set_index(["gpu", "precision"])["peak_flops"].dropna() / 1e12
+    assert peaks.to_dict() == {("T4", "fp16"): 65, ("L4", "fp16"): 121, ("L4", "bf16"): 121}
