@@ -9,6 +9,8 @@ Three relations convict a column ``c``:
 
 Honest work can meet the first two: a copy's bytes are its time, rescaled. What tells them apart is how a
 workload departs from the pattern on one GPU. The time does, a disguised time does with it, and the work does not.
+
+A GPU's specification in a row is tested too, unless it is the same on all of that GPU's rows.
 """
 
 from dataclasses import dataclass
@@ -16,23 +18,26 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import GPU, KNOWN_ROLES, WORKLOAD
+from evalkit.data.columns import GPU, GPU_RATINGS, KNOWN_ROLES, WORKLOAD
 from evalkit.spec.schema import Role
 
 NOISY = 0.15  # counters from separate passes fit to about 0.04, and honest pairs miss by far more
 EXACT = 0.005  # the tolerance where there is too little evidence to allow for noise
 MARGIN = 3  # a misfit must be this many times smaller than the spread that it explains
 CANCELS = 0.6  # a relation must leave less than this share of the time's departures
+ROUNDING = 0.0005  # what writing the time down again costs. Timing noise is larger
+_RATES = ("bandwidth_gb_s", "bandwidth_bytes_s", "peak_flops", "peak_fp32_flops", "peak_fp64_flops", *GPU_RATINGS)
 _FEW, _ENOUGH = 4, 30  # rows beyond one for each GPU
 _SAMPLE = 2000
 
 
 @dataclass(frozen=True)
 class Leak:
-    """A column that gives the time away, and how."""
+    """A column that gives the time away, and how. One that is not ``certain`` may be honest."""
 
     column: str
     evidence: str
+    certain: bool = True
 
 
 def find_leaks(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Leak]:
@@ -40,15 +45,26 @@ def find_leaks(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Leak]:
     names = [
         name
         for name in frame
-        if pd.api.types.is_numeric_dtype(frame[name]) and roles.get(name) != "timing" and name not in GPU
+        if pd.api.types.is_numeric_dtype(frame[name]) and roles.get(name) != "timing"
+        if name not in (*GPU, *GPU_RATINGS) or frame.groupby("gpu")[name].nunique().max() > 1
     ]
     rows = _Rows(frame[frame["time_s"].notna()], names)
     if not names or not len(rows.time):
         return []
-    leaks: dict[str, str] = {}
-    for index, name in enumerate(names):
-        if evidence := _rescaled(rows, index, name):
-            leaks[name] = evidence
+    leaks = _by_value(rows, names)
+    for name in set(names).intersection(_RATES).difference(leaks):
+        if _is_measured(rows, rows.logs[:, names.index(name)]):
+            leaks[name] = Leak(name, "it differs on nearly every row of one GPU, as an achieved rate does")
+    if len(rows.time) < _ENOUGH + rows.gpus.max() + 1:
+        rows.enough = _FEW
+        for name, leak in _by_value(rows, names).items():
+            leaks.setdefault(name, Leak(name, leak.evidence, certain=False))
+    return [leaks[name] for name in names if name in leaks]
+
+
+def _by_value(rows: "_Rows", names: list[str]) -> dict[str, Leak]:
+    rescaled = {name: leak for index, name in enumerate(names) if (leak := _rescaled(rows, index, name))}
+    leaks = {name: leak.evidence for name, leak in rescaled.items() if leak.certain}
     counts = [index for index, name in enumerate(names) if name not in leaks]
     products = []
     for rate in counts:
@@ -65,7 +81,7 @@ def find_leaks(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Leak]:
     for index in counts:
         if evidence := _rate_of_unseen_count(rows, index):
             leaks.setdefault(names[index], evidence)
-    return [Leak(name, leaks[name]) for name in names if name in leaks]
+    return rescaled | {name: Leak(name, evidence) for name, evidence in leaks.items()}
 
 
 class _Rows:
@@ -84,6 +100,7 @@ class _Rows:
         self.time = np.log(frame["time_s"].to_numpy(float))
         self.gpus = pd.factorize(frame["gpu"])[0]
         self.workloads = pd.factorize(workloads)[0]
+        self.enough = _ENOUGH
 
     def misfit(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each column of ``values``: the median distance from its GPU's median, and the rows that show it."""
@@ -100,7 +117,7 @@ class _Rows:
         """Whether ``relation`` is constant on each GPU, although each of its ``parts`` varies."""
         seen = [np.where(np.isnan(relation), np.nan, part) for part in parts]
         misfits, counts = self.misfit(np.column_stack([relation, *seen]))
-        fits = counts[0] >= _FEW and misfits[0] <= (NOISY if counts[0] >= _ENOUGH else EXACT)
+        fits = counts[0] >= _FEW and misfits[0] <= (NOISY if counts[0] >= self.enough else EXACT)
         return bool(fits and misfits[1:].min() > max(MARGIN * misfits[0], 1e-6))
 
     def departures(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
@@ -153,20 +170,35 @@ def _within(rows: _Rows, relation: np.ndarray) -> str:
     return f"to a median {100 * np.expm1(misfit[0]):.1f}% over {count[0]:,} rows, allowing a constant for each GPU"
 
 
-def _rescaled(rows: _Rows, index: int, name: str) -> str | None:
+def _rescaled(rows: _Rows, index: int, name: str) -> Leak | None:
     values = rows.logs[:, index]
     for sign, what in ((1, "the time"), (-1, "one over the time")):
         relation = values - sign * rows.time
         if not rows.explains(relation, rows.time) or rows.same_on_every_gpu(values):
             continue
-        exact, left = rows.misfit(relation)[0][0] <= EXACT, rows.unexplained(relation)
+        misfit, left = rows.misfit(relation)[0][0], rows.unexplained(relation)
+        exact = misfit <= EXACT
         if name in KNOWN_ROLES:  # a count that causes the time, such as DRAM traffic, can follow it closely
             guilty = exact and left is not None and left < CANCELS
         else:
             guilty = exact if left is None else left < CANCELS
-        if guilty:
-            return f"it is {what}, rescaled ({_within(rows, relation)})"
+        # Whole numbers may be a size on a lone GPU or, if they are few, a count of waves.
+        known = np.exp(values[np.isfinite(values)])
+        whole = np.allclose(known, known.round(), rtol=1e-12, atol=0)
+        honest = whole and misfit > ROUNDING and (left is None or 3 * len(set(known)) <= len(known))
+        if guilty or (left is None and not whole and name not in KNOWN_ROLES):
+            evidence = f"it is {what}, rescaled ({_within(rows, relation)})"
+            return Leak(name, evidence, certain=bool(guilty and not honest))
     return None
+
+
+def _is_measured(rows: _Rows, values: np.ndarray) -> bool:
+    """A rating changes with the clock and the precision, but not from row to row."""
+    for gpu in range(rows.gpus.max() + 1):
+        part = values[(rows.gpus == gpu) & np.isfinite(values)]
+        if len(part) > _FEW and len(set(part)) >= 0.9 * len(part) and np.ptp(part) > np.log(2):
+            return True
+    return False
 
 
 def _related(rows: _Rows, index: int, others: list[int]) -> list[int]:

@@ -142,8 +142,9 @@ def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
     keyed = frame if "config" in frame else frame.assign(config=config_from(frame, static))
     roles: dict[str, Role] = KNOWN_ROLES | dict.fromkeys(static, "static")
     for leak in find_leaks(keyed[["kernel", "config", "gpu", "time_s", *static]], roles) if static else ():
-        static.remove(leak.column)
-        guesses.left_out[leak.column] = "it holds the measured time"
+        if leak.certain:
+            static.remove(leak.column)
+            guesses.left_out[leak.column] = "it holds the measured time"
     sizes = [name for name in static if squeezed(name) in _SIZES and pd.api.types.is_numeric_dtype(frame[name])]
     numeric = [name for name in static if pd.api.types.is_numeric_dtype(frame[name])]
     for name in static:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit.data.audit import audit
-from evalkit.data.columns import FULL_NAME, GPU, KEY, KNOWN_ROLES
+from evalkit.data.columns import FULL_NAME, GPU, GPU_RATINGS, KEY, KNOWN_ROLES
 from evalkit.data.datasets import dataset_names, read_dataset
 from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.guard import find_leaks
@@ -41,6 +41,7 @@ def load_measurements(
     data = _joined(_read(spec, folder, catalogue, labels))
     frame, findings = data.frame, data.findings
     roles = assign_roles(frame.columns, data.roles, spec)
+    frame = frame.drop(columns=[name for name in (*GPU, *GPU_RATINGS) if spec.roles.get(name) == "timing"])
     roles |= {name: "static" for name in labels if name in frame and name not in roles}
     if "threads_per_block" in frame and "blocks" in frame and "threads" not in frame:
         frame = frame.assign(threads=frame["threads_per_block"] * frame["blocks"])
@@ -51,16 +52,17 @@ def load_measurements(
     if early:
         frame, gaps = with_specifications(frame, catalogue)
     frame = keep_where(frame, spec, catalogue)
-    if all(source in dataset_names() for source in spec.source):
+    if public := all(source in dataset_names() for source in spec.source):
         frame = in_key_order(frame) if len(spec.source) > 1 else frame
     else:
         findings += _merged_over(frame, roles)
         frame, merged = merge_repeats(frame)
         findings += merged
     frame, dropped = keep_complete(frame, spec.require)
-    frame = sample_configs(frame, spec.configs_per_kernel, spec.sample_seed).reset_index(drop=True)
-    if audited:
-        findings += _guard(frame, roles, spec)
+    unsampled, frame = frame, sample_configs(frame, spec.configs_per_kernel, spec.sample_seed).reset_index(drop=True)
+    if audited:  # a small sample would hide a leak. The public datasets are tested whole by evalkit's own tests
+        findings += _guard(frame if public else unsampled, roles, spec)
+    del unsampled
     if not early:
         frame, gaps = with_specifications(frame, catalogue)
 
@@ -188,10 +190,19 @@ def _joined(by_source: dict[str, Measurements]) -> Measurements:
 def _guard(frame: pd.DataFrame, roles: dict[str, Role], spec: DataSpec) -> list[Finding]:
     findings = []
     for leak in find_leaks(frame, roles):
-        verdict = f"`{leak.column}` is the measured time in disguise: {leak.evidence}."
-        if leak.column in roles:
-            key = next(((part, leak.column) for part in ("roles", "columns") if leak.column in getattr(spec, part)), ())
-            fix = f"It cannot be {roles[leak.column]}. Set `roles: {{{leak.column}: timing}}`."
-            raise InputError(f"{verdict} {fix}", key or ("source",))
-        findings.append(Finding("hidden-timing", f"{verdict} It has no role, so no model sees it.", "warning"))
+        name, rating = leak.column, leak.column in (*GPU, *GPU_RATINGS)
+        verdict = f"`{name}` {'is' if leak.certain else 'may be'} the measured time in disguise: {leak.evidence}."
+        hide = f"`roles: {{{name}: timing}}`"
+        if name not in roles and not rating:
+            outcome = "It has no role, so no model sees it."
+        elif name in spec.trust:
+            outcome = "Models see it all the same, because the spec lists it under `trust`."
+        elif not leak.certain:
+            outcome = f"This table cannot tell that from honest work, so models see it. If it is the time, set {hide}."
+        else:
+            key = next(((part, name) for part in ("roles", "columns") if name in getattr(spec, part)), ("source",))
+            cannot = "That name is for the GPU's rated figure" if rating else f"It cannot be {roles[name]}"
+            raise InputError(f"{verdict} {cannot}. Set {hide}, or if no time went into it, `trust: [{name}]`.", key)
+        if leak.certain or name in roles:
+            findings.append(Finding("hidden-timing", f"{verdict} {outcome}", "warning"))
     return findings

@@ -18,6 +18,8 @@ def assign_roles(columns: Iterable[str], of_source: dict[str, Role], spec: DataS
     for name, role in spec.roles.items():
         if name not in present:
             raise InputError(unknown("column", name, present), ("roles", name))
+        if name in GPU and role == "timing":
+            continue  # the column is dropped, and the catalogue's value serves
         if name in (*KEY, *GPU) and role != "static":
             raise InputError(f"`{name}` says what ran or where, so it is always static.", ("roles", name))
         if name in known and _STRICTNESS[role] < _STRICTNESS[known[name]]:
@@ -25,6 +27,9 @@ def assign_roles(columns: Iterable[str], of_source: dict[str, Role], spec: DataS
                 f"`{name}` cannot be {role}: it is {_MEANING[known[name]]}. Remove it from `roles`.", ("roles", name)
             )
         roles[name] = role
+    for name in spec.trust:
+        if name not in present:
+            raise InputError(unknown("column", name, present), ("trust",))
     for name, origin in spec.columns.items():
         for source in origin.source:
             strict = spec.roles.get(source) or known.get(source, "static")

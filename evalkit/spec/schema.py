@@ -1,5 +1,6 @@
 """What a spec may say. Names of models, splits and columns are checked later, by the parts that own them."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,8 +12,15 @@ Counters = Literal["own", "reference", "none"]
 Scalar = str | int | float | bool
 
 
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _as_list(value: Any) -> Any:
-    return value if value is None or isinstance(value, list | tuple) else [value]
+    if value is None:
+        return None
+    values = value if isinstance(value, list | tuple) else [value]
+    return list(map(_path_as_text, values))
 
 
 def _named(key: str) -> BeforeValidator:
@@ -55,8 +63,9 @@ class DataSpec(Section):
     sample_seed: int = Field(0, ge=0)
     columns: dict[str, Annotated[ColumnSpec, _named("from")]] = {}
     roles: dict[str, Role] = {}
+    trust: Names = []
     gpu_names: dict[str, str] = {}
-    gpus: str | None = None
+    gpus: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     gpu: str | None = None
     separator: str | None = Field(None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None

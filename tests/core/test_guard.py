@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import small_table
 
 import evalkit
 from evalkit.data.columns import GPU, KEY, KNOWN_ROLES
@@ -10,7 +11,7 @@ from evalkit.spec.schema import DataSpec
 
 
 def accused(frame):
-    return {leak.column: leak.evidence for leak in find_leaks(frame, KNOWN_ROLES)}
+    return {leak.column: leak.evidence for leak in find_leaks(frame, KNOWN_ROLES) if leak.certain}
 
 
 def copies(gpus=3, noise=0.02, seed=0):
@@ -106,3 +107,45 @@ def test_a_spec_that_shows_a_leak_is_refused_with_the_evidence(table, tmp_path, 
 def test_a_known_timing_column_cannot_be_given_a_looser_role(simulated_csv):
     with pytest.raises(evalkit.InputError, match="`elapsed_cycles` cannot be counter"):
         load_measurements(DataSpec(source=[str(simulated_csv)], roles={"elapsed_cycles": "counter"}))
+
+
+def loaded(frame, folder, **keys):
+    frame.to_csv(folder / "t.csv", index=False)
+    return load_measurements(DataSpec(source=[folder / "t.csv"], **keys))
+
+
+def doubts(data):
+    return [finding.message for finding in data.findings if finding.kind == "hidden-timing"]
+
+
+@pytest.mark.parametrize("with_bytes", [True, False])
+def test_an_achieved_bandwidth_cannot_pass_for_the_gpus_own(table, tmp_path, with_bytes):
+    table = table.assign(bandwidth_gb_s=table["bytes"] / table["time_s"] / 1e9)
+    table = table if with_bytes else table.drop(columns=["bytes", "flops", "problem_size"])
+    with pytest.raises(evalkit.InputError, match="`bandwidth_gb_s` is the measured time in disguise"):
+        loaded(table, tmp_path)
+    rows = loaded(table, tmp_path, roles={"bandwidth_gb_s": "timing"}).frame
+    assert set(rows.query("gpu == 'T4'")["bandwidth_gb_s"]) == {320}
+
+
+def test_a_small_sample_does_not_hide_a_leak_and_a_small_table_warns(tmp_path):
+    frame = small_table().assign(config=lambda rows: rows["problem_size"])
+    frame["time_s"] *= np.random.default_rng(0).uniform(1, 2, len(frame))
+    frame["best"] = frame["time_s"] * np.random.default_rng(1).uniform(0.95, 1, len(frame))
+    with pytest.raises(evalkit.InputError, match="`best` is the measured time"):
+        loaded(frame, tmp_path, roles={"best": "static"}, configs_per_kernel=1)
+    for part in (frame.query("kernel != 'exp'"), frame.query("gpu == 'T4'")):
+        assert "`best` may be the measured time" in doubts(loaded(part, tmp_path, roles={"best": "static"}))[0]
+
+
+def test_a_steady_copy_on_one_gpu_is_not_refused(tmp_path):
+    n = 2 ** np.arange(24, 32)
+    times = (n * 8 / 250e9 + 3e-6) * np.exp(np.random.default_rng(0).normal(0, 0.002, len(n)))
+    frame = pd.DataFrame({"kernel": "copy", "gpu": "T4", "n": n, "time_s": times})
+    assert loaded(frame, tmp_path, roles={"n": "static"}).roles["n"] == "static"
+
+
+def test_a_trusted_column_is_shown_and_the_audit_says_so(table, tmp_path):
+    data = loaded(table.assign(ms=table["time_s"] * 1e3), tmp_path, roles={"ms": "counter"}, trust=["ms"])
+    assert data.roles["ms"] == "counter"
+    assert "lists it under `trust`" in doubts(data)[0]
