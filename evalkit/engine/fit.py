@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalkit.engine.outcome import Outcome
 from evalkit.errors import NotApplicable
-from evalkit.models.base import check_needs, optional
+from evalkit.models.base import check_needs, in_row_order, optional
 from evalkit.models.deferred import deferred_seconds
 from evalkit.models.recipe import Recipe
 from evalkit.models.registry import describe
@@ -41,16 +41,16 @@ def fit_and_predict(recipe: Recipe, view: View) -> Outcome:
 
 
 def run_model(model: Any, view: View) -> Outcome:
-    """Fit and question a model. Each call gets its own frame, so that a model's edits reach nothing else."""
+    """Fit and question a model. Each question gets its own rows, so that a model's edits do not reach the next."""
 
     def held_out() -> pd.DataFrame:
-        return view.held_out.copy(deep=False)
+        return view.held_out.copy()
 
     check_needs(model, view.held_out, view.context)
     start = time.perf_counter()
     model.fit(view.train.copy(deep=False), view.times.copy())
     fitted, deferred = time.perf_counter(), deferred_seconds()
-    predicted = _times(model.predict(held_out()), len(view.held_out), "predict")
+    predicted = _times(in_row_order(model.predict(held_out())), len(view.held_out), "predict")
     done = time.perf_counter()
     fitted += deferred_seconds() - deferred
     _check_times(predicted)

@@ -27,6 +27,7 @@ class Seen:
 
 _watching: list[tuple[set[str], Seen]] = []
 _imported: dict[str, str] = {}
+_earlier = Seen()
 
 
 @contextmanager
@@ -43,7 +44,16 @@ def watching() -> Iterator[Seen]:
         seen.files = {path: file_digest(Path(path)) for path in opened if _is_local(path) and not Path(path).is_dir()}
 
 
-def imported_local_files() -> dict[str, str]:
+def with_imported_modules(seen: Seen) -> Seen:
+    """Add the user's modules that this process has imported. They may remember whatever an earlier fit read."""
+    _earlier.files = seen.files | _earlier.files
+    _earlier.went_outside |= seen.went_outside
+    if modules := _imported_local_files():
+        return Seen(_earlier.files | modules, _earlier.went_outside)
+    return seen
+
+
+def _imported_local_files() -> dict[str, str]:
     """The hash, as first seen, of each module in this process that belongs to no installed library."""
     for name, module in list(sys.modules.items()):
         path = vars(module).get("__file__") if hasattr(module, "__dict__") else None

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -36,16 +37,16 @@ def serve(parent: int) -> None:
 
 def _run(path: Path, protocol: Any, fold: Any, seed: int, recipe: Any) -> Any:
     from evalkit.engine.fit import fit_and_predict
-    from evalkit.engine.watch import imported_local_files, watching
+    from evalkit.engine.watch import watching, with_imported_modules
     from evalkit.models.registry import built_in_models
 
     small = path.stat().st_size <= _SMALL_TABLE_BYTES
-    view = (_view if small else _lean_view)(path, protocol.model_dump_json(), fold, seed)
+    view = (_copied_view if small else _lean_view)(path, protocol.model_dump_json(), fold, seed)
     with watching() as seen:
         outcome = fit_and_predict(recipe, view)
-    outcome.inputs, outcome.repeatable = seen.files, not seen.went_outside
     if recipe.spec.model not in built_in_models():
-        outcome.inputs |= imported_local_files()
+        seen = with_imported_modules(seen)
+    outcome.inputs, outcome.repeatable = seen.files, not seen.went_outside
     return outcome
 
 
@@ -63,6 +64,12 @@ def _view(path: Path, protocol: str, fold: Any, seed: int) -> Any:
 
     frame, roles = _table(path)
     return make_view(frame, roles, ProtocolSpec.model_validate_json(protocol), fold, seed)
+
+
+def _copied_view(*request: Any) -> Any:
+    """A model can write through a shallow copy, as scikit-learn's ``copy=False`` does, so each gets rows of its own."""
+    view = _view(*request)
+    return replace(view, train=view.train.copy(), held_out=view.held_out.copy())
 
 
 def _lean_view(*request: Any) -> Any:

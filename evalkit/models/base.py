@@ -66,7 +66,15 @@ class Model(RegressorMixin, BaseEstimator):
 def optional(model: Any, method: str, *arguments: Any) -> Any:
     """Call one of the contract's optional methods, which a plain estimator lacks."""
     found = getattr(model, method, None)
-    return found(*arguments) if callable(found) else None
+    return in_row_order(found(*arguments)) if callable(found) else None
+
+
+def in_row_order(answer: Any) -> Any:
+    """Rows are given numbered from 0. A Series or DataFrame that has those numbers in another order is put back."""
+    if isinstance(answer, tuple):
+        return tuple(map(in_row_order, answer))
+    labelled = isinstance(answer, pd.Series | pd.DataFrame) and pd.api.types.is_integer_dtype(answer.index)
+    return answer.sort_index() if labelled and np.array_equal(np.sort(answer.index), np.arange(len(answer))) else answer
 
 
 def check_needs(model: Any, held_out: pd.DataFrame, context: Context) -> None:

@@ -45,6 +45,8 @@ def find_class(model: str, folder: Path) -> type:
     except (Exception, SystemExit) as error:
         raise InputError(f"{owner} cannot be imported: {describe(error)}. Correct it, or install it.", ()) from None
     found = getattr(module, name, None)
+    if hasattr(found, "predict") and not isinstance(found, type):
+        raise InputError(f"{model} is an object, and each fold needs a new one. Name a class, with `params`.", ())
     if not isinstance(found, type):
         classes = [key for key, value in vars(module).items() if isinstance(value, type) and hasattr(value, "predict")]
         raise InputError(f"{owner}: {unknown('class', name, classes)}", ())

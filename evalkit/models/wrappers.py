@@ -9,10 +9,10 @@ from sklearn.model_selection import ParameterGrid
 
 from evalkit.data.columns import KEY
 from evalkit.errors import NotApplicable
-from evalkit.models.base import Model, Times, optional
+from evalkit.models.base import Model, Times, in_row_order, optional
 from evalkit.models.deferred import fitting
 from evalkit.models.scale import ScaleFactors
-from evalkit.protocols.views import Context
+from evalkit.protocols.views import Context, View
 
 
 class Wrapper(Model):
@@ -24,7 +24,7 @@ class Wrapper(Model):
         return X
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
-        return np.asarray(self.model_.predict(self.shown(X)), float)
+        return np.asarray(in_row_order(self.model_.predict(self.shown(X))), float)
 
     def causes(self, X: pd.DataFrame) -> pd.DataFrame | None:
         return optional(self.model_, "causes", self.shown(X))
@@ -37,13 +37,13 @@ class Wrapper(Model):
 
 
 class OnColumns(Wrapper):
-    """Shows the user's estimator only the key and ``features``."""
+    """Shows the user's estimator only ``features``. One derived from ``Model`` gets the key as well."""
 
     def __init__(self, model: Any, features: Sequence[str]) -> None:
         self.model_, self.needs = model, tuple(features)
 
     def shown(self, X: pd.DataFrame) -> pd.DataFrame:
-        return X[list(dict.fromkeys([*KEY, *self.needs]))]
+        return X[list(dict.fromkeys([*(KEY if isinstance(self.model_, Model) else ()), *self.needs]))]
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
         self.model_.fit(self.shown(X), y)
@@ -143,11 +143,7 @@ class Tuned(Wrapper):
         errors = []
         for fold in self.context.inner_folds(X, y):
             try:
-                view = fold.view
-                models = [self.build(params, view.context) for params in candidates]
-                for model in models:
-                    model.fit(view.train.copy(deep=False), view.times.copy())
-                ratios = np.array([np.ravel(model.predict(view.held_out)) for model in models]) / fold.measured
+                ratios = np.array([self._tried(params, fold.view) for params in candidates]) / fold.measured
             except NotApplicable:
                 continue
             if (common := ~np.isnan(ratios).any(axis=0)).any():
@@ -163,6 +159,11 @@ class Tuned(Wrapper):
         self.model_ = self.build(candidates[best], self.context)
         self.model_.fit(X, y)
         return self
+
+    def _tried(self, params: dict[str, Any], view: View) -> np.ndarray:
+        model = self.build(params, view.context)
+        model.fit(view.train.copy(), view.times.copy())
+        return np.ravel(in_row_order(model.predict(view.held_out.copy())))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {"tuning": self.search_}
