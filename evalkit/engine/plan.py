@@ -7,7 +7,7 @@ from typing import Any
 from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.load import load_measurements
 from evalkit.data.table import Finding, Measurements
-from evalkit.errors import InputError, Key, under, unknown
+from evalkit.errors import InputError, Key, listing, under, unknown
 from evalkit.models.base import Model
 from evalkit.models.recipe import Recipe, recipes_of
 from evalkit.models.registry import built_in_models, find_class, model_file
@@ -40,6 +40,7 @@ class Plan:
     protocols: list[dict[str, Any]] = field(default_factory=list)
     models: list[dict[str, Any]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    empty_folds: list[tuple[str, int, Fold]] = field(default_factory=list)  # by protocol and seed; nothing to score
 
 
 def make_plan(spec: Spec, origin: Origin) -> Plan:
@@ -124,10 +125,15 @@ def _add_protocol(plan: Plan, protocol: ProtocolSpec, data_id: int, recipes: lis
             f"{protocol.name}: {emptied:,} held-out (kernel, GPU) pairs have no row left to score after "
             "calibration and the reserve."
         )
+        if lost := [fold.name for fold in first if not fold.scored.count]:
+            message += f" That leaves nothing of {listing(lost)}."
         plan.findings.append(Finding("emptied-pairs", message, "warning"))
+    plan.empty_folds += [
+        (str(protocol.name), s, fold) for s in spec.seeds for fold in folds[s] if not fold.scored.count
+    ]
     plan.protocols.append(
         protocol.model_dump(exclude={"data", "models", "folds"})
-        | {"data_id": data_id, "knew": what_models_knew(protocol, bool(data.having("counter")))}
+        | {"data_id": data_id, "knew": what_models_knew(protocol, data, first)}
     )
     for recipe in recipes:
         plan.models.append({"protocol": protocol.name} | _describe(recipe))

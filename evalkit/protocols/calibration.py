@@ -1,5 +1,7 @@
 """Picking calibration runs: by size, never by time."""
 
+import math
+import re
 from collections import deque
 
 import numpy as np
@@ -20,11 +22,18 @@ def halving_order(n: int, k: int) -> list[int]:
     return picks
 
 
+def _size_in(config: str) -> float:
+    """With no size column: the log of the product of a config's numbers, as in ``m=64 n=4096``."""
+    return sum(math.log(float(number) or 1) for number in re.findall(r"\d+(?:\.\d+)?", config))
+
+
 def pick_numbers(rows: pd.DataFrame, held_out: np.ndarray, k: int) -> np.ndarray:
     """For each row: 1 if it is its held-out pair's first pick, 2 if the second, up to ``k``; otherwise 0."""
     numbers = np.zeros(len(rows), int)
     positions = np.flatnonzero(held_out)
     size, threads = size_of(rows).to_numpy()[positions], column(rows, "threads").to_numpy()[positions]
+    if np.isnan(size).all():
+        size = rows["config"].iloc[positions].map(_size_in).to_numpy(float)
     for members in rows[["kernel", "gpu"]].iloc[positions].groupby(["kernel", "gpu"]).indices.values():
         ordered = members[np.lexsort((threads[members], size[members]))]  # ties stay in the order of their configs
         picks = ordered[halving_order(len(ordered), k)]

@@ -1,6 +1,10 @@
 """A protocol with its defaults filled in, and the sentence that says what its models knew."""
 
+import numpy as np
+
+from evalkit.data.table import Measurements
 from evalkit.errors import InputError
+from evalkit.protocols.folds import Fold
 from evalkit.protocols.splits import get_split
 from evalkit.spec.schema import ProtocolSpec
 
@@ -22,11 +26,17 @@ def resolve_protocol(protocol: ProtocolSpec) -> ProtocolSpec:
     return protocol.model_copy(update=filled)
 
 
-def what_models_knew(protocol: ProtocolSpec, has_counters: bool) -> str:
-    """One plain sentence, for every table and caption."""
+def what_models_knew(protocol: ProtocolSpec, data: Measurements, folds: list[Fold]) -> str:
+    """One plain sentence, for every table and caption. It says what the folds gave, not what was asked for."""
     unseen = get_split(protocol.split).unseen.format(group=protocol.group)
     if protocol.known_share:
-        unseen += f" ({protocol.known_share:.0%} of pairs known)"
+        pairs = data.frame.groupby(["kernel", "gpu"]).ngroup().to_numpy()
+        known = np.mean([len(np.unique(pairs[fold.donors.positions])) for fold in folds]) / (pairs.max() + 1)
+        unseen += f" ({known:.0%} of pairs known)"
+    has_counters = bool(data.having("counter"))
+    if has_counters and protocol.counters == "reference":
+        work = data.frame.groupby(["kernel", "config"]).ngroup().to_numpy()
+        has_counters = any(np.isin(work[fold.scored.positions], work[fold.donors.positions]).any() for fold in folds)
     counters = _COUNTERS[protocol.counters or "none"] if has_counters else "no profiler counters"
     k = protocol.calibration
     runs = f"{k} timed run{'s' * (k > 1)} of each held-out kernel and GPU pair" if k else "no calibration run"

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from evalkit.engine.plan import Plan, Task
 from evalkit.results.choosing import rank_correlation
 from evalkit.results.metrics import FOLD_METRICS, score
 from evalkit.results.summary import rank_and_compare, summarise_model
+from evalkit.spec.schema import Spec
 
 Fit = tuple[Task, Outcome]
 
@@ -29,6 +31,7 @@ METRICS_COLUMNS = [
 class Scores:
     metrics: pd.DataFrame
     summary: pd.DataFrame
+    remarks: list[Finding]
 
 
 def by_model(plan: Plan, outcomes: list[Outcome]) -> list[list[Fit]]:
@@ -40,10 +43,11 @@ def by_model(plan: Plan, outcomes: list[Outcome]) -> list[list[Fit]]:
 def score_run(plan: Plan, outcomes: list[Outcome]) -> Scores:
     codes = [_codes(data.frame) for data in plan.data]
     knew = {protocol["name"]: protocol["knew"] for protocol in plan.protocols}
-    metrics, lines = [], []
+    metrics, lines, unscored = [], [], []
     for fits, model in zip(by_model(plan, outcomes), plan.models, strict=True):
         folds, rows = _score_folds(fits, codes[fits[0][0].data_id])
         metrics.append(folds)
+        unscored.append(_empty_folds(plan, model))
         names = {key: model[key] for key in ("protocol", "model", "family")}
         lines.append(names | summarise_model(folds, rows) | {"knew": knew[model["protocol"]]})
     table, spec = pd.concat(metrics, ignore_index=True), plan.spec
@@ -51,7 +55,31 @@ def score_run(plan: Plan, outcomes: list[Outcome]) -> Scores:
         rank_and_compare(some, table[table["protocol"] == protocol], spec.rank_by, spec.compare_to)
         for protocol, some in pd.DataFrame(lines).groupby("protocol", sort=False)
     ]
-    return Scores(table, pd.concat(boards, ignore_index=True))
+    planned = [part for both in zip(metrics, unscored, strict=True) for part in both if len(part)]
+    summary = pd.concat(boards, ignore_index=True)
+    return Scores(pd.concat(planned, ignore_index=True), summary, list(_remarks(summary, spec)))
+
+
+def _empty_folds(plan: Plan, model: dict[str, Any]) -> pd.DataFrame:
+    line = {"protocol": model["protocol"], "model": model["model"], "status": "not-applicable", "n": 0, "n_held_out": 0}
+    line["reason"] = "calibration and the reserve left no row to score"
+    return pd.DataFrame(
+        line | {"seed": seed, "fold": fold.name, "n_train": fold.train.count}
+        for protocol, seed, fold in plan.empty_folds
+        if protocol == model["protocol"]
+    )
+
+
+def _remarks(summary: pd.DataFrame, spec: Spec) -> Iterator[Finding]:
+    """Where the leaderboard could not be what the spec asked for."""
+    for protocol, lines in summary.groupby("protocol", sort=False):
+        tested = lines["compared_to"].dropna()
+        if len(tested) and spec.compare_to in set(lines["model"]) and spec.compare_to != tested.iloc[0]:
+            message = f"{spec.compare_to} did not predict every row, so models are compared to {tested.iloc[0]}."
+            yield Finding("leaderboard", f"{protocol}: {message}", "warning")
+        if len(tested) and lines["rank"].isna().all():
+            message = f"`{spec.rank_by}` has no value on these folds, so no model is ranked. Change `rank_by`."
+            yield Finding("leaderboard", f"{protocol}: {message}", "warning")
 
 
 def _codes(frame: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -97,13 +125,13 @@ def model_tables(fits: list[Fit]) -> dict[str, pd.DataFrame]:
     return {name: table[["seed", "fold", *table.columns.drop(["seed", "fold"])]] for name, table in tables.items()}
 
 
-def audit_of(plan: Plan, outcomes: list[Outcome]) -> dict[str, Any]:
+def audit_of(plan: Plan, outcomes: list[Outcome], remarks: list[Finding]) -> dict[str, Any]:
     """The content of ``audit.json``."""
     warned = Counter(
         (task.recipe.name, text) for task, o in zip(plan.tasks, outcomes, strict=True) for text in o.warnings
     )
     of_models = [Finding("model-warning", f"{name}, in {n} fits: {text}") for (name, text), n in warned.items()]
-    findings = dict.fromkeys([*(f for data in plan.data for f in data.findings), *plan.findings, *of_models])
+    findings = dict.fromkeys([*(f for data in plan.data for f in data.findings), *plan.findings, *of_models, *remarks])
     return {"findings": [asdict(finding) for finding in findings]}
 
 

@@ -19,6 +19,7 @@ from evalkit.engine.keys import LIBRARIES
 from evalkit.engine.outcome import Outcome
 from evalkit.engine.plan import Plan, Task
 from evalkit.errors import InputError
+from evalkit.events import listener
 from evalkit.fingerprint import digest, file_digest, library_versions
 from evalkit.results.assemble import audit_of, by_model, describe_data, labels, model_tables, score_run
 from evalkit.results.folder import FORMAT, Run, load_run
@@ -132,7 +133,9 @@ def _write_results(plan: Plan, outcomes: list[Outcome], folder: Path) -> dict[st
     measurements = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
     measurements = measurements.astype(dict.fromkeys(measurements.columns[measurements.dtypes == "object"], "str"))
     measurements.to_parquet(folder / "measurements.parquet", index=False, row_group_size=_BATCH_ROWS)
-    _write_json(folder / "audit.json", audit_of(plan, outcomes))
+    _write_json(folder / "audit.json", audit_of(plan, outcomes, scores.remarks))
+    for remark in scores.remarks:
+        listener().say(remark.message, remark.level)
     (folder / "models").mkdir()
     models = [
         model | {"tables": _write_tables(model_tables(some), model, folder)}

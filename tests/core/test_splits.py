@@ -171,8 +171,21 @@ def test_a_key_that_the_split_would_ignore_is_refused():
         protocol("leave-one-gpu-out", known_share=0.5)
 
 
-def test_the_sentence_says_what_was_known():
-    assert what_models_knew(protocol("leave-one-gpu-out", calibration=2), True) == (
+def test_the_sentence_says_what_was_known(simulated):
+    def sentence(split, **keys):
+        chosen = protocol(split, **keys)
+        return what_models_knew(chosen, simulated, make_folds(simulated.frame, simulated.roles, chosen, 0))
+
+    assert "no profiler counters" in sentence("leave-one-kernel-out", counters="reference")
+    assert "(1% of pairs" not in sentence("missing-cells", known_share=0.01), "each kernel and GPU keeps a pair"
+    assert sentence("leave-one-gpu-out", calibration=2) == (
         "Each model predicted a GPU left out of training, knowing the static columns, the same workload's profiler "
         "counters from another GPU, and 2 timed runs of each held-out kernel and GPU pair."
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_missing_cells_scores_every_cell_of_a_narrow_matrix(simulated, seed):
+    frame = simulated.frame[simulated.frame["gpu"].isin(simulated.frame["gpu"].unique()[:2])].reset_index(drop=True)
+    folds = make_folds(frame, simulated.roles, protocol("missing-cells", n_folds=3), seed)
+    assert sorted(np.concatenate([fold.scored.positions for fold in folds])) == list(range(len(frame)))

@@ -107,3 +107,17 @@ def test_statuses_seeds_and_comparisons(simulated_csv, tmp_path):
     assert summary.loc["random-forest", "mape_seed_std"] == pytest.approx(np.std(by_seed, ddof=1))
     assert summary.loc["random-forest", "mape_seed_std"] > 0 == summary.loc["roofline", "mape_seed_std"]
     assert not run.failed
+
+
+def test_what_the_spec_asked_for_and_did_not_get_is_said(tmp_path):
+    table = small_table().replace({"gpu": {"L4": "Prototype"}}).query("gpu != 'T4' or problem_size == 2**16")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    protocol = {"split": "leave-one-gpu-out", "calibration": 1}
+    spec = spec_for(tmp_path / "t.csv", ["roofline", "constant"], protocol, compare_to="roofline")
+    with pytest.warns(UserWarning) as said:
+        run = run_bare(spec, tmp_path / "run")
+    messages = " ".join(str(warning.message) for warning in said)
+    assert "leaves nothing of T4" in messages
+    assert "roofline did not predict every row, so models are compared to constant" in messages
+    assert run.metrics.query("fold == 'T4'")[["status", "n"]].to_numpy().tolist() == [["not-applicable", 0]] * 2
+    assert run.summary.query("model == 'constant'")["rank"].item() == 1

@@ -28,8 +28,10 @@ def usable_features(X: pd.DataFrame, chosen: Sequence[str] | None, context: Cont
         return default_features(X, context)
     if absent := [name for name in chosen if name not in X]:
         raise NotApplicable(f"needs {listing(absent)}, which the data does not have")
-    if context.protocol.counters == "none" and (hidden := [name for name in chosen if name in context.hidden]):
-        raise NotApplicable(f"needs {listing(hidden)}, which held-out rows lack under `counters: none`")
+    counters = context.protocol.counters
+    shown = any(role == "counter" and name not in context.hidden for name, role in context.roles.items())
+    if counters != "own" and not shown and (hidden := [name for name in chosen if name in context.hidden]):
+        raise NotApplicable(f"needs {listing(hidden)}, which held-out rows lack under `counters: {counters}`")
     return [name for name in chosen if name not in context.hidden]
 
 

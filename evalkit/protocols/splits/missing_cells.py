@@ -19,15 +19,24 @@ def cuts(rows: pd.DataFrame, protocol: ProtocolSpec, random: np.random.Generator
     share = protocol.known_share
     n_folds = protocol.n_folds or (1 if share and protocol.repeats else DEFAULT_RANDOM_FOLDS)
     for repeat in range(protocol.repeats or 1):
-        for fold, dealt in enumerate(np.array_split(random.permutation(len(cells)), n_folds)):
-            if share is None:
-                hidden = _spare(cells, dealt, len(dealt))
-            else:
-                hidden = _spare(cells, random.permutation(len(cells)), max(1, round((1 - share) * len(cells))))
+        folds = _dealt(cells, random.permutation(len(cells)), n_folds)
+        if share is not None:
+            most = max(1, round((1 - share) * len(cells)))
+            folds = [_spare(cells, random.permutation(len(cells)).tolist(), most) for _ in folds]
+        for fold, hidden in enumerate(folds):
             yield Cut(numbered(repeat, fold, protocol), np.isin(cell_of, hidden))
 
 
-def _spare(cells: list[tuple[str, str]], candidates: np.ndarray, most: int) -> list[int]:
+def _dealt(cells: list[tuple[str, str]], order: np.ndarray, n_folds: int) -> list[list[int]]:
+    """A cell that its fold cannot spare goes to the first fold that can."""
+    folds = [_spare(cells, part.tolist(), len(part)) for part in np.array_split(order, n_folds)]
+    for at, fold in enumerate(folds):
+        placed = set().union(*folds)
+        folds[at] = _spare(cells, fold + [cell for cell in order.tolist() if cell not in placed], len(cells))
+    return folds
+
+
+def _spare(cells: list[tuple[str, str]], candidates: list[int], most: int) -> list[int]:
     """The first ``most`` candidates that are not the last cell of their kernel or GPU."""
     kernels, gpus = Counter(kernel for kernel, _ in cells), Counter(gpu for _, gpu in cells)
     hidden: list[int] = []
