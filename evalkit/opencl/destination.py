@@ -1,7 +1,7 @@
 """Checking, before a long measurement, that its result can be written and will replace nothing else."""
 
 import json
-import os
+import tempfile
 from pathlib import Path
 
 from evalkit.errors import InputError
@@ -25,5 +25,7 @@ def _check_writable(path: Path, suffix: str) -> None:
     if path.suffix.lower() != suffix or path.is_dir():
         raise InputError(f"{path}: must be a file whose name ends in {suffix}. Choose another with -o.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{path}: cannot be written, since {folder} is not a writable folder. Choose another with -o.")
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        raise InputError(f"{path}: cannot be written in {folder}. Choose another with -o.") from None

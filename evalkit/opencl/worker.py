@@ -1,5 +1,6 @@
 """The process that drives the device, so that a kernel's crash ends nothing else. Run by ``session.py``."""
 
+import json
 import os
 import pickle
 import threading
@@ -55,7 +56,8 @@ class Driver:
         if source not in self.programs:
             home = Path.cwd()
             os.chdir(source.path.parent)  # drivers disagree on how to quote a folder after -I
-            program = self.cl._cl._Program(self.context, source.text)  # pyopencl's wrapper buries the compiler's log
+            text = f"#line 1 {json.dumps(source.path.name, ensure_ascii=False)}\n{source.text}"
+            program = self.cl._cl._Program(self.context, text)  # pyopencl's wrapper buries the compiler's log
             try:
                 program._build(" ".join(["-I .", *(f"-D {define}" for define in source.defines)]).encode())
             except self.cl.Error as error:

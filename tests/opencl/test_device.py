@@ -182,7 +182,7 @@ def test_kernels_that_fail_are_reported_and_the_rest_go_on(session, quick_cli, t
     write(tmp_path / "mixed.cl", kernels + SCALE)
     done = quick_cli("opencl", "measure", "unparsed.cl", "unbuilt.cl", "mixed.cl", "--size", 64)
     assert done.returncode == 1
-    for message in ("unparsed.cl, line 1", "does not build", "crashed", "index -1", "--arg width=", "without counts"):
+    for message in ("unparsed.cl, line 1", "unbuilt.cl:1:", "crashed", "index -1", "--arg width=", "without counts"):
         assert message in done.stderr
     table = pd.read_csv(tmp_path / "measurements.csv").set_index("kernel")
     assert (table["time_s"] > 0).to_dict() == {"uncounted": True, "scale": True}
@@ -218,3 +218,4 @@ def test_another_file_is_never_replaced(session, quick_cli, tmp_path, command, n
     done = quick_cli("opencl", *command, "-o", write(tmp_path / name, "mine"))
     assert (done.returncode, (tmp_path / name).read_text()) == (2, "mine")
     assert "exists, and is not" in done.stderr
+    assert "cannot be written" in quick_cli("opencl", *command, "-o", f"{name}/{name}").stderr
