@@ -69,7 +69,8 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
     rows = rows.assign(predicted_s=model.predict(asked), limit=moves["limit"])
     ends = intervals.ratios(moves)
     moved = rows["gpu"] != origins["gpu"]
-    own = moved & _well_measured(rows, origins, sources) & (not extra)
+    own = moved & _well_measured(rows, origins, sources)
+    own[own] = model.tested_on(asked[own])
     for name, inner in zip(("low", "high"), model.interval(asked), strict=True):
         rows[f"{name}_s"] = np.where(own, inner, rows["predicted_s"] * ends[name])
     rows["low_s"] = rows["low_s"].clip(

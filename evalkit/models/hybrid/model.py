@@ -61,6 +61,10 @@ class Hybrid(Model):
         times, shares = self._answer(X)
         return pd.DataFrame(shares * times[0][:, None], X.index, [*CAUSES, "other"])
 
+    def tested_on(self, X: pd.DataFrame) -> np.ndarray:
+        """Whether inner folds had enough rows like each of these to set its interval."""
+        return self.tuning_.rows[self.routes_.parts(X).case] > 0
+
     def tables(self) -> dict[str, pd.DataFrame]:
         setting = self.routes_.setting
         tables = {"factors": setting.physics.table(setting.known.kernels), "weights": self.tuning_.table()}
