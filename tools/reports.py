@@ -30,7 +30,8 @@ their largest tables are left out. `evalkit run NAME` writes them all, as PDF an
 def main_figure(run: evalkit.Run, figures: list[dict[str, Any]]) -> dict[str, Any]:
     """The figure that answers the question which the run was built to ask, judged by what it holds."""
     first = {figure["figure"]: figure for figure in reversed(figures)}
-    order = [*_PAPERS_OWN]
+    subject = run.info["models"][0]["model"]
+    order = [kind for kind in _PAPERS_OWN if subject in first.get(kind, {}).get("models", ())]
     order += ["calibration"] * (len(first.get("calibration", {}).get("protocols", ())) > 2)
     order += ["protocols"] * ([figure["figure"] for figure in figures].count("leaderboard") > 1)
     order += ["accuracy-boxes"] * (len(run.info["protocols"]) == 1)

@@ -42,10 +42,13 @@ def series_plot(
     view: View, key: str, protocols: list[str], title: str, xlabel: str, text: Callable[[float], str]
 ) -> Plot:
     """Protocols that differ only in ``key``."""
-    models = view.leaders(protocols, MOST_LINES)
+    scored = pd.concat([view.scored(name)["model"] for name in protocols])
+    lined = set(scored[scored.duplicated()]) or set(scored)
+    models = view.leaders(protocols[::-1], MOST_LINES, lined)
     table = pd.concat([view.scored(name)[SCORES].assign(**{key: view.protocols[name][key]}) for name in protocols])
     table = table[table["model"].isin(models)]
-    caption = f"{INTERVALS} A model has no marker where it has no score.{view.left_out(protocols, models)}"
+    caption = INTERVALS + " Models with only one of these scores are left out." * (lined != set(scored))
+    caption += view.left_out(protocols, [*models, *set(scored) - lined])
     if (
         len({tuple(view.metrics.loc[view.metrics["protocol"] == name, "n_held_out"].unique()) for name in protocols})
         > 1

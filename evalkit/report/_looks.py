@@ -70,6 +70,6 @@ def looks_of(models: list[dict[str, Any]]) -> dict[str, Look]:
         slot = next(slot for slot in slots if (marker, slot) not in taken)
         taken.add((marker, slot))
         turn, shade = divmod(slot, size)
-        dashes, fill = _DASHES[(shade + turn) % len(_DASHES)], _FILLS[(shade + turn) % len(_FILLS)]
+        dashes, fill = _DASHES[(shade + turn) % len(_DASHES)], _FILLS[(shade + 2 * turn) % len(_FILLS)]
         looks[name] = Look(family, shades[shade], marker, dashes, fill)
     return looks

@@ -33,13 +33,14 @@ def _place(figure: PaperFigure, ax: Axes, places: np.ndarray, names: list[str]) 
         text.set(size=0.86 * 72 * em(), in_layout=False)
         text.set_bbox({"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.3})
         half = np.array(text.get_window_extent().size) / 2
+        others = [box for box in taken if not box.contains(*point)]
         for ems, direction in ((ems, np.array(direction)) for ems in _EMS for direction in _DIRECTIONS):
             end = point + ems * unit * direction
             centre = end + np.sign(direction) * half
             box = Bbox([centre - half, centre + half]).padded(0.12 * unit)
             line = [Bbox([dot, dot + 0.1]) for dot in np.linspace(point, end, 12)] if ems > _EMS[0] else []
             inside = frame.contains(*box.min) and frame.contains(*box.max)
-            crosses = any(dot.count_overlaps(taken[len(pixels) :]) for dot in line)
+            crosses = any(dot.count_overlaps(others) for dot in line)
             if inside and not crosses and not box.count_overlaps([*taken, *leaders]):
                 text.xyann = tuple((centre - point) * 72 / figure.dpi)
                 taken.append(box)

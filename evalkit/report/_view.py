@@ -1,7 +1,7 @@
 """A run as the report sees it: the chosen models and protocols, and the rows behind their scores."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -93,11 +93,13 @@ class View:
         follower.iloc[:1] = False
         return lines.loc[follower.sort_values(kind="stable").index[:most].sort_values(), "model"].tolist()
 
-    def leaders(self, protocols: Iterable[str], most: int) -> list[str]:
+    def leaders(self, protocols: Iterable[str], most: int, among: Container[str] | None = None) -> list[str]:
         """At most so many models for several protocols, each of which picks its best in turn."""
         names = list(protocols)
-        picks = (model for number in range(1, most + 1) for name in names for model in self.best(name, number))
-        chosen = list(dict.fromkeys(picks))[:most]
+        picks = (
+            model for number in range(1, len(self.looks) + 1) for name in names for model in self.best(name, number)
+        )
+        chosen = [model for model in dict.fromkeys(picks) if among is None or model in among][:most]
         return [model for model in dict.fromkeys(model for _, model in self.entries) if model in chosen]
 
     def left_out(self, protocols: Iterable[str], shown: Iterable[str]) -> str:

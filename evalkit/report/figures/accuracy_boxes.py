@@ -63,7 +63,7 @@ def _draw(view: View, protocol: str, kernels: list[str], models: list[str], tabl
     titles = shorten_apart(map(view.label, kernels), letters(width - 0.8))
     for ax, kernel, title in zip(panels, kernels, titles, strict=True):
         boxes = table[table["kernel"] == kernel]
-        axes.log_axis(ax, "y", axes.span([0.8, 1.25, *boxes[list(_QUANTILES)].clip(0.01, 100).to_numpy().flat]))
+        axes.log_axis(ax, "y", _limits(boxes))
         ax.set(xlim=(-1, stride * len(models) - 1), xticks=[], yticks=_ticks(*ax.get_ylim()))
         ax.set_title(title, pad=2)
         ax.axhline(1, color=ink(), linewidth=0.5)
@@ -83,6 +83,13 @@ def _draw(view: View, protocol: str, kernels: list[str], models: list[str], tabl
         panels[0].annotate(head, ((at + 0.5) / len(models), 1), (0, 1.9 * 72 * em()), **place)
     figure.supylabel(axes.RATIO if len(kernels) > 1 else "Predicted /\nmeasured (×)")
     return figure
+
+
+def _limits(boxes: pd.DataFrame) -> axes.Limits:
+    """Round the boxes, and as much of the whiskers as does not flatten them."""
+    low = max(boxes["p05"].min(), boxes["p25"].min() / 3)
+    high = min(boxes["p95"].max(), boxes["p75"].max() * 3)
+    return axes.span([0.8, 1.25, *np.clip([low, high], 0.01, 100)])
 
 
 def _ticks(low: float, high: float) -> list[float]:

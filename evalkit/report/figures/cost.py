@@ -22,7 +22,7 @@ def plots(view: View) -> Iterator[Plot]:
         table = table.assign(cost_s=table["fit_s"] + table["predict_s"])
         caption = (
             "MAPE against the time to fit and predict one fold, on the machine that made the run. The line joins "
-            f"the models that no other beats on both.{ROOM}{axes.CLIPPED}"
+            f"the ranked models that no other beats on both.{ROOM}{axes.CLIPPED}"
         )
         draw = partial(_draw, view, protocol)
         yield Plot("Error against cost", caption, table, draw, [protocol], table["model"].tolist(), protocol)

@@ -26,8 +26,8 @@ def plots(view: View) -> Iterator[Plot]:
     table = lines[["protocol", "family", "model", "mape", "mape_low", "mape_high"]]
     table = table.assign(best=table.groupby(["protocol", "family"])["mape"].rank(method="first") == 1)
     caption = (
-        "Each family's lowest MAPE, named, with its 95% bootstrap interval over folds. Small markers are the "
-        "family's other ranked models. The best of many models is flattered by being picked on these scores."
+        "The ranked model of each family with the lowest MAPE, and its 95% bootstrap interval over folds. Small "
+        "markers are the others. The best of many models is flattered by being picked on these scores."
     )
     rows = table[table["best"]].groupby("protocol", sort=False).size()
     for protocols in axes.pages((rows + 2).to_dict(), 48):
