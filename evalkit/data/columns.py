@@ -110,6 +110,7 @@ TIMINGS = (
     "elapsed_cycles",
     "active_cycles",
     "ipc",
+    "throughput_flops_s",
     "dram_throughput_bytes_s",
     "dram_read_throughput_bytes_s",
     "dram_write_throughput_bytes_s",

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit.data.columns import GPU, GPU_RATINGS, KNOWN_ROLES, WORKLOAD
+from evalkit.data.titles import names_work
 from evalkit.spec.schema import Role
 
 NOISY = 0.15  # counters from separate passes fit to about 0.04, and honest pairs miss by far more
@@ -186,6 +187,7 @@ def _rescaled(rows: _Rows, index: int, name: str) -> Leak | None:
         known = np.exp(values[np.isfinite(values)])
         whole = np.allclose(known, known.round(), rtol=1e-12, atol=0)
         honest = whole and misfit > ROUNDING and (left is None or 3 * len(set(known)) <= len(known))
+        honest |= whole and left is None and names_work(name)
         if guilty or (left is None and not whole and name not in KNOWN_ROLES):
             evidence = f"it is {what}, rescaled ({_within(rows, relation)})"
             return Leak(name, evidence, certain=bool(guilty and not honest))
@@ -196,7 +198,7 @@ def _is_measured(rows: _Rows, values: np.ndarray) -> bool:
     """A rating changes with the clock and the precision, but not from row to row."""
     for gpu in range(rows.gpus.max() + 1):
         part = values[(rows.gpus == gpu) & np.isfinite(values)]
-        if len(part) > _FEW and len(set(part)) >= 0.9 * len(part) and np.ptp(part) > np.log(2):
+        if len(part) > 2 and len(set(part)) >= 0.9 * len(part) and np.ptp(part) > np.log(2):
             return True
     return False
 

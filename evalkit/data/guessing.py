@@ -17,13 +17,15 @@ from evalkit.data.profilers import is_export
 from evalkit.data.sheet import Sheet
 from evalkit.data.specifications import is_precision
 from evalkit.data.table import Finding, config_from
-from evalkit.data.titles import meaning_of, unit_in
+from evalkit.data.titles import meaning_of, names_work, unit_in
 from evalkit.data.units import parse_unit, squeezed
 from evalkit.data.user_table import measurements_of, read_user_sheet
 from evalkit.errors import listing
 from evalkit.spec.schema import DataSpec, Role
 
 _MOST_OWN = 12
+_DIFFERS = "it differs between runs of one workload"
+_OTHER_WORK = 1.2  # times further apart than this are not taken for repeats
 _TIMED = re.compile(
     r"time|laten|durat|elapsed|throughput|flops|bandwidth|gbs|gbps|util|cycle|ipc|speed|persec|power|energy|watt|temp"
     r"|std|effici|percent|pct|^m(in|ax|ean|edian)$|^avg$"
@@ -124,7 +126,7 @@ def _main_columns(sheet: Sheet, guesses: Guesses, catalogue: Catalogue) -> None:
 def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
     own = [name for name in frame if name not in KNOWN_ROLES and name != FULL_NAME]
     static = []
-    formats = (name for name in own if frame[name].count() and all(map(is_precision, frame[name].dropna().unique())))
+    formats = (name for name in own if frame[name].count() and _holds_formats(frame[name]))
     if "precision" not in frame and (precision := next(formats, None)):
         guesses.add("columns", "precision", precision, "it holds number formats")
         own.remove(precision)
@@ -133,6 +135,10 @@ def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
             guesses.left_out[name] = why
         else:
             static.append(name)
+    for name in [name for name, why in guesses.left_out.items() if why == _DIFFERS or "version" in squeezed(name)]:
+        if "config" not in frame and _separates(frame, static, name):
+            static.append(name)
+            del guesses.left_out[name]
     if len(static) > _MOST_OWN:
         needed = _telling_apart(frame, static)
         guesses.left_out |= {
@@ -154,6 +160,23 @@ def _own_columns(frame: pd.DataFrame, guesses: Guesses) -> None:
             guesses.add("roles", name, "static", "it seems to describe the work, and to be known before a run")
 
 
+def _holds_formats(values: pd.Series) -> bool:
+    """One format that has no peak, such as int8, must not cost the other rows theirs."""
+    known = list(map(is_precision, values.dropna().unique()))
+    return squeezed(str(values.name)) in ("dtype", "datatype") or 2 * sum(known) > len(known)
+
+
+def _separates(frame: pd.DataFrame, static: list[str], name: str) -> bool:
+    """Whether leaving out a column of text or whole numbers would merge rows whose times are far apart."""
+    if pd.api.types.is_numeric_dtype(frame[name]) and (frame[name].dropna() % 1 != 0).any():
+        return False
+    known = [column for column in ("problem_size", "flops", "bytes", "precision") if column in frame]
+    key = ["kernel", "gpu", *known, *static]
+    times = frame.groupby([*key, name], dropna=False)["time_s"].median().groupby(key, dropna=False)
+    spread = (times.max() / times.min())[times.size() > 1]
+    return bool(len(spread) and spread.median() > _OTHER_WORK)
+
+
 def _not_static(frame: pd.DataFrame, name: str) -> str | None:
     values, key = frame[name], squeezed(name)
     numeric = pd.api.types.is_numeric_dtype(values)
@@ -163,6 +186,8 @@ def _not_static(frame: pd.DataFrame, name: str) -> str | None:
         return "it may hold the measured time"
     if numeric and _COUNTED.search(key):
         return "it looks measured; if no time is in it, its role is `counter`"
+    if names_work(name) and "config" not in frame and values.nunique() > 1:
+        return None
     if frame.groupby("gpu")[name].nunique(dropna=False).max() < 2:
         return "it does not vary on a GPU"
     if "config" in frame:
@@ -172,7 +197,7 @@ def _not_static(frame: pd.DataFrame, name: str) -> str | None:
         gpus_of_value = frame.groupby(["kernel", name], dropna=False)["gpu"].transform("nunique")
         varies = (gpus_of_kernel > 1).any() and (gpus_of_value[gpus_of_kernel > 1] > 1).mean() < 0.5
     if varies:
-        return "it differs between runs of one workload"
+        return _DIFFERS
     if numeric and (values.dropna() % 1 != 0).any() and values.nunique() > max(8, len(frame) / 4):
         return "it looks measured; if no time is in it, its role is `counter`"
     return None

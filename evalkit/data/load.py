@@ -16,6 +16,7 @@ from evalkit.data.roles import assign_roles, strictest
 from evalkit.data.selection import keep_complete, keep_where, sample_configs
 from evalkit.data.specifications import resolve_gpus, with_specifications
 from evalkit.data.table import Finding, Measurements, config_from, in_key_order
+from evalkit.data.titles import names_work
 from evalkit.data.user_table import read_user_table
 from evalkit.errors import InputError, listing, unknown
 from evalkit.spec.schema import DataSpec, Role
@@ -139,12 +140,13 @@ def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
     def usable(names: Sequence[str]) -> list[str]:
         return [name for name in names if name in frame and roles.get(name) == "static" and frame[name].count()]
 
-    size = usable(["problem_size"]) or usable(["flops", "bytes"])
+    size = usable(["problem_size"])
+    amounts = [] if size else usable(["flops", "bytes"])
     own = usable([name for name in roles if name not in KNOWN_ROLES])
     # A column that the GPU alone decides, such as its power limit, does not describe the work.
     by_gpu = frame.groupby("gpu")
-    own = [name for name in own if by_gpu[name].nunique().max() > 1]
-    return [*size, *own, *usable(["precision"]), *(usable(_LAUNCH_SHAPE[0]) or usable(_LAUNCH_SHAPE[1]))]
+    own = [name for name in own if names_work(name) or by_gpu[name].nunique().max() > 1]
+    return [*size, *own, *usable(["precision"]), *(usable(_LAUNCH_SHAPE[0]) or usable(_LAUNCH_SHAPE[1])), *amounts]
 
 
 def _merged_over(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Finding]:

@@ -15,10 +15,16 @@ _SYNONYMS = {
 _TIME = re.compile(
     r"(mean|avg|average|median|measured|kernel|gpu|exec|execution)*(time|duration|latency|runtime|elapsed|elapsedtime)(mean|avg|median)?|t"
 )
+_STATISTICS = ("mean", "avg", "average", "median")  # the time, if a unit of time follows
+_WORK = re.compile(
+    r"[mnk]|bs|batch(size)?|seq(uence)?(len|length)?|(problem|input|matrix)?(size|shape)|(num|n)?(tokens|heads|elements)"
+    r"|(hidden|head)(size|dim)?"
+)
 _SUFFIX = re.compile(r"(.+?)(?:[\s_.,/:-]+(?:in[\s_]+)?|(?<=[a-z])(?=[A-Z]))([a-zA-Zµμ]+)")
 _BY_ENDING = {
     "_bytes_s": "B/s",
     "_gb_s": "GB/s",
+    "_flops_s": "FLOP",
     "_s": "s",
     "_mhz": "MHz",
     "_mib": "MiB",
@@ -52,6 +58,11 @@ def unit_in(title: str) -> tuple[str, str]:
     return (stem, unit) if unit or getattr(parse_unit(title), "kind", "") != "time" or len(title) < 2 else ("t", title)
 
 
+def names_work(title: str) -> bool:
+    """Whether this is a usual title for a size, which describes the work even if each GPU ran other sizes."""
+    return bool(_WORK.fullmatch(squeezed(title)))
+
+
 def meaning_of(title: str) -> Meaning | None:
     stem, unit = unit_in(title)
     # "Bytes/s" and "FLOP/s" are rates, though their letters spell a count.
@@ -61,6 +72,8 @@ def meaning_of(title: str) -> Meaning | None:
             return Meaning(name, "s" if name == "time_s" else "")
     key, scale = squeezed(stem), parse_unit(unit)
     if _TIME.fullmatch(key) and (scale and scale.kind == "time" if unit else key != "t"):
+        return Meaning("time_s", unit, exact=False)
+    if key in _STATISTICS and scale and scale.kind == "time":
         return Meaning("time_s", unit, exact=False)
     if unit and scale:
         for name in filter(None, (_KNOWN.get(key + ending) for ending in ("", "s", "mhz", "gbs", "mib"))):

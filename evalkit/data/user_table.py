@@ -7,6 +7,7 @@ import pandas as pd
 
 from evalkit.data.cells import Cells
 from evalkit.data.columns import FULL_NAME, KNOWN_ROLES, TEXT, TIMINGS
+from evalkit.data.rates import add_achieved_rates, is_rating
 from evalkit.data.sheet import Sheet, read_sheet
 from evalkit.data.table import Finding, Measurements, as_text, config_from
 from evalkit.data.titles import Meaning, base_unit, meaning_of, unit_in
@@ -46,7 +47,11 @@ def measurements_of(sheet: Sheet, spec: DataSpec, labels: Sequence[str] = ()) ->
     for name in frame.columns.intersection(_NEVER_NEGATIVE):
         for line, value in frame.loc[frame[name] < 0, name].items():
             raise InputError(f"{sheet.path}, line {line}: `{name}` is {value:g}, below zero. Correct it or blank it.")
-    return Measurements(frame, findings=findings)
+    if "bandwidth_gb_s" in frame and "bandwidth_gb_s" not in (*spec.columns, *origins["bandwidth_gb_s"].source):
+        (title,) = origins["bandwidth_gb_s"].source
+        if not is_rating(frame, "bandwidth_gb_s"):
+            frame = frame.drop(columns="bandwidth_gb_s").assign(**{title: cells.numbers(title)})
+    return Measurements(frame, findings=findings + add_achieved_rates(frame))
 
 
 def title_for(wanted: str, titles: Sequence[str]) -> str | None:
@@ -94,7 +99,8 @@ def _origins(sheet: Sheet, spec: DataSpec, labels: Sequence[str], findings: list
         title = _chosen(sheet, name, rivals)
         origins[name] = ColumnSpec(source=[title], unit=rivals[title].unit or None)
         used.add(title)
-    guessed = [f'"{origins[name].source[0]}" is `{name}`' for name in claims if origins[name].source[0].lower() != name]
+    renamed = [name for name in claims if name not in (origins[name].source[0].lower(), "bandwidth_gb_s")]
+    guessed = [f'"{origins[name].source[0]}" is `{name}`' for name in renamed]
     if guessed:
         findings.append(Finding("columns", f"{sheet.path}: {listing(guessed)}."))
     origins |= {name: ColumnSpec(source=[title]) for name, title in own.items() if title}
@@ -119,6 +125,12 @@ def _chosen(sheet: Sheet, name: str, rivals: dict[str, Meaning]) -> str:
 
 
 def _absent(sheet: Sheet, name: str) -> InputError:
+    timed = [title for title in sheet.cells if getattr(parse_unit(unit_in(title)[1]), "kind", "") == "time"]
+    if name == "gpu" and len(timed) > 1:
+        return InputError(
+            f"{sheet.path}: has no column `gpu`, and times in {listing(timed)}. If each of those is a GPU, give it "
+            "rows of its own, with columns for the GPU and the time. If there is one GPU, name it with `--gpu`."
+        )
     origin = "{from: ..., unit: ms}" if name == "time_s" else "..."
     also = ", or give the one GPU as `gpu`" if name == "gpu" else ""
     return InputError(

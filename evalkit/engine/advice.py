@@ -180,7 +180,8 @@ def spec_for(name: str, keys: dict[str, Any], data: Measurements) -> dict[str, A
     ]
     usual = [model for model in _USUAL_MODELS if model in built_in_models()]
     models = [support.name for support in model_support(data, usual) if not support.lack]
-    if "roofline" not in models and "hybrid" in models:  # it builds on the same inputs
+    if "roofline" not in models and "hybrid" in models and not frame.duplicated(["kernel", "config"]).any():
+        # It needs the roofline's inputs, or the same workload on another GPU.
         models.remove("hybrid")
     sample = {"configs_per_kernel": _SAMPLED_CONFIGS} if len(frame) > _MOST_ROWS else {}
     return {"name": name, "data": keys | sample, "protocols": protocols, "models": models}

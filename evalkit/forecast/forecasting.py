@@ -10,6 +10,7 @@ import pandas as pd
 from evalkit.data.columns import KEY
 from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.load import load_measurements
+from evalkit.data.repeats import WIDE_SPREAD
 from evalkit.data.table import Finding, Measurements, column
 from evalkit.errors import InputError, listing
 from evalkit.forecast import intervals
@@ -28,7 +29,10 @@ _NEAREST = 1.1  # the roofline brings the low end no nearer to the prediction th
 _LONGEST_OVERHEAD_S = 1e-4  # a shorter unexplained time may be the host's, which no GPU shortens
 # The loader's findings that are said here in other words, or that concern evaluation alone.
 _SAID_HERE = ("no-peak", "unknown-gpu", "tensor-flops", "clock", "missing-values")
-_COLUMNS = (*KEY, "predicted_s", "low_s", "high_s", "limit", "speedup", "source_gpu", "source_s", "launches", "assumed")
+_COLUMNS = (
+    *(*KEY, "predicted_s", "low_s", "high_s", "limit", "speedup"),
+    *("source_gpu", "source_s", "launches", "total_s", "assumed"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,9 @@ class Forecast:
     findings: list[Finding]
 
     def totals(self) -> pd.DataFrame:
-        """Kernel time for each GPU, weighted by ``launches``. Errors are taken to move together, so the ends add."""
-        times = self.table[["predicted_s", "low_s", "high_s", "source_s"]].mul(self.table["launches"], axis=0)
+        """Kernel time for each GPU, over all launches. Errors are taken to move together, so the ends add."""
+        weights = self.table["total_s"] / self.table["predicted_s"]
+        times = self.table[["predicted_s", "low_s", "high_s", "source_s"]].mul(weights, axis=0)
         totals = times.assign(launches=self.table["launches"]).groupby(self.table["gpu"], sort=False).sum()
         return totals.assign(speedup=totals["source_s"] / totals["predicted_s"]).reset_index()
 
@@ -87,11 +92,17 @@ def forecast(spec: DataSpec, on: Sequence[str], *, public: Sequence[str] = (), f
 
     for name in ("predicted_s", "low_s", "high_s"):
         rows[name] = rows[name].where(moved, origins["time_s"])
+    launches = column(origins, "launches").fillna(1)
+    # A time is a median. Where some launches take far longer, only their measured sum gives the total.
+    weights = (column(origins, "total_time_s") / origins["time_s"]).fillna(launches)
+    message = "The launches of {} differ widely in time. A row shows the median one, and the totals count them all."
+    findings += note(rows, weights > WIDE_SPREAD * launches, "uneven-launches", message)
     rows = rows.assign(
+        total_s=weights * rows["predicted_s"],
         speedup=origins["time_s"] / rows["predicted_s"],
         source_gpu=origins["gpu"],
         source_s=origins["time_s"],
-        launches=column(origins, "launches").fillna(1),
+        launches=launches,
         assumed=rows["assumed"].where(moved, "measured"),
     )
     return Forecast(rows[list(_COLUMNS)], findings)
@@ -141,8 +152,8 @@ def _widen(rows: pd.DataFrame, origins: pd.DataFrame, moved: pd.Series, catalogu
     lacking = pd.concat([some.loc[moved & some["unrated"], ["precision", "gpu"]] for some in (rows, origins)])
     pairs = listing(f"{precision} on {gpu}" for precision, gpu in lacking.drop_duplicates().to_numpy())
     message = (
-        f"For {{}}, there is no peak for {pairs}. The kernel may not run there as it is. "
-        "The nearest precision that the GPU has stands in, with the same bytes and a wider interval."
+        f"For {{}}, there is no peak for {pairs}: the GPU lacks that precision, or the catalogue does not rate it. "
+        "The nearest one stands in, with the same bytes and a wider interval."
     )
     findings = note(rows, unrated, "no-peak", message)
 

@@ -6,7 +6,15 @@ from evalkit.data.gpus import Catalogue
 from evalkit.data.specifications import with_specifications
 from evalkit.models.hybrid.rows import MATRIX_FLOPS_PER_CYCLE
 
-_WIDER = {"fp4": ("fp8", "bf16"), "fp8": ("bf16",), "fp16": ("bf16",), "bf16": ("bf16",)}
+# For each precision, those whose peak stands in for it, best first, each with a factor.
+_STAND_INS = {
+    "fp4": {"fp8": 1, "bf16": 1},
+    "fp8": {"bf16": 1},
+    "int8": {"fp8": 1, "bf16": 2},
+    "fp16": {"bf16": 1},
+    "bf16": {"bf16": 1},
+    "tf32": {"bf16": 0.5, "fp32": 1},
+}
 
 
 def peaks_at(rows: pd.DataFrame, precision: str, catalogue: Catalogue) -> pd.Series:
@@ -26,10 +34,10 @@ def _first_tensor_cores(rows: pd.DataFrame) -> pd.Series:
 
 
 def with_stand_ins(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
-    """Each row's peak, or that of the next wider precision. Where there is none, the model has its own guess."""
+    """Each row's peak, or that of the nearest precision. Where there is none, the model has its own guess."""
     peaks = rows["peak_flops"]
-    for precision, wider in _WIDER.items():
-        for other in wider:
+    for precision, others in _STAND_INS.items():
+        for other, factor in others.items():
             if (lacking := peaks.isna() & (rows["precision"] == precision)).any():
-                peaks = peaks.mask(lacking, peaks_at(rows, other, catalogue))
+                peaks = peaks.mask(lacking, factor * peaks_at(rows, other, catalogue))
     return peaks.mask(peaks.isna() & (rows["precision"] == "fp64"), rows["peak_fp32_flops"] / 2)

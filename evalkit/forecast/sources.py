@@ -31,6 +31,7 @@ def prepare_sources(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.DataF
         rows["precision"] = pd.Series(index=rows.index, dtype="str")
     findings += _clocks(rows, catalogue)
     findings += _recover_bytes(rows)
+    findings += _recover_flops(rows)
     findings += _tensor_work(rows, catalogue)
     findings += _recover_instructions(rows)
     return rows, findings
@@ -53,6 +54,14 @@ def _recover_bytes(rows: pd.DataFrame) -> list[Finding]:
     rows["counted_bytes"] = counted.mask(recovered, throughput * rows["time_s"])
     message = "The bytes of {} were recovered from the measured DRAM throughput and time."
     return note(rows, recovered, "bytes-from-throughput", message, warning=False)
+
+
+def _recover_flops(rows: pd.DataFrame) -> list[Finding]:
+    rate = column(rows, "throughput_flops_s")
+    recovered = column(rows, "flops").isna() & column(rows, "counted_flops").isna() & rate.notna()
+    rows["flops"] = column(rows, "flops").mask(recovered, rate * rows["time_s"])
+    message = "The FLOPs of {} were recovered from the achieved rate and time."
+    return note(rows, recovered, "flops-from-throughput", message, warning=False)
 
 
 def _tensor_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
