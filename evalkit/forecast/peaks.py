@@ -7,7 +7,7 @@ from evalkit.data.specifications import with_specifications
 from evalkit.models.hybrid.rows import MATRIX_FLOPS_PER_CYCLE
 
 # For each precision, those whose peak stands in for it, best first, each with a factor.
-_STAND_INS = {
+_STAND_INS: dict[str, dict[str, float]] = {
     "fp4": {"fp8": 1, "bf16": 1},
     "fp8": {"bf16": 1},
     "int8": {"fp8": 1, "bf16": 2},
