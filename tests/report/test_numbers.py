@@ -76,12 +76,16 @@ def test_a_model_has_its_score_and_its_colour_under_each_protocol(small, draw, n
 
 def test_predicted_against_measured_has_every_row_as_a_point_or_in_its_cell(small, draw):
     rows = rows_of(small, "leave-one-gpu-out", "roofline")[["measured_s", "predicted_s"]].to_numpy()
-    assert markers(draw("predicted_measured", small, models="roofline").axes[0], "s") == pytest.approx(rows)
+    ax = draw("predicted_measured", small, models="roofline").axes[0]
+    below, drawn = rows[:, 1] < ax.get_ylim()[0], markers(ax, "s")
+    assert below.sum() == 3 and markers(ax, "v")[:, 0].tolist() == rows[below, 0].tolist()
+    rows = rows[~below]
+    assert drawn[~below].tolist() == rows.tolist()
     ax = draw("predicted_measured", small, models="roofline", aggregate_only=True).axes[0]
     boxes = [path.get_extents() for path in ax.collections[0].get_paths()]
     inside = np.array([[box.padded(0).expanded(1.05, 1.05).contains(*row) for row in rows] for box in boxes])
     assert inside.any(axis=0).all() and inside.any(axis=1).all()
-    assert not [line for line in ax.lines if line.get_marker() == "s"]
+    assert not np.isin(np.concatenate([line.get_xdata() for line in ax.lines]), small.measurements["time_s"]).any()
 
 
 def test_distribution_of_errors(small, draw):
