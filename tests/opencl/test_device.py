@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import run_bare, spec_for, wait_until, write
+from ruamel.yaml import YAML
 
 from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.device_file import read_device
@@ -27,6 +28,7 @@ from evalkit.opencl.kernels.suite import suite
 from evalkit.opencl.launch import parse_launch
 from evalkit.opencl.session import DEVICE_VARIABLE, Session, _choose
 from evalkit.opencl.source import Source
+from evalkit.spec.shipped import shipped_specs
 
 SCALE = """
 __kernel void scale(__global float *a, float by, int n) { if (get_global_id(0) < n) a[get_global_id(0)] *= by; }
@@ -125,7 +127,11 @@ def test_the_spec_calibrates_measures_and_keeps_the_measurements(session, quick_
     monkeypatch.setattr(calibrate, "cache_size", lambda *_: 4096)
     monkeypatch.setattr(microbenchmarks, "_REPEATS", (10,))
     monkeypatch.setattr(local, "SEEDS", range(6))
-    done = quick_cli("run", "poppl2015-opencl", "--no-report", "--no-tracking", "--jobs", 1, "--out", "run")
+    # Six noisy kernels are too few to train on, so the protocol that does is left out, and so is the wildest model.
+    spec = YAML(typ="safe").load(shipped_specs()["poppl2015-opencl"])
+    spec |= {"protocols": spec["protocols"][:2], "models": [*spec["models"][:2], spec["models"][-1]]}
+    write(tmp_path / "small.yaml", json.dumps(spec))
+    done = quick_cli("run", "small.yaml", "--no-report", "--no-tracking", "--jobs", 1, "--out", "run")
     assert done.returncode == 0, done.stderr
     summary = pd.read_csv(tmp_path / "run" / "summary.csv").set_index(["model", "protocol"])
     assert summary["n"]["cache-aware"][["random-kernels", "suite"]].tolist() == [6, 24]

@@ -38,8 +38,9 @@ def test_the_flag_removes_the_times_from_tables_and_messages(awkward, awkward_re
     assert times_in(awkward_report, times) and row_level_columns(awkward_report)
     assert times_in(tmp_path, times) == [] and not row_level_columns(tmp_path)
     worst = pd.read_csv(awkward_report / "tables/worst.csv")["measured_s"][0]
-    assert f">{seconds(worst)}<" in (awkward_report / "report.html").read_text("utf-8")
-    assert f">{seconds(worst)}<" not in (tmp_path / "report.html").read_text("utf-8")
+    cell = f'data-value="{worst:g}">{seconds(worst)}<'  # at three digits alone, a time to fit could match by chance
+    assert cell in (awkward_report / "report.html").read_text("utf-8")
+    assert cell not in (tmp_path / "report.html").read_text("utf-8")
     for folder, named in ((awkward_report, True), (tmp_path, False)):
         page = (folder / "report.html").read_text("utf-8")
         assert "arithmetic peak" in page and ("The worst is" in page) == named
