@@ -21,15 +21,18 @@ class BadPrediction(Exception):
     """A model broke the contract in what it returned."""
 
 
-def fit_and_predict(recipe: Recipe, view: View) -> Outcome:
-    """Whatever the model does short of killing the process, this returns an outcome."""
+def fit_and_predict(recipe: Recipe, view: View, *, hand_over: bool = False) -> Outcome:
+    """Whatever the model does short of killing the process, this returns an outcome.
+
+    With ``hand_over`` the view loses its training rows to the model, which can then free them while it fits.
+    """
     random.seed(view.context.seed)
     np.random.seed(view.context.seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", (DeprecationWarning, ResourceWarning))  # type: ignore[arg-type]
         try:
-            outcome = run_model(recipe.build(view.context), view)
+            outcome = run_model(recipe.build(view.context), view, hand_over=hand_over)
         except NotApplicable as reason:
             outcome = Outcome("not-applicable", str(reason))
         except BadPrediction as error:
@@ -40,15 +43,21 @@ def fit_and_predict(recipe: Recipe, view: View) -> Outcome:
     return outcome
 
 
-def run_model(model: Any, view: View) -> Outcome:
+def run_model(model: Any, view: View, *, hand_over: bool = False) -> Outcome:
     """Fit and question a model. Each question gets its own rows, so that a model's edits do not reach the next."""
 
     def held_out() -> pd.DataFrame:
         return view.held_out.copy()
 
+    def train() -> pd.DataFrame:
+        rows = view.train.copy(deep=False)
+        if hand_over:
+            view.train.drop(columns=rows.columns, inplace=True)
+        return rows
+
     check_needs(model, view.held_out, view.context)
     start = time.perf_counter()
-    model.fit(view.train.copy(deep=False), view.times.copy())
+    model.fit(train(), view.times.copy())
     fitted, deferred = time.perf_counter(), deferred_seconds()
     predicted = _times(in_row_order(model.predict(held_out())), len(view.held_out), "predict")
     done = time.perf_counter()

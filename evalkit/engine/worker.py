@@ -43,7 +43,7 @@ def _run(path: Path, protocol: Any, fold: Any, seed: int, recipe: Any) -> Any:
     small = path.stat().st_size <= _SMALL_TABLE_BYTES
     view = (_copied_view if small else _lean_view)(path, protocol.model_dump_json(), fold, seed)
     with watching() as seen:
-        outcome = fit_and_predict(recipe, view)
+        outcome = fit_and_predict(recipe, view, hand_over=True)
     if recipe.spec.model not in built_in_models():
         seen = with_imported_modules(seen)
     outcome.inputs, outcome.repeatable = seen.files, not seen.went_outside

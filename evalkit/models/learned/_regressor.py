@@ -35,7 +35,9 @@ class LogRegressor(Model):
         self.centre_, self.spread_ = (target.mean(), target.std() or 1.0) if self.standardise_time else (0.0, 1.0)
         self.regressor_ = self.regressor().set_params(**(self.params or {}))
         seed_estimator(self.regressor_, self.context.seed)
-        self.regressor_.fit(self.encoder_.transform(X), (target - self.centre_) / self.spread_)
+        matrix = self.encoder_.transform(X)
+        del X  # of a large table, this frees more than the matrix takes
+        self.regressor_.fit(matrix, (target - self.centre_) / self.spread_)
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
