@@ -10,5 +10,5 @@ models:
   - roofline
   - linear
   - {model: random-forest, params: {n_estimators: 20}}
-  - xgboost
+  - {model: xgboost, params: {n_estimators: 60, learning_rate: 0.3}}
   - hybrid

@@ -3,6 +3,8 @@
 A command's module imports nothing heavy at its top, so that ``--help`` is quick.
 """
 
+import atexit
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -60,3 +62,5 @@ def main() -> None:
 
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        atexit.register(gc.freeze)  # collecting the libraries' objects on the way out takes a second or more
