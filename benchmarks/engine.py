@@ -13,7 +13,7 @@ import evalkit
 from evalkit.data.load import load_measurements
 from evalkit.spec.schema import DataSpec
 
-CONFIGS_PER_KERNEL = 450  # enough for five minutes with one worker
+CONFIGS_PER_KERNEL = 800  # enough for five minutes with one worker
 FEATURES = WORK + GPU + LABELS
 SPEC = {
     "name": "benchmark",
