@@ -53,6 +53,7 @@ GPU = (
 
 # A row may give these too. They go into the peaks, and are not kept.
 GPU_RATINGS = ("fp64_gflops", "fp32_matrix_tflops", "fp16_tflops", "bf16_tflops", "fp8_tflops", "fp4_tflops")
+SPECIFICATIONS = (*GPU, *GPU_RATINGS)
 
 COUNTERS = (
     "counted_flops",  # of every precision; a fused multiply-add is two
@@ -126,7 +127,7 @@ TEXT = (*KEY, "precision", "tool", "source_hash", "vendor", "architecture")
 STAND_INS = {"flops": "counted_flops", "bytes": "counted_bytes"}
 
 _BY_ROLE: dict[Role, tuple[str, ...]] = {
-    "static": (*KEY, *WORK, *SOURCE_COUNTS, *BOOKKEEPING, *GPU, *GPU_RATINGS),
+    "static": (*KEY, *WORK, *SOURCE_COUNTS, *BOOKKEEPING, *SPECIFICATIONS),
     "counter": COUNTERS,
     "timing": TIMINGS,
 }

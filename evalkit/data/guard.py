@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import GPU, GPU_RATINGS, KNOWN_ROLES, WORKLOAD
+from evalkit.data.columns import GPU_RATINGS, KNOWN_ROLES, SPECIFICATIONS, WORKLOAD
 from evalkit.data.titles import names_work
 from evalkit.spec.schema import Role
 
@@ -47,7 +47,7 @@ def find_leaks(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Leak]:
         name
         for name in frame
         if pd.api.types.is_numeric_dtype(frame[name]) and roles.get(name) != "timing"
-        if name not in (*GPU, *GPU_RATINGS) or frame.groupby("gpu")[name].nunique().max() > 1
+        if name not in SPECIFICATIONS or frame.groupby("gpu")[name].nunique().max() > 1
     ]
     rows = _Rows(frame[frame["time_s"].notna()], names)
     if not names or not len(rows.time):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit.data.audit import audit
-from evalkit.data.columns import FULL_NAME, GPU, GPU_RATINGS, KEY, KNOWN_ROLES
+from evalkit.data.columns import FULL_NAME, GPU, KEY, KNOWN_ROLES, SPECIFICATIONS
 from evalkit.data.datasets import dataset_names, read_dataset
 from evalkit.data.gpus import Catalogue, load_catalogue
 from evalkit.data.guard import find_leaks
@@ -42,7 +42,7 @@ def load_measurements(
     data = _joined(_read(spec, folder, catalogue, labels))
     frame, findings = data.frame, data.findings
     roles = assign_roles(frame.columns, data.roles, spec)
-    frame = frame.drop(columns=[name for name in (*GPU, *GPU_RATINGS) if spec.roles.get(name) == "timing"])
+    frame = frame.drop(columns=[name for name in SPECIFICATIONS if spec.roles.get(name) == "timing"])
     roles |= {name: "static" for name in labels if name in frame and name not in roles}
     if "threads_per_block" in frame and "blocks" in frame and "threads" not in frame:
         frame = frame.assign(threads=frame["threads_per_block"] * frame["blocks"])
@@ -192,7 +192,7 @@ def _joined(by_source: dict[str, Measurements]) -> Measurements:
 def _guard(frame: pd.DataFrame, roles: dict[str, Role], spec: DataSpec) -> list[Finding]:
     findings = []
     for leak in find_leaks(frame, roles):
-        name, rating = leak.column, leak.column in (*GPU, *GPU_RATINGS)
+        name, rating = leak.column, leak.column in SPECIFICATIONS
         verdict = f"`{name}` {'is' if leak.certain else 'may be'} the measured time in disguise: {leak.evidence}."
         hide = f"`roles: {{{name}: timing}}`"
         if name not in roles and not rating:

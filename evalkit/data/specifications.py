@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import GPU, GPU_RATINGS
+from evalkit.data.columns import GPU, SPECIFICATIONS
 from evalkit.data.gpus import Catalogue
 from evalkit.data.table import Finding, column
 from evalkit.errors import listing
@@ -85,7 +85,7 @@ def with_specifications(frame: pd.DataFrame, catalogue: Catalogue) -> tuple[pd.D
     if "precision" in frame:
         spelt = pd.Series(pd.array(precisions, dtype="str").take(kinds), index=frame.index)
         frame = frame.assign(precision=spelt.where(frame["precision"].notna()))
-    rest = frame.drop(columns=[*GPU, *GPU_RATINGS], errors="ignore")
+    rest = frame.drop(columns=list(SPECIFICATIONS), errors="ignore")
     table = pd.concat([rest, *(new[name].rename(name) for name in GPU)], axis=1)
     return table, _gaps(table, catalogue)
 
