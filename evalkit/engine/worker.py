@@ -69,7 +69,7 @@ def _view(path: Path, protocol: str, fold: Any, seed: int) -> Any:
 def _copied_view(*request: Any) -> Any:
     """A model can write through a shallow copy, as scikit-learn's ``copy=False`` does, so each gets rows of its own."""
     view = _view(*request)
-    return replace(view, train=view.train.copy(), held_out=view.held_out.copy())
+    return replace(view, train=view.train.copy())  # `run_model` copies the held-out rows
 
 
 def _lean_view(*request: Any) -> Any:

@@ -19,10 +19,12 @@ def cuts(rows: pd.DataFrame, protocol: ProtocolSpec, random: np.random.Generator
     share = protocol.known_share
     n_folds = protocol.n_folds or (1 if share and protocol.repeats else DEFAULT_RANDOM_FOLDS)
     for repeat in range(protocol.repeats or 1):
-        folds = _dealt(cells, random.permutation(len(cells)), n_folds)
-        if share is not None:
+        order = random.permutation(len(cells))
+        if share is None:
+            folds = _dealt(cells, order, n_folds)
+        else:
             most = max(1, round((1 - share) * len(cells)))
-            folds = [_spare(cells, random.permutation(len(cells)).tolist(), most) for _ in folds]
+            folds = [_spare(cells, random.permutation(len(cells)).tolist(), most) for _ in range(n_folds)]
         for fold, hidden in enumerate(folds):
             yield Cut(numbered(repeat, fold, protocol), np.isin(cell_of, hidden))
 
