@@ -28,7 +28,7 @@ def lacks_peak(rows: pd.DataFrame) -> pd.Series:
 
 
 def _first_tensor_cores(rows: pd.DataFrame) -> pd.Series:
-    """Volta and Turing have no bf16, so the catalogue does not rate them. This is their fp16 peak."""
+    """Volta and Turing have no bf16. The fp16 rate of their full tensor cores stands in, which flatters GeForces."""
     peaks = MATRIX_FLOPS_PER_CYCLE * rows["sm_count"] * rows["clock_mhz"] * 1e6
     return peaks.where(rows["compute_capability"].between(7.0, 7.5))
 
