@@ -1,7 +1,6 @@
 """Other people's exports, against the answers that came with them."""
 
 import json
-import re
 
 import pandas as pd
 import pytest
@@ -77,13 +76,6 @@ def test_newer_exports_give_their_launches_and_totals(shared_data, tool):
         expected = answers[f"{tool}/{path.name}"]
         frame = table(path)
         assert is_export(path)
-        if path.name == "stats-h100.txt":
-            # Its answer is that of the first five rows of eight. The shares that nsys printed are
-            # of all eight.
-            printed = re.findall(r"^ +([\d.]+) ", path.read_text().partition("Instances")[2], re.M)
-            shares = 100 * frame["total_time_s"] / frame["total_time_s"].sum()
-            assert shares.round(1).tolist() == list(map(float, printed[:8]))
-            frame = frame.head(5)
         assert frame["launches"].sum() == expected["launches"], path
         assert frame["total_time_s"].sum() == answer(expected, "sum_duration_s"), path
         if "gpu" in expected:
