@@ -2,11 +2,13 @@ name: benchmark
 description: Version 1 of the benchmark's tasks, on ten public datasets.
 # The tasks are frozen: a change to any of them makes a new version. Each is named dataset/track.
 # From one GPU, the folds are a ring in a random order, so each GPU is once a source and once a target.
+# `drop: []` keeps every row, and benchmark-gpus.csv holds the specifications that the tasks were
+# frozen with where the catalogue differs, so that scores made with any release stay comparable.
 rank_by: log_error
 protocols:
   - name: amaris2016/new-gpu
     split: leave-one-gpu-out
-    data: &amaris2016 {source: amaris2016, configs_per_kernel: 40, require: [counted_flops, counted_bytes, l2_bytes]}
+    data: &amaris2016 {source: amaris2016, configs_per_kernel: 40, require: [counted_flops, counted_bytes, l2_bytes], drop: []}
   - {name: amaris2016/new-architecture, split: leave-one-architecture-out, data: *amaris2016}
   - {name: amaris2016/new-kernel, split: leave-one-kernel-out, data: *amaris2016}
   - name: amaris2016/from-one-gpu
@@ -18,7 +20,7 @@ protocols:
 
   - name: rodinia/new-gpu
     split: leave-one-gpu-out
-    data: &rodinia {source: rodinia, configs_per_kernel: 100}
+    data: &rodinia {source: rodinia, configs_per_kernel: 100, drop: []}
   - {name: rodinia/new-architecture, split: leave-one-architecture-out, data: *rodinia}
   - {name: rodinia/new-kernel, split: leave-one-kernel-out, data: *rodinia}
   - name: rodinia/from-one-gpu
@@ -30,7 +32,7 @@ protocols:
 
   - name: neusight/new-gpu
     split: leave-one-gpu-out
-    data: &neusight {source: neusight, configs_per_kernel: 40}
+    data: &neusight {source: neusight, configs_per_kernel: 40, drop: []}
   - {name: neusight/new-architecture, split: leave-one-architecture-out, data: *neusight}
   - {name: neusight/new-kernel, split: leave-one-kernel-out, n_folds: 5, data: *neusight}
   - name: neusight/from-one-gpu
@@ -42,7 +44,7 @@ protocols:
 
   - name: datacenter/new-gpu
     split: leave-one-gpu-out
-    data: &datacenter {source: datacenter, configs_per_kernel: 40}
+    data: &datacenter {source: datacenter, configs_per_kernel: 40, drop: [], gpus: benchmark-gpus.csv}
   - {name: datacenter/new-architecture, split: leave-one-architecture-out, data: *datacenter}
   - {name: datacenter/new-kernel, split: leave-one-kernel-out, data: *datacenter}
   - name: datacenter/from-one-gpu
@@ -53,7 +55,7 @@ protocols:
 
   - name: moe/new-gpu
     split: leave-one-gpu-out
-    data: &moe {source: moe, configs_per_kernel: 250}
+    data: &moe {source: moe, configs_per_kernel: 250, drop: []}
   - {name: moe/new-architecture, split: leave-one-architecture-out, data: *moe}
   - name: moe/from-one-gpu
     split: from-one-gpu
@@ -64,7 +66,7 @@ protocols:
 
   - name: autotuning/new-gpu
     split: leave-one-gpu-out
-    data: &autotuning {source: autotuning, configs_per_kernel: 500}
+    data: &autotuning {source: autotuning, configs_per_kernel: 500, drop: []}
   - {name: autotuning/new-architecture, split: leave-one-architecture-out, data: *autotuning}
   - name: autotuning/from-one-gpu
     split: from-one-gpu
@@ -75,7 +77,7 @@ protocols:
   # The sealed datasets.
   - name: deepbench/new-gpu
     split: leave-one-gpu-out
-    data: &deepbench {source: deepbench, configs_per_kernel: 80}
+    data: &deepbench {source: deepbench, configs_per_kernel: 80, drop: []}
   - {name: deepbench/new-architecture, split: leave-one-architecture-out, data: *deepbench}
   - {name: deepbench/new-kernel, split: leave-one-kernel-out, data: *deepbench}
   - name: deepbench/from-one-gpu
@@ -88,7 +90,7 @@ protocols:
 
   - name: opendwarfs/new-gpu
     split: leave-one-gpu-out
-    data: &opendwarfs {source: opendwarfs}
+    data: &opendwarfs {source: opendwarfs, drop: []}
   - {name: opendwarfs/new-architecture, split: leave-one-architecture-out, data: *opendwarfs}
   - {name: opendwarfs/new-kernel, split: leave-one-group-out, group: application, data: *opendwarfs}
   - name: opendwarfs/from-one-gpu
@@ -100,7 +102,7 @@ protocols:
 
   - name: kernelbench/new-gpu
     split: leave-one-gpu-out
-    data: &kernelbench {source: kernelbench}
+    data: &kernelbench {source: kernelbench, drop: []}
   - {name: kernelbench/new-architecture, split: leave-one-architecture-out, data: *kernelbench}
   - name: kernelbench/from-one-gpu
     split: from-one-gpu
@@ -110,7 +112,7 @@ protocols:
 
   - name: datacenter-vllm/new-gpu
     split: leave-one-gpu-out
-    data: &datacenter-vllm {source: datacenter-vllm, configs_per_kernel: 60}
+    data: &datacenter-vllm {source: datacenter-vllm, configs_per_kernel: 60, drop: []}
   - {name: datacenter-vllm/new-architecture, split: leave-one-architecture-out, data: *datacenter-vllm}
   - {name: datacenter-vllm/new-kernel, split: leave-one-kernel-out, data: *datacenter-vllm}
   - name: datacenter-vllm/from-one-gpu

@@ -25,6 +25,18 @@ TABLE = CATALOGUE.table
         ("AMD Instinct MI355X", "MI355X"),
         ("AMD Radeon PRO W7800", "Radeon PRO W7800"),
         ("Intel(R) Arc(TM) Pro B60 Graphics", "Arc Pro B60"),
+        ("NVIDIA A2", "A2"),
+        ("NVIDIA A16", "A16"),
+        ("A2000", "RTX A2000"),
+        ("NVIDIA RTX A2000 12GB", "RTX A2000 12GB"),
+        ("NVIDIA RTX 2000 Ada Generation", "RTX 2000 Ada"),
+        ("NVIDIA RTX 4000 SFF Ada Generation", "RTX 4000 SFF Ada"),
+        ("5000 Ada", "RTX 5000 Ada"),
+        ("NVIDIA RTX PRO 4500 Blackwell", "RTX PRO 4500"),
+        ("4060 Ti", "RTX 4060 Ti"),
+        ("RTX 4060 Ti 8 GB", "RTX 4060 Ti 8GB"),
+        ("Quadro RTX 4000", None),
+        ("NVIDIA RTX 2000 Ada Generation Laptop GPU", None),
         ("AMD Radeon Graphics", None),
         ("AMD Radeon PRO", None),
         ("RTX 4090 Laptop GPU", None),
@@ -48,6 +60,22 @@ def test_the_editions_of_the_rtx_pro_6000_differ_in_bandwidth():
 def test_every_gpu_has_what_the_roofline_needs():
     needed = ["sm_count", "fp32_lanes_per_sm", "clock_mhz", "bandwidth_gb_s", "fp64_gflops"]
     assert (TABLE[needed] > 0).all(axis=None)
+
+
+def test_every_gpu_has_its_memory_and_a_name_that_gives_a_size_agrees():
+    assert (TABLE["memory_gib"] > 0).all()
+    spellings = TABLE.index.to_series() + "|" + TABLE["aliases"].fillna("")
+    named = spellings.str.extract(r"(\d+)GB")[0].astype(float).dropna()
+    assert len(named) > 20
+    assert named.to_dict() == TABLE.loc[named.index, "memory_gib"].to_dict()
+
+
+@pytest.mark.parametrize(
+    ("gpu", "reported_bytes"),
+    [("H100 NVL", 62914560), ("B300", 132644864), ("GB200", 135528448), ("GB300", 135528448)],
+)
+def test_the_l2_size_is_what_the_driver_reports(gpu, reported_bytes):
+    assert TABLE.at[gpu, "l2_mib"] * 2**20 == reported_bytes
 
 
 def test_only_filled_cells_are_marked_unconfirmed():
