@@ -54,3 +54,31 @@ jobs:
       - run: make ${{ matrix.target }}
         env:
           EVALKIT_NO_SKIPS: "1"
+
+  # These runners lack TeX and an OpenCL driver, and two of them the `datacenter` extra, so the
+  # tests that need those skip.
+  other-systems:
+    name: test (${{ matrix.system }})
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-2025, macos-15, macos-15-intel]
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Install the OpenMP library that XGBoost needs
+        if: runner.os == 'macOS'
+        run: brew install libomp
+      - name: Install make
+        if: runner.os == 'Windows'
+        run: choco install make --no-progress
+      - run: make PYTHON=python demo
+      - run: make PYTHON=python mirror
+      - run: make PYTHON=python test
