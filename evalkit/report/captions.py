@@ -16,14 +16,14 @@ _SPELT_OUT = {
     "mape": "mean absolute percentage error (MAPE)",
     "mape_pooled": "pooled mean absolute percentage error (MAPE)",
     "rmse_s": "root mean square error (RMSE)",
-    "log_error": "log error (the typical factor between predicted and measured time, less one)",
+    "log_error": "log error (the typical factor by which a prediction is off: 100% is twofold)",
     "bias": "bias (the geometric mean of predicted over measured time)",
     "regret": "regret (the time lost by running the configuration that is predicted fastest)",
     "rank_correlation": "rank correlation of a kernel's configurations",
 }
 _SELECTIONS = {
     "selected-by-time": "Rows were selected by their measured time.",
-    "dropped": "Rows that an audit of the measurements flagged are left out.",
+    "dropped": "Rows whose measured times are spikes or physically impossible are left out.",
 }
 BIAS = "Bias is the geometric mean of predicted over measured time."
 CLIPPED = "An arrowhead marks a value beyond the axis."
@@ -104,7 +104,11 @@ def partial_scores(view: RunView, models: Collection[str], protocols: Collection
 def selections(view: RunView) -> list[Finding]:
     """The audit's findings of rows that were selected by their time, or dropped."""
     findings = (Finding(**entry) for entry in view.run.audit["findings"])
-    return [finding for finding in findings if finding.kind in _SELECTIONS]
+    return [
+        finding
+        for finding in findings
+        if finding.kind in _SELECTIONS and finding.fields.get("rows") != 0
+    ]
 
 
 def device(view: RunView, protocols: Iterable[str]) -> str:

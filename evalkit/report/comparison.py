@@ -10,11 +10,12 @@ from evalkit._support.errors import InputError, listing
 from evalkit.report import captions
 from evalkit.report.canvas import PARTIAL
 from evalkit.report.options import Choices, is_chosen
-from evalkit.report.tables.leaderboards import text_of
+from evalkit.report.tables.leaderboards import heading, text_of, with_mape_and_rmse
 from evalkit.report.tables.table import ReportTable
 from evalkit.report.view import RunView
 from evalkit.report.words import sentences
 from evalkit.results.folder import Run
+from evalkit.results.scores import Score
 from evalkit.spec.schema import MODEL_KEYS, PROTOCOL_KEYS
 
 MOST_RUNS = 8
@@ -24,13 +25,13 @@ _WHO = ["protocol", "model", "family", "status", "rank", "n", "coverage"]
 class Comparison:
     """Protocols and models are matched by name. A run is called after its folder.
 
-    The score is the option ``metric``, or else the one that ranks every run, or else MAPE.
+    The score is the option ``metric``, or else the one that ranks every run, or else log error.
     """
 
     def __init__(self, runs: list[Run], choices: Choices) -> None:
         _check(runs, choices)
         shared = {run.rank_by.name for run in runs}
-        metric = choices.options.metric or (shared.pop() if len(shared) == 1 else "mape")
+        metric = choices.options.metric or (shared.pop() if len(shared) == 1 else "log_error")
         self.options = choices.options.model_copy(update={"metric": metric})
         self.names = _names([run.path.resolve() for run in runs])
         self.views = {
@@ -40,7 +41,8 @@ class Comparison:
         self.title = " against ".join(self.views)
         self.score = next(iter(self.views.values())).score
         parts = [view.summary.assign(run=name) for name, view in self.views.items()]
-        self.scores = pd.concat(parts, ignore_index=True)[["run", *_WHO, *self.score.columns]]
+        columns = ["run", *_WHO, *self.score.columns, "rmse_s"]
+        self.scores = pd.concat(parts, ignore_index=True)[list(dict.fromkeys(columns))]
         self.protocols = list(self.scores["protocol"].unique())
         self.differences = {protocol: self._differences(protocol) for protocol in self.protocols}
         self.warnings = [text for texts in self.differences.values() for text in texts]
@@ -94,13 +96,18 @@ class Comparison:
 
     def tables(self) -> list[ReportTable]:
         by_protocol = self.scores.groupby("protocol", sort=False)
-        return [self._table(str(protocol), data) for protocol, data in by_protocol]
+        return [
+            self._table(str(protocol), data, score)
+            for protocol, data in by_protocol
+            for score in with_mape_and_rmse(self.score)
+        ]
 
-    def _table(self, protocol: str, data: pd.DataFrame) -> ReportTable:
-        text = text_of(self.score)
-        unit = " (%)" if self.score.unit == "%" else ""
+    def _table(self, protocol: str, data: pd.DataFrame, score: Score) -> ReportTable:
+        is_main = score.name == self.score.name
+        text = text_of(score)
+        unit = " (%)" if score.unit == "%" else ""
         marks = (data["coverage"] < 1).map({True: PARTIAL, False: ""})
-        scored = data[self.score.name].map(text) + marks
+        scored = data[score.name].map(text) + marks
         shown = data.assign(text=scored.where(data["status"] == "ok", data["status"]))
 
         def by_run(column: str) -> pd.DataFrame:
@@ -108,7 +115,7 @@ class Comparison:
             grid = grid.reindex(index=data["model"].unique(), columns=data["run"].unique())
             return grid.add_suffix(unit)
 
-        values = by_run(self.score.name)
+        values = by_run(score.name)
         cells = by_run("text").fillna("")
         numbers = dict(values.items())
         if len(values.columns) == 2:
@@ -120,9 +127,10 @@ class Comparison:
             cells[head] = (signs + change.abs().map(text)).where(change.notna(), "")
         cells.insert(0, "Model", [self.label(model) for model in cells.index], True)
         return ReportTable(
-            title=self.label(protocol),
-            caption=f"{captions.spelt_out(self.score)} in each run. {self.caption(protocol)}",
-            data=data,
+            title=f"{heading(score)}: {self.label(protocol)}",
+            caption=f"{captions.spelt_out(score)} in each run. {self.caption(protocol)}",
+            data=data if is_main else data[:0],
+            collapsed=not is_main,
             cells=cells,
             numbers=numbers,
         )

@@ -111,7 +111,10 @@ def _nobody_ranked(view: RunView, protocol: str) -> str:
 def _winner(view: RunView, ranked: pd.DataFrame) -> str:
     best = ranked.iloc[0]
     start = f"{_under(view, best)}, {view.label(best['model'])}"
-    scores = f"{_a_score(view, best)} and a bias of {bias_text(best['bias'])}"
+    parts = [_a_score(view, best), f"a bias of {bias_text(best['bias'])}"]
+    if view.ranking.fold_column == "log_error":  # MAPE is the score that papers quote
+        parts.insert(1, f"a MAPE of {view.scores['mape'].text(best['mape'])}")
+    scores = series(parts)
     if len(ranked) == 1:
         return f"{start} has {scores}."
     place = "joint first" if (ranked["rank"] == 1).sum() > 1 else "first"

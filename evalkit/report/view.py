@@ -47,7 +47,7 @@ class RunView:
     ``score`` is what the findings and figures are about: the option ``metric``, or else the spec's
     ``rank_by``. ``ranking`` orders the models, and is the same unless that has no better end, as
     bias has not. ``fold_score`` and ``row_score`` stand in where a value is needed for each fold or
-    for any rows: they are the same score, not pooled, where it has such values, and else MAPE.
+    for any rows: they are the same score, not pooled, where it has such values, else log error.
     """
 
     def __init__(self, run: Run, choices: Choices) -> None:
@@ -59,9 +59,9 @@ class RunView:
             self.scores[choices.own_score.name] = choices.own_score
         self.score = self.plain(self.options.metric or run.rank_by.name)
         self.ranking = self.score if self.score.best else self.plain(run.rank_by.name)
-        self.fold_score = self.plain(self.score.fold_column or "mape")
+        self.fold_score = self.plain(self.score.fold_column or "log_error")
         of_any_rows = self.scores[self.fold_score.name].function is not None
-        self.row_score = self.fold_score if of_any_rows else self.plain("mape")
+        self.row_score = self.fold_score if of_any_rows else self.plain("log_error")
 
         self.entries = {
             (entry["protocol"], entry["model"]): entry

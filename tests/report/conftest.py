@@ -45,7 +45,7 @@ def rich(simulated, tmp_path_factory):
         cells | {"name": "most", "known_share": 0.8},
         cells | {"name": "some", "known_share": 0.6},
     ]
-    spec = spec_for(folder / "simulated.csv", ["roofline"], protocols)
+    spec = spec_for(folder / "simulated.csv", ["roofline"], protocols, rank_by="mape")
     return run_bare(spec, folder / "run", jobs=1)
 
 
@@ -58,7 +58,7 @@ def learning(tmp_path_factory):
         {"name": "one-gpu", "split": "leave-one-gpu-out", "train_gpus": 1},
     ]
     spec = {"name": "learning", "data": small_table(), "protocols": protocols, "models": models}
-    spec["metrics"] = [f"{MODELS}:worst_error"]
+    spec |= {"metrics": [f"{MODELS}:worst_error"], "rank_by": "mape"}
     return run_bare(spec, tmp_path_factory.mktemp("learning") / "run", jobs=1)
 
 
@@ -109,6 +109,7 @@ def awkward(tmp_path_factory):
     spec = spec_for(
         folder / "invented.csv", models, ["leave-one-gpu-out", by_kernel], description=AWKWARD
     )
+    spec |= {"data": {"source": str(folder / "invented.csv"), "drop": []}, "rank_by": "mape"}
     with pytest.warns(UserWarning, match="Not in the GPU catalogue|faster than"):
         return run_bare(spec | {"name": AWKWARD}, folder / "run", jobs=1)
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 import pandas as pd
-from helpers import run_bare
+from helpers import run_bare, small_table
 from report.inspecting import view_of
 
 import evalkit
 from evalkit.report.findings import findings_of
+from evalkit.report.page.contents import run_page
 from evalkit.report.pictures import pictures_of
 
 
-def headlines(tmp_path, **ratios):
+def headlines(tmp_path, rank_by="mape", **ratios):
     """Of models that predict 40 rows on each of two GPUs, each at its ratios to the true time."""
     rows = pd.DataFrame({"gpu": ["T4", "L4"]}).merge(pd.Series(range(40), name="config"), "cross")
     rows = rows.assign(kernel="copy", time_s=1e-3)
@@ -21,6 +22,7 @@ def headlines(tmp_path, **ratios):
         params = {"table": str(tmp_path / f"{name}.csv")}
         models.append({"name": name, "model": "external", "params": params})
     spec = {"name": "test", "data": rows, "protocols": "leave-one-gpu-out", "models": models}
+    spec["rank_by"] = rank_by
     return findings_of(view_of(run_bare(spec, tmp_path / "run", jobs=1))).headlines
 
 
@@ -43,6 +45,24 @@ def test_mape_and_log_error_disagree_about_a_model_that_predicts_low(tmp_path):
     found = " ".join(headlines(tmp_path, low=0.25, high=2))
     assert "low is first of 2 ranked models, with a MAPE of 75.0% and a bias of 0.25" in found
     assert "MAPE picks low, and log error picks high (100% against 300%)" in found
+
+
+def test_a_winner_by_log_error_is_given_with_its_mape(tmp_path):
+    found = " ".join(headlines(tmp_path, "log_error", low=0.25, high=2))
+    assert "high is first of 2 ranked models, with a log error of 100%, a MAPE of 100%" in found
+    assert "MAPE picks low, and log error picks high" in found
+
+
+def test_rows_that_were_left_out_are_on_the_page(tmp_path):
+    rows = small_table()
+    spec = {"name": "test", "protocols": "leave-one-gpu-out", "models": "roofline"}
+    spec["data"] = {"source": rows, "drop": ["spikes", "impossible"]}
+    clean = run_page(view_of(run_bare(spec, tmp_path / "clean", jobs=1)))
+    assert "left out" not in " ".join(clean.headlines).lower()
+    rows.loc[3, "time_s"] /= 1000
+    page = run_page(view_of(run_bare(spec, tmp_path / "mistyped", jobs=1)))
+    assert "1 of 36" in page.headlines[-1]
+    assert "physically impossible are left out" in page.tables()["paper"][0].caption
 
 
 def test_a_lead_that_rests_on_one_row_says_so(tmp_path):

@@ -69,7 +69,7 @@ def test_sorting_is_by_value_with_blanks_last(opened):
     [
         "figures/kernel-gpu.pdf",
         "figures/kernel-gpu.csv",
-        "tables/paper.tex",
+        "tables/effort.tex",
         "tables/references.bib",
     ],
 )

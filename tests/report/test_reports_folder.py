@@ -78,10 +78,8 @@ def test_the_tool_writes_what_it_can_and_removes_only_old_reports(tool, tmp_path
     (out / "mine").rmdir()
     check_folder(out, {"quickstart"})
     index = (out / "README.md").read_text("utf-8")
-    assert (
-        f"roofline is first of 2 ranked models, with a MAPE of {run.summary['mape'][0]:.1f}%"
-        in index
-    )
+    assert "roofline is first of 2 ranked models" in index
+    assert f"a MAPE of {run.summary['mape'][0]:.1f}%" in index
 
 
 def test_the_benchmarks_report_comes_from_its_stored_scores(tool, tmp_path, monkeypatch):

@@ -43,7 +43,7 @@ def test_latex_compiles_within_the_page_and_names_stay_text(awkward_report, tmp_
 
 
 def test_the_papers_table_has_the_best_in_bold_and_ties_marked(small):
-    (table,) = tables_of(view_of(small))["paper"]
+    table = tables_of(view_of(small))["paper"][0]
     assert markdown(table).splitlines()[4:] == [
         "| Model | leave-one-gpu-out | leave-one-kernel-out |",
         "| --- | ---: | ---: |",
@@ -55,6 +55,7 @@ def test_the_papers_table_has_the_best_in_bold_and_ties_marked(small):
 
 def test_the_papers_table_fits_one_column_with_five_protocols(rich, tmp_path):
     tables = tables_of(view_of(rich, labels={"new-gpu": "leave-one-architecture-out"}))["paper"]
+    tables = tables[:2]
     source = latex(tables)
     assert [table.cells.shape[1] - 1 for table in tables] == [3, 2]
     assert source.count(r"\begin{table}") == 2 and "table*" not in source
@@ -90,6 +91,17 @@ def test_cells_are_rounded_from_the_summary_and_every_caption_says_what_the_mode
     for table in (table for some in tables.values() for table in some):
         for protocol in table.data["protocol"].unique():
             assert knew[protocol].partition(",")[0][21:] in table.caption, table.title
+
+
+def test_every_table_that_ranks_by_log_error_has_mape_and_rmse_too(small):
+    tables = tables_of(view_of(small, metric="log_error"))
+    line = small.summary.query("protocol == 'leave-one-gpu-out' and model == 'roofline'").iloc[0]
+    expected = line[["log_error", "mape", "rmse_s"]].tolist()
+    assert [table.numbers["leave-one-gpu-out"]["roofline"] for table in tables["paper"]] == expected
+    for table in (tables["leaderboard"][0], tables["effort"][0]):
+        row = table.cells.index[table.cells["Model"] == "roofline"][0]
+        heads = ["Log error (%)", "MAPE (%)", "RMSE"]
+        assert [table.numbers[head][row] for head in heads] == expected
 
 
 def test_the_bibliography_has_each_source_once(small):

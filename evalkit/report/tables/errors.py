@@ -85,6 +85,7 @@ def worst(view: RunView, protocol: str) -> ReportTable:
         score = view.row_score if view.is_about_log_error else view.plain("mape")
         data = groups.score_groups(view, rows, ["kernel", "gpu"]).nlargest(_WORST, score.name)
         shown = {"Predictions": ("n", "{:,}".format), heading(score): (score.name, percent)}
+        shown.setdefault("MAPE (%)", ("mape", percent))
         caption = "The kernel and GPU pairs with the highest error, for the leading model."
     else:
         data = rows.sort_values("error", ascending=False, kind="stable").drop_duplicates(list(KEY))
@@ -95,6 +96,8 @@ def worst(view: RunView, protocol: str) -> ReportTable:
             "Error (%)": ("error", percent),
         }
         caption = "The rows with the highest error, for the leading model."
+        if view.is_about_log_error:
+            caption += " An error is in percent of the shorter of the two times."
     keys = [name for name in _KEY_HEADS if name in data]
     data = data.astype(dict.fromkeys(keys, "str"))
     cells = {_KEY_HEADS[name]: data[name].map(view.label) for name in keys}

@@ -47,7 +47,10 @@ def leaderboard(view: RunView, protocol: str) -> ReportTable:
     for name in ("mape", "log_error", "rmse_s", *own):
         other = view.scores[name]
         add(heading(other), lines[name], lines[name].map(text_of(other)))
-    for head, name in (("Pooled MAPE (%)", "mape_pooled"), ("Median (%)", "median_ape_pooled")):
+    pooled = {"Pooled MAPE (%)": "mape_pooled", "Median (%)": "median_ape_pooled"}
+    if score.name == "log_error":
+        pooled = {"Pooled log error (%)": "log_error_pooled"} | pooled
+    for head, name in pooled.items():
         add(head, lines[name], lines[name].map(view.scores[name].number))
     spread = lines.get(f"{score.name}_seed_std")
     if spread is not None:
@@ -58,7 +61,7 @@ def leaderboard(view: RunView, protocol: str) -> ReportTable:
     return ReportTable(
         title=f"Leaderboard: {view.label(protocol)}",
         caption=sentences(
-            "Scores are means over folds. The pooled MAPE and the median error are over all rows.",
+            "Scores are means over folds. Pooled ones and the median error are over all rows.",
             captions.BIAS,
             captions.verdicts(view.ranking),
             captions.partial_scores(view, list(lines["model"]), [protocol]),
@@ -96,15 +99,30 @@ def paper_tables(view: RunView) -> list[ReportTable]:
     tables = math.ceil(len(protocols) / _MOST_PROTOCOLS_IN_A_COLUMN)
     step = math.ceil(len(protocols) / max(tables, 1)) or 1
     starts = range(0, len(protocols), step)
-    return [_paper_table(view, protocols[start : start + step]) for start in starts]
+    return [
+        _paper_table(view, protocols[start : start + step], score)
+        for score in with_mape_and_rmse(view.ranking)
+        for start in starts
+    ]
 
 
-def _paper_table(view: RunView, protocols: list[str]) -> ReportTable:
-    score = view.ranking
+def with_mape_and_rmse(score: Score) -> list[Score]:
+    """Return a score, followed by MAPE and RMSE, which every ranking also reports."""
+    return [score, *(SCORES[name] for name in ("mape", "rmse_s") if name != score.name)]
+
+
+def _paper_table(view: RunView, protocols: list[str], score: Score) -> ReportTable:
+    is_ranking = score.name == view.ranking.name
     lines = view.against_best
     lines = lines[lines["protocol"].isin(protocols) & (lines["status"] == "ok")]
     lines = lines.assign(best=lines["rank"].eq(1).fillna(False).astype(bool))
     lines = lines.assign(tied=(lines["standing"] == CLOSE) & ~lines["best"])
+    names = [other.name for other in with_mape_and_rmse(score)]
+    data = lines[["protocol", "model", "family", *names, "coverage", "best", "tied"]]
+    if not is_ranking:
+        values = lines[score.name].where(lines["rank"].notna())
+        is_lowest = values == values.groupby(lines["protocol"]).transform("min")
+        lines = lines.assign(best=is_lowest, tied=False)
     models = [model for model in view.models if model in set(lines["model"])]
     cells = {"Model": pd.Series([view.label(model) for model in models], models)}
     numbers = {}
@@ -129,9 +147,10 @@ def _paper_table(view: RunView, protocols: list[str]) -> ReportTable:
         captions.conditions(view, protocols),
     )
     return ReportTable(
-        title="Models by protocol",
+        title=f"Models by protocol: {score.label}",
         caption=caption,
-        data=lines[["protocol", "model", "family", score.name, "coverage", "best", "tied"]],
+        data=data if is_ranking else data[:0],
+        collapsed=not is_ranking,
         cells=pd.DataFrame(cells),
         numbers=numbers,
         bold=bold,

@@ -7,7 +7,7 @@ import pandas as pd
 from evalkit._support.errors import listing
 from evalkit._support.formatting import seconds
 from evalkit.report import captions
-from evalkit.report.tables.leaderboards import heading, text_of
+from evalkit.report.tables.leaderboards import heading, text_of, with_mape_and_rmse
 from evalkit.report.tables.table import ReportTable
 from evalkit.report.view import ModelTable, RunView
 from evalkit.report.words import sentences, without_numbers
@@ -26,7 +26,7 @@ def effort(view: RunView, protocol: str) -> ReportTable:
         listing(map(view.canvas.column_label, names), 6) or "none in particular"
         for names in data["inputs"]
     ]
-    score = view.score
+    scores = with_mape_and_rmse(view.score)
     cells = {
         "Model": [view.canvas.marked(model, protocol) for model in data["model"]],
         "Fidelity": data["fidelity"],
@@ -34,7 +34,7 @@ def effort(view: RunView, protocol: str) -> ReportTable:
         "Fitted": data["fitted"],
         "Causes": data["gives_causes"].map({True: "yes", False: "no"}),
         "Time per fold": cost.map(seconds),
-        heading(score): data[score.name].map(text_of(score)),
+        **{heading(score): data[score.name].map(text_of(score)) for score in scores},
     }
     elsewhere = "A model with no score here has one under another protocol."
     return ReportTable(
@@ -48,7 +48,7 @@ def effort(view: RunView, protocol: str) -> ReportTable:
         ),
         data=data.assign(inputs=data["inputs"].map(", ".join)),
         cells=pd.DataFrame(cells),
-        numbers={"Time per fold": cost, heading(score): data[score.name]},
+        numbers={"Time per fold": cost} | {heading(score): data[score.name] for score in scores},
         prose={"Model": 0.15, "Fidelity": 0.08, "Required inputs": 0.27, "Fitted": 0.21},
     )
 
@@ -59,7 +59,7 @@ def _effort_of(view: RunView, protocol: str, lines: pd.DataFrame) -> dict[str, A
     entry = view.entries.get((protocol, model)) or view.entries[lines["protocol"].iloc[0], model]
     roles = view.described(entry["protocol"])["roles"]
     inputs = entry["features"] or entry["needs"]
-    names = list(dict.fromkeys(["mape", view.score.name, "fit_s", "predict_s"]))
+    names = list(dict.fromkeys(["mape", view.score.name, "rmse_s", "fit_s", "predict_s"]))
     return {
         "protocol": protocol,
         "model": model,

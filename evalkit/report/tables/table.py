@@ -12,6 +12,7 @@ class ReportTable:
     ``numbers`` has the value behind each cell of the columns that are numbers, and ``bold`` says
     which of a column's cells are bold. ``prose`` gives the columns that wrap, each with its share
     of the table's width. With ``one_column``, LaTeX sets it in one column of a paper.
+    With ``collapsed``, the page shows only its title until that is clicked.
     """
 
     title: str
@@ -22,6 +23,7 @@ class ReportTable:
     bold: dict[str, pd.Series] = field(default_factory=dict)
     prose: dict[str, float] = field(default_factory=dict)
     one_column: bool = False
+    collapsed: bool = False
 
     def bold_in(self, column: str) -> list[bool]:
         return list(self.bold.get(column, [False] * len(self.cells)))
