@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from evalkit._support.errors import InputError
-from evalkit._support.frames import mapped
+from evalkit._support.frames import column, mapped
 from evalkit.data.datasets._units import SECONDS_PER_MS
 from evalkit.data.table import Credit, config_from
 from evalkit.operators.precision import ELEMENT_BYTES
@@ -70,7 +70,7 @@ def _gemm(rows: pd.DataFrame) -> pd.DataFrame:
 def _prefill_attention(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["attn_dtype"] == rows["kv_cache_dtype"]]
     dtype = rows["attn_dtype"]
-    return rows.assign(
+    return _with_window(rows).assign(
         kernel="prefill_attention_" + mapped(dtype, _LABEL),
         operator="attention",
         precision=mapped(dtype, _PRECISION),
@@ -79,13 +79,18 @@ def _prefill_attention(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _decode_attention(rows: pd.DataFrame) -> pd.DataFrame:
     cache = rows["kv_cache_dtype"]
-    return rows.assign(
+    return _with_window(rows).assign(
         kernel="decode_attention_" + mapped(cache, _LABEL),
         operator="attention",
         precision="bf16",
         query_len=1,
         cache_bytes=mapped(mapped(cache, _PRECISION), ELEMENT_BYTES),
     )
+
+
+def _with_window(rows: pd.DataFrame) -> pd.DataFrame:
+    """Set `window_size` to 0, full attention, where an older table has no such column."""
+    return rows.assign(window_size=column(rows, "window_size").fillna(0))
 
 
 def _encoder_attention(rows: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,9 @@ from evalkit.data.datasets._shapes import SHAPE_ROLES
 from evalkit.operators.shapes import with_work
 
 _ON_EVERY_GPU = ("gemm_perf", "context_attention_perf", DECODE_ATTENTION)
+# NVIDIA's collector/vllm/collect_gemm.py runs this one type without a CUDA graph, so its times are
+# the host's: small products take 61 to 378 us, where plain fp8 takes 5 to 6.
+_TIMED_ON_HOST = "gemm_fp8_block"
 
 
 def locate() -> list[Path]:
@@ -29,6 +32,7 @@ def locate() -> list[Path]:
 
 def read(files: list[Path]) -> pd.DataFrame:
     rows = read_tables(files).drop(columns=["flops", "bytes"])
+    rows = rows[rows["kernel"] != _TIMED_ON_HOST]
     # With `datacenter`'s two passes over the input, some fp8 products would beat the roofline. So
     # one is counted, and none on the B60, which computes them in bf16.
     passes = rows["quantize_passes"].clip(upper=1).mask(rows["gpu"] == "Arc Pro B60")

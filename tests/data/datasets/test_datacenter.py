@@ -79,12 +79,26 @@ def test_the_baselines(datacenter, tmp_path):
     assert (run.measurements.groupby("kernel")["config"].nunique() <= 300).all()
 
 
-def test_under_vllm_each_gpu_has_one_version_and_no_time_is_impossible(datacenter):
-    table = read_dataset("datacenter-vllm").frame
-    assert (len(table), table["kernel"].nunique(), table["gpu"].nunique()) == (1_766_178, 7, 10)
-    assert (table.groupby("gpu")["library_version"].nunique() == 1).all()
+@pytest.fixture(scope="module")
+def vllm(datacenter):
+    return read_dataset("datacenter-vllm").frame
+
+
+def test_under_vllm_the_products_that_timed_the_host_are_left_out(vllm):
+    assert "gemm_fp8_block" not in set(vllm["kernel"].unique())
+    assert (len(vllm), vllm["gpu"].nunique()) == (1_766_178 - 250_607, 10)
+
+
+def test_under_vllm_the_a100s_attention_lines_up_with_the_h100s(vllm):
+    rows, gpu, config = of(vllm, "prefill_attention_bf16", "gpu", "config")
+    assert (rows.loc[gpu == "A100 SXM 80GB", "window_size"] == 0).all()
+    assert len(set(config[gpu == "A100 SXM 80GB"]) & set(config[gpu == "H100 SXM"])) == 5_049
+
+
+def test_under_vllm_each_gpu_has_one_version_and_no_time_is_impossible(vllm):
+    assert (vllm.groupby("gpu")["library_version"].nunique() == 1).all()
 
     catalogue = built_in_catalogue()
-    rows, findings = with_specifications(table.iloc[::7], catalogue)
+    rows, findings = with_specifications(vllm.iloc[::7], catalogue)
     assert findings == []
     assert (least_times(rows, catalogue).max(axis=1) < rows["time_s"]).all()
