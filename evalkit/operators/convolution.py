@@ -1,6 +1,7 @@
-"""Two-dimensional convolutions, counted as the direct algorithm does them.
+"""2-D and 3-D convolutions, counted as the direct algorithm does them.
 
-One gradient alone, of the input or of the weights, is as much work as the forward pass.
+A ``depth`` of 0 means a 2-D convolution. One gradient alone, of the input or of the weights, is
+as much work as the forward pass.
 """
 
 import numpy as np
@@ -17,8 +18,10 @@ def _output_size(shape: pd.DataFrame, axis: str) -> pd.Series:
 
 def as_gemm(shape: pd.DataFrame) -> pd.DataFrame:
     """The implicit matrix products, one for each group, in the dimensions of ``gemm``."""
-    pixels = _output_size(shape, "height") * _output_size(shape, "width")
-    taps = shape["filter_height"] * shape["filter_width"]
+    is_3d = shape["depth"] > 0
+    planes = _output_size(shape, "depth").where(is_3d, 1.0)
+    pixels = planes * _output_size(shape, "height") * _output_size(shape, "width")
+    taps = shape["filter_depth"].where(is_3d, 1.0) * shape["filter_height"] * shape["filter_width"]
     return shape.assign(
         m=shape["batch_size"] * pixels,
         n=shape["out_channels"] / shape["groups"],
@@ -30,7 +33,8 @@ def as_gemm(shape: pd.DataFrame) -> pd.DataFrame:
 
 def _forward(shape: pd.DataFrame) -> Work:
     product = as_gemm(shape)
-    images = shape["batch_size"] * shape["in_channels"] * shape["height"] * shape["width"]
+    pixels = shape["depth"].clip(lower=1) * shape["height"] * shape["width"]
+    images = shape["batch_size"] * shape["in_channels"] * pixels
     weights = shape["out_channels"] * product["k"]
     results = shape["out_channels"] * product["m"]
     return Work(
@@ -50,6 +54,11 @@ CONVOLUTION = Operator(
         "dilation_height": 1,
         "dilation_width": "dilation_height",
         "groups": 1,
+        "depth": 0,
+        "filter_depth": "filter_height",
+        "stride_depth": "stride_height",
+        "pad_depth": "pad_height",
+        "dilation_depth": "dilation_height",
     },
     forward=_forward,
 )

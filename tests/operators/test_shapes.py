@@ -1,5 +1,7 @@
 """FLOPs and bytes, against closed forms and against counting by hand."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,6 +80,17 @@ def work(row):
         ),
         (MLA, 320 * B * H * S * (S + 1), 1280 * B * S * H),
         ({**MLA, "query_len": 1}, 2176 * B * H * S, 2 * B * (576 * S + 1088 * H)),
+        ({**MLA, "query_len": 1, "window_size": W}, 2176 * B * H * W, 2 * B * (576 * W + 1088 * H)),
+        (
+            {**STEM, "depth": 16, "filter_depth": 3, "stride_depth": 1, "pad_depth": 1},
+            2 * 118_013_952 * 16 * 3,
+            2 * (3 * 16 * 224**2 + 3 * 9408 + 64 * 16 * 112**2),
+        ),
+        (
+            {**STEM, "depth": 224},
+            2 * 64 * 112**3 * 3 * 7**3,
+            2 * (3 * 224**3 + 7 * 9408 + 64 * 112**3),
+        ),
         ({**MOE, "num_tokens": 3}, 24 * K * N, 2 * (3 * K + 12 * N * K + 12 * N)),
         ({**MOE, "num_tokens": 50}, 400 * K * N, 2 * (50 * K + 16 * N * K + 200 * N)),
         (STEM, 2 * 118_013_952, 2 * (3 * 224**2 + 9408 + 64 * 112**2)),
@@ -91,18 +104,32 @@ def test_work_matches_the_closed_form(row, flops, moved):
     assert work(row) == pytest.approx((flops, moved))
 
 
+@pytest.mark.parametrize("causal", [0, 1])
 @pytest.mark.parametrize("seed", range(10))
-def test_attention_counts_the_pairs_of_its_mask(seed):
+def test_attention_counts_the_pairs_of_its_mask(seed, causal):
     random = np.random.default_rng(seed)
     length = random.integers(1, 40)
     queries = random.integers(1, length + 1)
     window = random.integers(1, 50)
     distance = np.arange(length - queries, length)[:, None] - np.arange(length)
-    pairs = ((distance >= 0) & (distance < window)).sum()
+    ahead = 0 if causal else (window - 1) // 2
+    mask = (distance >= -ahead) & (distance < window - ahead)
+    shape = {"seq_len": length, "query_len": queries, "window_size": window, "causal": causal}
 
-    flops, _ = work({**ATTENTION, "seq_len": length, "query_len": queries, "window_size": window})
+    flops, moved = work(ATTENTION | shape)
 
-    assert flops == 4 * B * H * D * pairs
+    assert flops == 4 * B * H * D * mask.sum()
+    assert moved == 4 * B * D * (H * queries + G * mask.any(axis=0).sum())
+
+
+def test_only_decoding_uses_the_latent_heads():
+    rows = pd.read_csv(Path(__file__).parents[1] / "cases" / "mla_chunked.csv")
+    whole, all_but_one, chunk, decoding = work_of(rows)["flops"]
+    expanded = rows.assign(operator="attention", head_dim=192, value_head_dim=128)
+
+    assert chunk == pytest.approx(1.20e12, rel=0.005)
+    assert [whole, all_but_one, chunk] == work_of(expanded)["flops"].tolist()[:3]
+    assert decoding == 2176 * 128 * 8192
 
 
 def test_given_work_is_kept_and_an_unknown_shape_has_none():

@@ -22,7 +22,7 @@ Labels = tuple[tuple[str, Any], ...]  # columns and their values, in a form that
 
 
 class ReportedGpu(NamedTuple):
-    """What a file says of its GPU. The fields between the first and last are the catalogue's."""
+    """What a file says of its GPU. Most fields are columns of the catalogue."""
 
     name: str | None = None
     vendor: str | None = None
@@ -32,6 +32,7 @@ class ReportedGpu(NamedTuple):
     bandwidth_gb_s: float | None = None
     l2_mib: float | None = None
     flops_per_cycle: Labels = ()  # the whole GPU's peak, by precision
+    memory_gib: float | None = None
 
 
 class LaunchShape(NamedTuple):
