@@ -15,6 +15,7 @@ from scipy.optimize import nnls
 
 from evalkit.hardware.device_file import Copy, Cost, Costs, Repeat
 from evalkit.hardware.source_counts import OPERATIONS
+from evalkit.models.ties import NEAR_TIE
 
 CACHED_READS = ["constant_read", "interval_read"]
 _NEXT_SLOWER = {
@@ -189,7 +190,7 @@ def _with_best_shape(best: _Solution, name: str) -> _Solution:
     to_beat = best.errors.sum() - _WORTHWHILE * best.errors[repeats].sum()
     for shape in _SHADOWS if name in OPERATIONS else _HYPERBOLAS:
         tried = replace(problem, shapes=problem.shapes | {name: shape}).solved()
-        if tried.errors.sum() < to_beat:
+        if tried.errors.sum() < to_beat * (1 - NEAR_TIE):
             best = tried
             to_beat = tried.errors.sum()
     return best
@@ -208,7 +209,7 @@ def _fit_work_group(group: np.ndarray, wanted: np.ndarray) -> list[tuple[float, 
     for pair in combinations(decays, 2):
         design = np.column_stack([np.ones(len(sizes)), *(np.exp(-sizes / decay) for decay in pair)])
         (level, *heights), misfit = nnls(design / medians.to_numpy()[:, None], np.ones(len(sizes)))
-        if level > 0 and misfit < least_misfit:
+        if level > 0 and misfit < least_misfit * (1 - NEAR_TIE):
             least_misfit = misfit
             terms = [
                 (float(height / level), float(decay))

@@ -19,6 +19,10 @@ from evalkit.spec.schema import ModelSpec
 # One has counters and the other shapes, so that every model applies to one of them.
 SMALL_TASKS = ("rodinia/from-one-gpu", "neusight/new-gpu")
 TOLERANCE = 0.02  # libraries' versions and processors move a learned model's score a little
+# Training a float32 network magnifies rounding errors. Each value is twice the widest range of a
+# score on the two folds below, over 21 fits whose starting weights differed only in the last bit:
+# 6.2% for `mlp` and 2.0% for `neusight`. Between AVX2 and AVX-512 they moved by 2.9% and 0.8%.
+NETWORK_TOLERANCES = {"mlp": 0.124, "neusight": 0.04}
 REMEDY = "Run `make scores`."
 
 
@@ -57,7 +61,11 @@ def test_no_model_has_drifted_from_its_stored_scores(mirror, task):
     for score in ("predicted", "log_error", "bias"):
         expected = then.set_index(["model", *FOLD])[score].to_dict()
         found = now.set_index(["model", *FOLD])[score].to_dict()
-        assert found == pytest.approx(expected, rel=TOLERANCE), REMEDY
+        allowed = {
+            key: pytest.approx(value, rel=NETWORK_TOLERANCES.get(key[0], TOLERANCE))
+            for key, value in expected.items()
+        }
+        assert found == allowed, REMEDY
 
 
 def test_the_docs_have_the_stored_leaderboard():

@@ -1,7 +1,7 @@
 """Describe what the evalkit on the path offers, through its public interface.
 
 The tests call this on today's code. To pin a release, run it as a script with that release
-installed: it rewrites ``interface.json``, and this processor's predictions, beside it.
+installed: it rewrites ``interface.json``, and ``predictions.csv``, beside it.
 """
 
 import contextlib
@@ -14,7 +14,6 @@ from pathlib import Path
 import pandas as pd
 import typer
 from pydantic.json_schema import GenerateJsonSchema
-from threadpoolctl import threadpool_info
 
 import evalkit
 from evalkit import report
@@ -136,16 +135,6 @@ def run_models(names, folder):
     )
 
 
-def pinned_predictions():
-    """The file of what the release predicts on this kind of processor.
-
-    Training a float32 network magnifies the rounding of matrix products. So the release's own
-    ``neusight`` differs by up to 0.07% where OpenBLAS takes its AVX2 ("Haswell") kernels.
-    """
-    on_avx2 = any(library.get("architecture") == "Haswell" for library in threadpool_info())
-    return HERE / ("predictions-avx2.csv" if on_avx2 else "predictions.csv")
-
-
 def predictions_of(run):
     keys = ["protocol", "model", "kernel", "config", "gpu"]
     return run.predictions.set_index(keys)["predicted_s"].sort_index()
@@ -180,7 +169,7 @@ def record():
     names = listings()
     with tempfile.TemporaryDirectory() as folder:
         run = run_models(names["models"], Path(folder))
-        predictions_of(run).to_csv(pinned_predictions(), float_format="%.9g")
+        predictions_of(run).to_csv(HERE / "predictions.csv", float_format="%.9g")
         interface = {
             "commands": commands(),
             "spec keys": spec_keys(),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from evalkit._support.errors import NotApplicable
 from evalkit.models.features import log_feature, usable_features
+from evalkit.models.ties import first_lowest
 from evalkit.protocols.views import Context
 
 
@@ -48,5 +49,7 @@ def seconds(fitted: np.ndarray, logs: bool) -> np.ndarray:
 
 def with_largest_positive(columns: np.ndarray) -> np.ndarray:
     """Components have no sign of their own. Turn each so that its largest entry is positive."""
-    largest = columns[np.abs(columns).argmax(axis=0), range(columns.shape[1])]
+    largest = columns[
+        [first_lowest(-sizes) for sizes in np.abs(columns).T], range(columns.shape[1])
+    ]
     return columns * np.sign(largest)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, stats
 
+from evalkit.models.ties import first_lowest
+
 # A column with less than this share of its length outside the earlier ones adds nothing.
 _DEPENDENT = 1e-6
 _LEAST_STANDARD_ERROR = 1e-12  # a perfect fit has none
@@ -43,7 +45,7 @@ def significant(
             weakness = np.where(fit.coefficients[1:] < 0, 1 + weakness, weakness)
         if weakness.max() < level:
             break
-        del kept[weakness.argmax()]
+        del kept[first_lowest(-weakness)]
     return kept
 
 

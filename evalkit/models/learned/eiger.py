@@ -17,6 +17,7 @@ from evalkit.models.learned._least_squares import (
     with_largest_positive,
 )
 from evalkit.models.options import check_flag, check_numbers
+from evalkit.models.ties import first_lowest
 
 _POWERS = (-2, -1, -0.5, 0.5, 1, 2)  # the paper's
 _NEGLIGIBLE = 1e-9
@@ -92,7 +93,7 @@ def _forward(
         lengths = (candidates**2).sum(axis=0)
         gains = (residual @ candidates) ** 2 / lengths.clip(_NEGLIGIBLE)
         gains[lengths <= _NEGLIGIBLE] = -np.inf
-        best = int(gains.argmax())
+        best = first_lowest(-gains)
         r2 = 1 - (residual @ residual - gains[best]) / total
         new_score = adjusted_r2(r2, len(target), len(chosen) + 1)
         if not new_score - score > threshold + _NEGLIGIBLE:

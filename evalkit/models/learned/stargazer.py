@@ -11,6 +11,7 @@ from evalkit.models.base import Model, Times, with_context
 from evalkit.models.features import default_features
 from evalkit.models.learned._least_squares import Numbers, adjusted_r2, seconds
 from evalkit.models.options import check_flag, check_numbers
+from evalkit.models.ties import first_lowest
 from evalkit.models.wrappers.per_kernel import PerKernel
 
 Term = tuple[int, ...]  # one parameter, or the two of an interaction
@@ -19,8 +20,7 @@ Term = tuple[int, ...]  # one parameter, or the two of an interaction
 _MOST_KNOTS = 3
 _EVEN_WITHIN = 0.01  # levels are evenly spaced if their mean is this close to their middle
 
-_DECIMALS = 12  # of R², beyond which differences are rounding
-_ROUNDING = 10.0**-_DECIMALS
+_ROUNDING = 1e-12  # a smaller difference in R² is rounding error
 _RANK_TOLERANCE = 1e-9
 
 
@@ -78,7 +78,7 @@ class _Selection:
         if not candidates or self.total == 0 or self.r2 > 1 - _ROUNDING:
             return False
         plain, adjusted = np.array([self._r2_with(term) for term in candidates]).T
-        best = int(adjusted.round(_DECIMALS).argmax())
+        best = first_lowest(1 - adjusted, floor=_ROUNDING)
         if adjusted[best] - self.r2 < max(least_gain * self.r2, _ROUNDING):
             return False
         self.terms.append(candidates[best])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from evalkit._support.errors import NotApplicable
 from evalkit.models.base import Times, fresh_copy, optional, predicted_times
+from evalkit.models.ties import first_lowest
 from evalkit.models.wrappers.wrapper import Wrapper
 from evalkit.protocols.views import InnerFold
 
@@ -98,7 +99,7 @@ def search(
     if table[f"inner_{objective.name}"].isna().all():
         objective = MAPE  # as with a rank correlation, where each kernel has one config
     scores = table[f"inner_{objective.name}"]
-    best = scores.idxmax() if objective.higher_is_better else scores.idxmin()
+    best = first_lowest(-scores if objective.higher_is_better else scores)
     table["inner_folds"] = len(by_fold)
     table["chosen"] = table.index == best
     table["chosen_by"] = objective.name
