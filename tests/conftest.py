@@ -17,11 +17,13 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 _MIRROR = Path(os.environ.get("EVALKIT_DATA_MIRROR") or ROOT / ".mirror/downloads").absolute()
 NO_EXPORTS = "needs other people's profiler exports, in the folder ../shared/data"
 NO_DATASETS = "needs the public datasets, which `make mirror` downloads"
-EXCUSED_SKIPS = ("needs a GPU", NO_EXPORTS)  # no installation or download can supply these
+# No installation or download can supply these.
+EXCUSED_SKIPS = ("needs a GPU", "needs POSIX", "needs Linux", NO_EXPORTS)
 
 # A shell's background job ignores these signals, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # The tests already take every core. More threads would spend their time waiting for each other.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
@@ -106,9 +108,14 @@ def cli(tmp_path):
 
     def run(*arguments, env=None, timeout=300):
         command = [sys.executable, "-m", "evalkit", *map(str, arguments)]
-        environment = os.environ | (env or {})
+        environment = os.environ | {"PYTHONIOENCODING": "utf-8"} | (env or {})
         done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=timeout
+            command,
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=timeout,
         )
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -119,8 +126,6 @@ def cli(tmp_path):
 @pytest.fixture
 def quick_cli(tmp_path, monkeypatch, capsys):
     """Run a command in this process, from ``tmp_path``, sparing the start-up of a new one."""
-    import signal
-
     from evalkit.cli._main import main
 
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import evalkit
@@ -18,6 +19,8 @@ from evalkit.protocols.protocol import find_protocol
 from evalkit.spec.schema import ProtocolSpec
 
 EVALKIT = [sys.executable, "-m", "evalkit"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 BARE = ["--no-report", "--no-tracking"]
 # The built-in models that need a tool, another's published predictions, or an operator's shape.
 NOT_FOR_SIMULATED = {"external", "neusight-published", "pipeweave-published", "tile-wave"}
@@ -106,6 +109,13 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return result
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def launch_chromium(playwright):

@@ -38,7 +38,8 @@ def remembered_digest(path: Path) -> str:
         return UNREADABLE
     if not path.is_file():  # reading a pipe would empty it
         return UNREADABLE
-    if time.time() - status.st_ctime < _CLOCK_STEP_S:
+    # On Windows `st_ctime` is when the file was created, and not when it last changed.
+    if time.time() - max(status.st_ctime, status.st_mtime) < _CLOCK_STEP_S:
         return file_digest(path)
     return _digest_at(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

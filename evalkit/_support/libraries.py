@@ -16,6 +16,7 @@ _ZIPPED = f"{os.sep}python{sys.version_info.major}{sys.version_info.minor}.zip"
 
 def is_library_file(path: str) -> bool:
     """Whether an absolute path belongs to Python, to an installed package, or to evalkit."""
+    path = os.path.normcase(path)
     return path.startswith(_library_folders()) or _INSTALLED in path or path.endswith(_ZIPPED)
 
 
@@ -54,8 +55,10 @@ def _place_of(name: str) -> str | None:
 def _library_folders() -> tuple[str, ...]:
     folders = [
         sysconfig.get_path("stdlib"),
-        *site.getsitepackages(),
+        str(Path(sys.base_prefix, "DLLs")),  # the standard library's compiled part on Windows
+        # On Windows this list has the environment's root too, which may hold the user's project.
+        *(folder for folder in site.getsitepackages() if folder.endswith("-packages")),
         site.getusersitepackages(),
         str(Path(__file__).parent.parent),
     ]
-    return tuple(folder + os.sep for folder in folders)
+    return tuple(os.path.normcase(folder) + os.sep for folder in folders)

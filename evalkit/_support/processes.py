@@ -14,6 +14,7 @@ from typing import Any
 from evalkit._support import _keeper
 
 _OWN_EXIT_S = 5  # how long a process that closed its pipe may take to give its exit status
+_FIRST_WINDOWS_CRASH = 0xC0000000  # NTSTATUS codes from here on are errors
 
 
 class Died(Exception):
@@ -35,7 +36,11 @@ def describe_exit(status: int) -> str:
     'exited with status 3'
     >>> describe_exit(-11)
     'was killed by SIGSEGV'
+    >>> describe_exit(0xC0000005)
+    'crashed with status 0xC0000005'
     """
+    if status >= _FIRST_WINDOWS_CRASH:
+        return f"crashed with status 0x{status:X}"
     if status >= 0:
         return f"exited with status {status}"
     name = {known.value: known.name for known in signal.Signals}.get(-status, f"signal {-status}")
@@ -159,13 +164,22 @@ def serve(answer: Callable[[Any], Any]) -> None:
 
 
 def _start(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a command under the keeper, out of reach of the terminal's Ctrl-C and hang-up.
+
+    Those then reach evalkit alone, which stops the command itself.
+    """
     kept = [sys.executable, "-P", _keeper.__file__, str(os.getpid()), *command]
-    # In a session of its own, Ctrl-C and a hang-up reach evalkit alone, which then stops it.
+    if sys.platform == "win32":
+        return subprocess.Popen(kept, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP, **options)
     return subprocess.Popen(kept, start_new_session=True, **options)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform == "win32" and process.poll() is None:  # the keeper cannot catch `terminate`
-        _keeper.kill_descendants(process.pid)
-    process.terminate()
+    """Kill a process from ``_start`` with all its descendants, and wait for it."""
+    if process.poll() is None:
+        # The keeper may get no chance to do this: on Windows `terminate` cannot be caught, and
+        # `process` may be a launcher that does not pass signals on.
+        descendants = _keeper.descendants(process.pid)
+        process.terminate()
+        _keeper.kill(descendants)
     process.wait()

@@ -24,12 +24,14 @@ _UNSEEN = {
     "os.forkpty": _ANOTHER_PROCESS,
     "os.posix_spawn": _ANOTHER_PROCESS,
     "os.spawn": _ANOTHER_PROCESS,
+    "os.startfile": _ANOTHER_PROCESS,
+    "_winapi.CreateProcess": _ANOTHER_PROCESS,
     "os.system": _ANOTHER_PROCESS,
     "subprocess.Popen": _ANOTHER_PROCESS,
     "socket.connect": "asks a server",
     "sqlite3.connect": "reads a database",
 }
-_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/usr/share/", "/dev/null", "/dev/urandom")
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/usr/share/", "/System/", "/dev/null", "/dev/urandom")
 
 
 @dataclass
@@ -107,7 +109,7 @@ def _is_our_hashing() -> bool:
 def _local_path(name: str) -> str | None:
     """The absolute path of a file of the user's. Bytecode stands for its source."""
     path = os.path.join(os.getcwd(), name)  # noqa: PTH109, PTH118
-    if is_library_file(path) or path.startswith(_SYSTEM_FOLDERS):
+    if name == os.devnull or is_library_file(path) or path.startswith(_SYSTEM_FOLDERS):
         return None
     if path.endswith(".pyc"):
         with contextlib.suppress(ValueError):

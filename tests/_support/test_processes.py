@@ -1,4 +1,4 @@
-"""Real processes, really killed."""
+"""Supervised processes: a crash or a timeout costs one request, and none outlives evalkit."""
 
 import os
 import signal
@@ -7,23 +7,29 @@ import sys
 
 import psutil
 import pytest
-from helpers import wait_until, write
+from helpers import is_alive, linux_only, posix_only, wait_until, write
 
 from evalkit._support.processes import Died, Service, TimedOut, supervised
 
 ECHO = """
-import os, signal, subprocess, time
+import os, subprocess, sys, time
 from evalkit._support.processes import serve
 
+SLEEP = [sys.executable, "-c", "import time; time.sleep(1000)"]
+
 def answer(request):
+    if request == "exit":
+        os._exit(3)
     if request == "fork and die":
         if not os.fork():
-            time.sleep(1000)
-        os.kill(os.getpid(), signal.SIGKILL)
+            time.sleep(1000)   # with the service's pipes still open
+        os.kill(os.getpid(), 9)
+    if request == "wait":
+        time.sleep(0.5)   # longer than the keeper takes to look for evalkit
     if request == "hang":
         time.sleep(1000)
     if request == "start a daemon":
-        return subprocess.Popen(["sleep", "1000"], start_new_session=True).pid
+        return subprocess.Popen(SLEEP, start_new_session=True).pid
     print("a service may print")
     return request
 
@@ -37,51 +43,75 @@ def env(tmp_path):
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
 
 
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+@pytest.fixture(params=["python", pytest.param("launcher", marks=posix_only)])
+def interpreter(request, tmp_path, monkeypatch):
+    """Python itself, or a script that starts it as a child, as a Windows venv's python.exe does."""
+    if request.param == "launcher":
+        launcher = write(tmp_path / "launcher", f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+        launcher.chmod(0o755)
+        monkeypatch.setattr(sys, "executable", str(launcher))
+    return sys.executable
 
 
-def test_a_death_or_a_timeout_costs_one_request(env):
+def test_a_death_or_a_timeout_costs_one_request(env, interpreter, capfd):
     service = Service("echo", env=env)
-    with pytest.raises(Died, match="SIGKILL"):
-        service.call("fork and die", timeout_s=60)
+    assert service.call("wait") == "wait"
+    with pytest.raises(Died, match="exited with status 3"):
+        service.call("exit")
     assert service.call([1, 2]) == [1, 2]
     with pytest.raises(TimedOut):
         service.call("hang", timeout_s=0.1)
     daemon = service.call("start a daemon")
     service.close()
-    wait_until(lambda: has_ended(daemon), 10)
+    wait_until(lambda: not is_alive(daemon), 10)
     with pytest.raises(Died):
         service.call("more")
+    assert set(capfd.readouterr().err.splitlines()) <= {"a service may print"}
 
 
-@pytest.mark.parametrize("sent", [signal.SIGHUP, signal.SIGKILL])
-def test_nothing_outlives_the_parent(env, sent):
+@posix_only
+def test_a_fork_that_holds_the_pipes_does_not_hide_a_death(env):
+    with pytest.raises(Died, match="SIGKILL, perhaps for lack of memory"):
+        Service("echo", env=env).call("fork and die", timeout_s=60)
+
+
+@linux_only
+def test_a_daemon_does_not_outlive_a_service_that_died(env, interpreter):
+    service = Service("echo", env=env)
+    daemon = service.call("start a daemon")
+    with pytest.raises(Died):
+        service.call("exit")
+    wait_until(lambda: not is_alive(daemon), 10)
+
+
+@pytest.mark.parametrize("how", ["kill", pytest.param("hang up", marks=posix_only)])
+def test_nothing_outlives_the_parent(env, interpreter, how):
     script = (
+        f"import os, sys; sys.executable = {interpreter!r}\n"
         "from evalkit._support.processes import Service\n"
         "service = Service('echo')\n"
-        "print(service.call('start a daemon'), flush=True)\n"
+        "print(os.getpid(), service.call('start a daemon'), flush=True)\n"
         "service.call('hang')"
     )
-    with subprocess.Popen(
-        [sys.executable, "-c", script],
-        env=env,
-        stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
-    ) as parent:
-        daemon = int(parent.stdout.readline())
-        family = [child.pid for child in psutil.Process(parent.pid).children(recursive=True)]
-        parent.send_signal(sent)
-    assert daemon in family
-    wait_until(lambda: all(map(has_ended, family)), 20)
+    with subprocess.Popen([interpreter, "-c", script], env=env, stdout=subprocess.PIPE) as started:
+        pid, daemon = map(int, started.stdout.readline().split())
+        parent = psutil.Process(pid)
+        family = [child.pid for child in parent.children(recursive=True)]
+        if how == "kill":
+            parent.kill()
+        else:
+            parent.send_signal(signal.SIGHUP)
+        assert daemon in family
+        wait_until(lambda: not any(map(is_alive, family)), 20)
 
 
 @pytest.mark.parametrize(
     ("command", "status"),
-    [(["sh", "-c", "exit 3"], 3), (["sh", "-c", "kill -SEGV $$"], -11), (["/no/such"], 126)],
+    [
+        ([sys.executable, "-c", "raise SystemExit(3)"], 3),
+        (["no-such-program"], 126),
+        pytest.param(["sh", "-c", "kill -SEGV $$"], -11, marks=posix_only),
+    ],
 )
 def test_the_exit_status_is_the_programs(command, status):
     with supervised(command) as process:

@@ -1,13 +1,15 @@
 """evalkit removes or replaces only what it wrote, and that nobody has changed since."""
 
 import os
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
 import pytest
+from helpers import posix_only
 
 from evalkit import InputError
-from evalkit._support import staging
 from evalkit._support.staging import checksums, folder_lock, replacing
 from evalkit._support.storage import output_file
 
@@ -67,13 +69,18 @@ def test_an_index_cannot_name_a_file_outside(folder, ours, tmp_path):
 
 @pytest.mark.parametrize("moves", range(4))
 def test_a_kill_between_any_two_moves_is_undone(folder, ours, moves):
-    pid = os.fork()
-    if not pid:
-        move, left = staging._move, iter(range(moves))
-        staging._move = lambda *paths: os._exit(9) if next(left, None) is None else move(*paths)
-        publish(folder, SECOND, ours)
-        os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 9
+    script = f"""
+import os, pathlib
+from evalkit._support import staging
+
+move, left = staging._move, iter(range({moves}))
+staging._move = lambda *paths: os._exit(9) if next(left, None) is None else move(*paths)
+with staging.replacing(pathlib.Path({str(folder)!r}), {ours!r}, "--to") as stage:
+    for name, text in {SECOND!r}.items():
+        (stage / name).parent.mkdir(exist_ok=True)
+        (stage / name).write_text(text)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     with folder_lock(folder):
         assert contents(folder) == FIRST
 
@@ -87,6 +94,7 @@ def test_a_read_only_output_is_refused(tmp_path):
     assert out.read_text() == "mine"
 
 
+@posix_only
 def test_a_pipe_is_written_to_and_a_link_is_followed(tmp_path):
     pipe, link, read = tmp_path / "pipe", tmp_path / "link", []
     os.mkfifo(pipe)
@@ -106,15 +114,20 @@ def test_a_pipe_is_written_to_and_a_link_is_followed(tmp_path):
 def test_the_lock_excludes_other_processes_and_leaves_no_file(folder, tmp_path):
     counter = tmp_path / "counter"
     counter.write_text("0")
-    children = []
-    for _ in range(3):
-        children.append(os.fork())
-        if not children[-1]:
-            for _ in range(20):
-                with folder_lock(folder):
-                    counter.write_text(str(int(counter.read_text()) + 1))
-            os._exit(0)
+    script = """
+import pathlib, sys
+from evalkit._support.staging import folder_lock
+
+folder, counter = map(pathlib.Path, sys.argv[1:])
+sys.stdin.read()  # all start together
+for _ in range(20):
+    with folder_lock(folder):
+        counter.write_text(str(int(counter.read_text()) + 1))
+"""
+    command = [sys.executable, "-c", script, folder, counter]
+    children = [subprocess.Popen(command, stdin=subprocess.PIPE) for _ in range(3)]
     for child in children:
-        os.waitpid(child, 0)
+        child.stdin.close()
+    assert [child.wait() for child in children] == [0, 0, 0]
     assert counter.read_text() == "60"
     assert list(tmp_path.iterdir()) == [counter]

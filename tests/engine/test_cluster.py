@@ -1,11 +1,11 @@
 """A real Dask cluster on loopback."""
 
 import os
-import signal
 import sys
 import threading
 
 import pandas as pd
+import psutil
 import pytest
 from helpers import BARE, free_port, run_bare, small_table, spec_for, wait_until, write
 from sklearn.linear_model import Ridge
@@ -148,14 +148,14 @@ def test_a_killed_worker_and_a_crashing_model(cluster, mine, simulated_csv, tmp_
     )
     victim = next(iter(cluster.workers.values())).pid
     killer = threading.Thread(
-        target=lambda: wait_until(log.exists) and os.kill(victim, signal.SIGKILL)
+        target=lambda: wait_until(log.exists) and psutil.Process(victim).kill()
     )
     killer.start()
     run = run_bare(spec, tmp_path / "run", scheduler=cluster.scheduler_address)
     killer.join()
     summary = run.summary.set_index("model")
     assert summary.loc["Mine", ["status", "coverage"]].tolist() == ["ok", 1]
-    assert "SIGABRT" in summary.loc["Dies", "reason"]
+    assert ("SIGABRT" if os.name == "posix" else "its process") in summary.loc["Dies", "reason"]
 
 
 def test_no_scheduler(quick_cli, simulated_csv, tmp_path, monkeypatch):

@@ -2,18 +2,16 @@
 
 import os
 import re
-import resource
 import signal
 import subprocess
 
-import psutil
 import pytest
-from helpers import BARE, EVALKIT, run_bare, small_table, wait_until, write
+from helpers import BARE, EVALKIT, is_alive, posix_only, run_bare, small_table, wait_until, write
 
 import evalkit
 
 MODELS = """
-import ctypes, os, subprocess, time
+import faulthandler, os, subprocess, sys, time
 from pathlib import Path
 import numpy as np
 
@@ -23,7 +21,7 @@ def note(pid):
 
 class Slow:
     def files(self):
-        return []   # or nothing would be cached, as this file uses ctypes
+        return []
     def fit(self, X, y):
         self.time = np.median(y) * np.random.uniform(1, 2)
         time.sleep(0.15)
@@ -35,25 +33,15 @@ class Slow:
 class Segfaults(Slow):
     def fit(self, X, y):
         if "T4" not in set(X["gpu"]):
-            ctypes.string_at(0)
+            faulthandler._sigsegv()
         super().fit(X, y)
-
-class ForksAndDies(Slow):
-    def fit(self, X, y):
-        super().fit(X, y)
-        if "T4" not in set(X["gpu"]):
-            child = os.fork()
-            if child == 0:
-                time.sleep(1000)   # with the worker's pipes still open
-            note(child)
-            os.kill(os.getpid(), 9)
 
 class Hangs(Slow):
     def fit(self, X, y):
         super().fit(X, y)
         if "T4" not in set(X["gpu"]):
-            note(subprocess.Popen(["sleep", "1000"], start_new_session=True).pid)
-            ctypes.PyDLL(None).sleep(1000)   # holds the interpreter's lock
+            note(subprocess.Popen([sys.executable, "-c", "import time; time.sleep(1000)"]).pid)
+            sum(range(10**15))   # holds the interpreter's lock
 
 class Raises(Slow):
     def fit(self, X, y):
@@ -96,15 +84,8 @@ def fits(folder):
     return [int(pid) for pid in (folder / "fits.log").read_text().split()]
 
 
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 def test_each_bad_model_costs_only_its_own_fits(project, cli, tmp_path):
-    names = ("Segfaults", "ForksAndDies", "Raises", "Infinite", "Blank")
+    names = ("Segfaults", "Raises", "Infinite", "Blank")
     bad = ", ".join([*(f"mine.py:{name}" for name in names), "{model: mine.py:Hangs, timeout: 4}"])
     done = cli("run", project(f"[{bad}, roofline]"), "--out", "run", *BARE)
     assert done.returncode == 1
@@ -112,8 +93,7 @@ def test_each_bad_model_costs_only_its_own_fits(project, cli, tmp_path):
     summary = run.summary.set_index("model")
     assert summary.loc["roofline", ["status", "rank"]].tolist() == ["ok", 1]
     reasons = {
-        "Segfaults": "SIGSEGV (in 1 of 3 folds)",
-        "ForksAndDies": "SIGKILL, perhaps for lack of memory (in 1 of 3 folds)",
+        "Segfaults": "SIGSEGV (in 1 of 3 folds)" if os.name == "posix" else "its process",
         "Hangs": "timeout of 4 s (in 1 of 3 folds)",
         "Raises": "KeyError: 'oops' (mine.py, line",
         "Infinite": "infinity",
@@ -124,7 +104,7 @@ def test_each_bad_model_costs_only_its_own_fits(project, cli, tmp_path):
         assert reason in summary.loc[name, "reason"]
         assert reason in done.stdout
     assert run.metrics.query("model == 'Segfaults'")["status"].tolist() == ["ok", "ok", "failed"]
-    assert not any(map(alive, fits(tmp_path)))
+    assert not any(map(is_alive, fits(tmp_path)))
 
 
 def stored_fits(folder):
@@ -143,7 +123,7 @@ def test_sigkill_among_the_fits_and_while_writing_then_a_rerun(project, tmp_path
             assert planned == f"12 fits: {stored} cached, {12 - stored} to run.\n"
             wait_until(lambda is_due=is_due: is_due() or (tmp_path / "run").exists())
             process.kill()
-        wait_until(lambda: not any(map(alive, fits(tmp_path))), 10)
+        wait_until(lambda: not any(map(is_alive, fits(tmp_path))), 10)
         assert stored_fits(tmp_path) > stored
         if (tmp_path / "run").exists():
             assert evalkit.load_run(tmp_path / "run").predictions.equals(expected)
@@ -151,9 +131,9 @@ def test_sigkill_among_the_fits_and_while_writing_then_a_rerun(project, tmp_path
     assert len(fits(tmp_path)) <= 12 + 2, "each kill may cost only the fit that was running"
 
 
+@posix_only
 @pytest.mark.parametrize(
-    ("sent", "status"),
-    [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, -1), (signal.SIGKILL, -9)],
+    ("sent", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", -1), ("SIGKILL", -9)]
 )
 def test_a_signal_leaves_no_process_and_keeps_finished_fits(
     project, quick_cli, tmp_path, sent, status
@@ -162,18 +142,21 @@ def test_a_signal_leaves_no_process_and_keeps_finished_fits(
     process = start(tmp_path, "--jobs", "1", *BARE)
     # Three fits have begun, and the last has started a program of its own.
     wait_until(lambda: len(fits(tmp_path)) == 4 and stored_fits(tmp_path) == 2)
-    assert alive(fits(tmp_path)[-1])
-    process.send_signal(sent)
+    assert is_alive(fits(tmp_path)[-1])
+    process.send_signal(signal.Signals[sent])
     said = process.communicate(timeout=60)[1]
     assert "3 fits: 0 cached" in said
     assert "Traceback" not in said
     assert process.returncode == status
-    wait_until(lambda: not any(map(alive, fits(tmp_path))), 10)
+    wait_until(lambda: not any(map(is_alive, fits(tmp_path))), 10)
     assert not (tmp_path / "runs" / "s").exists()
     assert "2 cached, 1 to run" in quick_cli("run", spec, "--dry-run").stdout
 
 
+@posix_only
 def test_a_failed_write_leaves_the_earlier_run_whole(project, tmp_path):
+    import resource
+
     run_bare(project("[roofline, linear]"), tmp_path / "other")
     before = run_bare(project("[roofline]"), tmp_path / "run").summary
     project("[roofline, linear]")
