@@ -85,7 +85,7 @@ def _is_folder(text: str) -> bool:
 
 def _read_file(files: list[Path]) -> tuple[Spec, Origin, bool]:
     """The tasks with the models of any YAML file, and whether the tasks are that file's too."""
-    shipped, _ = shipped_benchmark()
+    shipped = _with_absolute_gpus(*shipped_benchmark())
     if not files:
         return shipped.model_copy(update={"models": None}), Origin("the benchmark", Path()), False
     if len(files) > 1:
@@ -104,6 +104,18 @@ def _read_file(files: list[Path]) -> tuple[Spec, Origin, bool]:
         )
     origin = Origin(str(path), path.parent, lines)
     return validated(dict(shipped) | content, origin), origin, False
+
+
+def _with_absolute_gpus(spec: Spec, origin: Origin) -> Spec:
+    """Make each task's ``gpus`` path absolute, since the models' paths start in another folder."""
+    protocols = []
+    for protocol in spec.protocols:
+        if protocol.data and protocol.data.gpus:
+            gpus = str(origin.folder.absolute() / protocol.data.gpus)
+            data = protocol.data.model_copy(update={"gpus": gpus})
+            protocol = protocol.model_copy(update={"data": data})
+        protocols.append(protocol)
+    return spec.model_copy(update={"protocols": protocols})
 
 
 def _entry_of(text: str, folder: Path) -> ModelSpec:

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -165,6 +166,10 @@ def _index(plan: Plan, entrants: Plan, has_own_tasks: bool) -> SheetIndex:
     tasks = plan.spec.model_dump(
         mode="json", by_alias=True, exclude_defaults=True, include={"data", "protocols", "seeds"}
     )
+    if not has_own_tasks:  # published scores must not name a folder of this machine
+        for data in (protocol["data"] for protocol in tasks["protocols"]):
+            if "gpus" in data:
+                data["gpus"] = Path(data["gpus"]).name
     return SheetIndex(
         name=plan.spec.name,
         description=plan.spec.description,

@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from evalkit._support.errors import InputError, listing
+from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest
 from evalkit._support.text import read_csv, write_csv
 from evalkit.benchmark.fingerprint import Fingerprint
@@ -107,26 +108,33 @@ class ScoreSheet:
         return ScoreSheet(self.index.model_copy(update={"models": models}), folds)
 
     def joined_by(self, other: "ScoreSheet", label: str) -> "ScoreSheet":
-        """Both sheets' models, on the tasks that both have. ``other`` wins a shared name.
+        """Both sheets' models, on the tasks that are the same in both.
 
-        ``label`` names ``other`` in a refusal.
+        ``other`` wins a shared name, and ``label`` names it in messages.
         """
         check_comparable(other.index.tasks, self.index.tasks, label)
+        differing = differences(other.index.tasks, self.index.tasks)
+        for task, difference in differing.items():
+            listener().say(
+                f"{task} is skipped, for every model. In {label} it is not the task that the other "
+                f"models were scored on: {difference}.",
+                "warning",
+            )
         kept = self.folds[~self.folds["model"].isin(other.index.models)]
         folds = pd.concat([kept, other.folds], ignore_index=True)
         index = self.index.model_copy(update={"models": self.index.models | other.index.models})
-        return ScoreSheet(index, folds).on_tasks(other.index.tasks)
+        return ScoreSheet(index, folds).on_tasks(other.index.tasks.keys() - differing.keys())
 
 
 def check_comparable(these: dict[str, TaskInfo], those: dict[str, TaskInfo], label: str) -> None:
-    """Refuse these tasks, of the sheet ``label``, unless some are among those and none differs."""
+    """Refuse these tasks, of the sheet ``label``, unless one is the same among those."""
     if these.keys().isdisjoint(those):
         raise InputError(
             f"{label}: has no task in common with the other models: its tasks are "
             f"{listing(these, 3)}. Benchmark its models on the same tasks."
         )
     differing = differences(these, those)
-    if differing:
+    if differing.keys() == these.keys() & those.keys():
         task, difference = next(iter(differing.items()))
         raise InputError(
             f"{label}: its {task} is not the task that the other models were scored on: "

@@ -10,13 +10,16 @@ from evalkit.benchmark.storing import store_scores
 TASKS = """
     name: benchmark
     protocols:
-      - {{name: fast/new-gpu, split: leave-one-gpu-out, data: '{folder}/fast.csv'}}
+      - name: fast/new-gpu
+        split: leave-one-gpu-out
+        data: {{source: '{folder}/fast.csv', gpus: gpus.csv}}
       - {{name: slow/new-kernel, split: leave-one-kernel-out, data: '{folder}/slow.csv'}}
     models: [constant, roofline, random-forest]
 """
 
 
 def write_small_benchmark(folder):
+    write(folder / "gpus.csv", "gpu,bandwidth_gb_s\nT4,300\n")
     table = small_table()
     table.to_csv(folder / "fast.csv", index=False)
     table.assign(time_s=table["time_s"] + 2e-5).to_csv(folder / "slow.csv", index=False)

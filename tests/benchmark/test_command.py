@@ -77,12 +77,15 @@ def test_a_renamed_copy_has_the_skill_of_its_original(shipped, benchmark, tmp_pa
         *("win_rate", "mape", "log_error", "tasks"),
     ]
     assert list(evalkit.load_run(tmp_path / "out/run").summary["model"].unique()) == ["copy"]
+    assert "gpus: gpus.csv" in read_sheet(tmp_path / "out").index.spec
 
 
 def test_skill_agrees_with_the_log_errors_of_ordinary_runs(shipped, benchmark, tmp_path):
     ratios = []
     for name, split in (("fast", "leave-one-gpu-out"), ("slow", "leave-one-kernel-out")):
         spec = spec_for(shipped / f"{name}.csv", ["roofline", "random-forest"], split)
+        if name == "fast":
+            spec["data"]["gpus"] = str(shipped / "gpus.csv")
         errors = run_bare(spec, tmp_path / name).summary.set_index("model")["log_error"]
         ratios.append(errors["roofline"] / errors["random-forest"])
     benchmark("--out", "out", *BARE)
@@ -129,6 +132,21 @@ def test_a_task_whose_rows_differ_is_skipped_for_every_model(shipped, benchmark,
     mixed = benchmark("runs/benchmark")
     assert mixed.returncode == 2
     assert "it has 35 rows, not 36" in mixed.stderr
+
+
+def test_a_folder_made_before_a_task_changed_still_ranks_on_the_others(
+    shipped, benchmark, tmp_path
+):
+    benchmark("linear", "--out", "earlier", *BARE)
+    small_table().iloc[1:].to_csv(shipped / "fast.csv", index=False)
+    store_scores([], Engine(jobs=1))
+    for fitted in ([], ["constant"]):
+        done = benchmark("earlier", *fitted, "--out", "now", *BARE)
+        assert "fast/new-gpu is skipped, for every model. In earlier it is not" in done.stderr
+        assert "it has 36 rows, not 35" in done.stderr
+        assert set(board_in(tmp_path / "now")["tasks"]) == {1}
+        skill = board_in(tmp_path / "earlier", "new-kernel").loc["linear", "skill"]
+        assert board_in(tmp_path / "now").loc["linear", "skill"] == skill
 
 
 def test_other_folders_are_ranked_together(shipped, benchmark, tmp_path):
