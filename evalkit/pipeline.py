@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
-from evalkit._support.staging import folder_lock
+from evalkit._support.output_folder import folder_lock
 from evalkit._support.text import file_name
 from evalkit.advice.applicable import default_spec, is_data_file
 from evalkit.engine.execute import execute

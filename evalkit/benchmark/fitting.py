@@ -23,8 +23,8 @@ from evalkit.benchmark.sheet import (
 )
 from evalkit.benchmark.tasks import tasks_of
 from evalkit.engine.execute import execute
+from evalkit.engine.fit import Outcome
 from evalkit.engine.keys import LIBRARIES
-from evalkit.engine.outcome import Outcome
 from evalkit.engine.plan import Plan, Task
 from evalkit.results.scores import SCORES
 from evalkit.results.scoring import Fit

@@ -8,7 +8,7 @@ from evalkit import pipeline
 from evalkit._support.errors import InputError, unknown
 from evalkit._support.events import listener
 from evalkit._support.formatting import count
-from evalkit._support.staging import folder_lock
+from evalkit._support.output_folder import folder_lock
 from evalkit.benchmark.contestants import contestants
 from evalkit.benchmark.entries import Entries, read_entries
 from evalkit.benchmark.fitting import Engine, Fitted, fit_entrants, on_tasks

@@ -7,7 +7,7 @@ from pathlib import Path
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest, file_digest
-from evalkit._support.staging import check_replaceable, checksums, replacing
+from evalkit._support.output_folder import check_replaceable, checksums, replacing
 from evalkit._support.text import write_csv
 from evalkit.benchmark.sheet import write_sheet
 from evalkit.benchmark.standings import Standings

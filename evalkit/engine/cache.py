@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from evalkit._support.fingerprint import remembered_digest
 from evalkit._support.storage import atomic, cache_dir
-from evalkit.engine.outcome import Outcome
+from evalkit.engine.fit import Outcome
 
 _FACTS = "outcome.json"
 _FRAMES = ("values", "causes")

@@ -16,8 +16,8 @@ from typing import Any
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import library_versions
+from evalkit.engine.fit import Outcome
 from evalkit.engine.keys import LIBRARIES, engine_digest, models_digest
-from evalkit.engine.outcome import Outcome
 from evalkit.engine.request import Request
 from evalkit.engine.schedule import Schedule
 from evalkit.engine.supervisor import Worker

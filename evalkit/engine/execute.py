@@ -10,9 +10,9 @@ from evalkit._support.events import listener
 from evalkit._support.fingerprint import remembered_digest
 from evalkit._support.formatting import count
 from evalkit.engine.cache import FitCache
+from evalkit.engine.fit import Outcome
 from evalkit.engine.keys import fit_keys
 from evalkit.engine.local import run_locally
-from evalkit.engine.outcome import Outcome
 from evalkit.engine.plan import Plan, Task
 from evalkit.engine.request import Request
 from evalkit.engine.schedule import Schedule

@@ -1,151 +1,230 @@
-"""One model on one fold: fit, predict, and check what comes back."""
+"""Fit a model and check its predictions. Runs, `fit`, `predict` and the benchmark all use this."""
 
 import random
 import time
 import warnings
-from functools import partial
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from evalkit._support.errors import NotApplicable, describe
 from evalkit.engine import importance
-from evalkit.engine.outcome import Outcome
 from evalkit.models.base import check_needs, in_row_order, optional
-from evalkit.models.deferred import deferred_seconds
 from evalkit.models.recipe import Recipe
 from evalkit.models.steps import for_steps
 from evalkit.protocols.views import FoldView
 
-_MOST_WARNINGS = 5
-_LONGEST_WARNING = 300
+_MAX_WARNINGS = 5
+_MAX_WARNING_LENGTH = 300
 
 
 class BadPrediction(Exception):
-    """A model broke the contract in what it returned."""
+    """A model returned something that breaks the contract. The message completes "it ..."."""
+
+
+@dataclass(frozen=True)
+class CheckedModel:
+    """A fitted estimator whose answers are checked. A bad one raises ``BadPrediction``.
+
+    The estimator gets its own copy of the rows for each call, which it may change. Results are in
+    the order of the rows, with a fresh index.
+    """
+
+    estimator: Any
+
+    def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return ``predicted_s`` for each row, with ``low_s`` and ``high_s`` if it has intervals.
+
+        ``predicted_s`` is positive and finite, or NaN where the model declines a row.
+        """
+        return self.with_interval(rows, self.times(rows))
+
+    def times(self, rows: pd.DataFrame) -> np.ndarray:
+        """Return ``predicted_s`` alone."""
+        returned = in_row_order(self.estimator.predict(rows.reset_index(drop=True).copy()))
+        times = _one_per_row(returned, len(rows), "predict")
+        for wrong, what in ((np.isinf(times), "infinity"), (times <= 0, "a time of zero or less")):
+            if wrong.any():
+                raise BadPrediction(f"predicted {what} for {wrong.sum():,} of {len(times):,} rows")
+        return times
+
+    def with_interval(self, rows: pd.DataFrame, times: np.ndarray) -> pd.DataFrame:
+        """Return what ``predict`` does, given the ``times`` that were predicted for these rows."""
+        predictions = pd.DataFrame({"predicted_s": times})
+        ends = self._call_optional("interval", rows)
+        if ends is not None:
+            low, high = ends
+            predictions["low_s"] = _one_per_row(low, len(rows), "interval")
+            predictions["high_s"] = _one_per_row(high, len(rows), "interval")
+            if (predictions["low_s"] > predictions["high_s"]).any():
+                raise BadPrediction("gave an interval whose low end is above its high end")
+        return predictions
+
+    def causes(self, rows: pd.DataFrame) -> pd.DataFrame | None:
+        """Return each row's seconds by cause, a column for each, if the model explains them."""
+        causes = self._call_optional("causes", rows)
+        if causes is None:
+            return None
+        if not isinstance(causes, pd.DataFrame) or len(causes) != len(rows):
+            raise BadPrediction("`causes` must return a DataFrame with one row for each row")
+        return causes.astype(float).rename(columns=str).reset_index(drop=True)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the model's tables of what it learned, by name, as numbers and text only."""
+        tables = optional(self.estimator, "tables") or {}
+        return {str(name): _storable(table) for name, table in tables.items()}
+
+    def _call_optional(self, method: str, rows: pd.DataFrame) -> Any:
+        return optional(self.estimator, method, rows.reset_index(drop=True).copy())
+
+
+def fit_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> CheckedModel:
+    """Fit an estimator on a view's training rows, and return it ready to be asked.
+
+    It raises ``NotApplicable`` if ``view.held_out`` lacks columns that the model needs, and passes
+    on whatever the model raises. The fit is seeded and single-threaded, so equal rows give the
+    same model in any process.
+
+    A worker has set its seed and threads already, and has no further use for the view. So with
+    ``in_worker`` the view gives up its training rows, and the model can free them while it fits.
+    """
+    check_needs(estimator, view.held_out, view.context)
+    if in_worker:
+        estimator.fit(_take_training_rows(view), view.times.copy())
+    else:
+        with _seeded(view.context.seed), threadpool_limits(1):
+            estimator.fit(view.train.copy(), view.times.copy())
+    return CheckedModel(estimator)
+
+
+@dataclass
+class Outcome:
+    """The result of one model on one fold.
+
+    Attributes
+    ----------
+    reason
+        Why the status is not ``ok``.
+    values, causes, tables
+        What ``CheckedModel`` gave for the held-out rows.
+    inputs
+        The files that the fit read, other than the table, with their hashes.
+    uncached_reason
+        What else the fit depended on, such as another program. It completes "it ...".
+    """
+
+    status: Literal["ok", "not-applicable", "failed"]
+    reason: str = ""
+    values: pd.DataFrame | None = None
+    causes: pd.DataFrame | None = None
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    fit_s: float = np.nan
+    predict_s: float = np.nan
+    inputs: dict[str, str] = field(default_factory=dict)
+    unseen: str = ""
+
+
+def run_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> Outcome:
+    """Fit an estimator on a fold, predict the held-out rows, and time both. Errors are raised."""
+    started = time.perf_counter()
+    model = fit_model(estimator, view, in_worker=in_worker)
+    fitted = time.perf_counter()
+    times = model.times(view.held_out)
+    predicted = time.perf_counter()
+    if np.isnan(times).all():
+        raise BadPrediction("predicted nothing but NaN")
+    return Outcome(
+        "ok",
+        values=model.with_interval(view.held_out, times),
+        causes=model.causes(view.held_out),
+        tables=model.tables(),
+        fit_s=fitted - started,
+        predict_s=predicted - fitted,
+    )
 
 
 def fit_and_predict(
-    recipe: Recipe,
+    entry: Recipe,
     view: FoldView,
     *,
-    hand_over: bool = False,
-    measured_s: np.ndarray | None = None,
+    in_worker: bool = False,
+    measured: np.ndarray | None = None,
 ) -> Outcome:
-    """Whatever the model does short of killing the process, this returns an outcome.
+    """Build an entry's model and run it on a fold. Its errors and warnings go into the outcome.
 
-    With ``hand_over`` the view loses its training rows to the model, which can then free them
-    while it fits. Given the held-out rows' ``measured_s``, which the model never sees, the
-    outcome gains a table of permutation importance.
+    Given the held-out rows' ``measured`` values, which the model never sees, the outcome gains a
+    table of permutation importance.
     """
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, _seeded(view.context.seed):
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", ResourceWarning)
         try:
-            seed_globals(view.context.seed)
-            model = for_steps(recipe.build(view.context), view)
-            outcome = run_model(model, view, hand_over=hand_over)
-            if measured_s is not None:
-                outcome.tables |= _importance(model, recipe, view, measured_s)
+            estimator = for_steps(entry.build(view.context), view)
+            outcome = run_model(estimator, view, in_worker=in_worker)
+            if measured is not None:
+                outcome.tables |= _importance(CheckedModel(estimator), entry, view, measured)
         except NotApplicable as reason:
             outcome = Outcome("not-applicable", str(reason))
         except BadPrediction as error:
             outcome = Outcome("failed", str(error))
         except (Exception, SystemExit) as error:
             outcome = Outcome("failed", describe(error))
-    messages = (" ".join(str(warning.message).split())[:_LONGEST_WARNING] for warning in caught)
-    outcome.warnings = list(dict.fromkeys(messages))[:_MOST_WARNINGS]
+    messages = (" ".join(str(warning.message).split())[:_MAX_WARNING_LENGTH] for warning in caught)
+    outcome.warnings = list(dict.fromkeys(messages))[:_MAX_WARNINGS]
     return outcome
 
 
 def seed_globals(seed: int) -> None:
-    """Seed the generators that a model uses if it makes none of its own."""
+    """Seed Python's and NumPy's global generators, for a model that has none of its own."""
     random.seed(seed)
     np.random.seed(seed)
 
 
-def run_model(model: Any, view: FoldView, *, hand_over: bool = False) -> Outcome:
-    """Fit and question a model. Each question gets its own rows, which the model may change."""
-    check_needs(model, view.held_out, view.context)
-    start = time.perf_counter()
-    model.fit(_training_rows(view, hand_over), view.times.copy())
-    fit_s = time.perf_counter() - start
-
-    start = time.perf_counter()
-    deferred_before_s = deferred_seconds()
-    predicted = _predicted(model, view.held_out)
-    deferred_s = deferred_seconds() - deferred_before_s  # fitting that waited for these rows
-    predict_s = time.perf_counter() - start - deferred_s
-    if np.isnan(predicted).all():
-        raise BadPrediction("predicted nothing but NaN")
-
-    values = _with_interval(model, view.held_out, predicted)
-    causes = _causes(model, view.held_out)
-    tables = {str(name): _plain(table) for name, table in (optional(model, "tables") or {}).items()}
-    return Outcome("ok", "", values, causes, tables, fit_s=fit_s + deferred_s, predict_s=predict_s)
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators for the block, and restore their state afterwards."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
 
 
-def answers(model: Any, held_out: pd.DataFrame) -> pd.DataFrame:
-    """A fitted model's ``predicted_s`` for these rows, and any ``low_s`` and ``high_s``.
-
-    Raises ``BadPrediction`` for an answer that breaks the contract.
-    """
-    return _with_interval(model, held_out, _predicted(model, held_out))
-
-
-def _training_rows(view: FoldView, hand_over: bool) -> pd.DataFrame:
+def _take_training_rows(view: FoldView) -> pd.DataFrame:
+    """Move the training rows out of the view, so that the caller has the only reference."""
     rows = view.train.copy(deep=False)
-    if hand_over:
-        view.train.drop(columns=rows.columns, inplace=True)
+    view.train.drop(columns=rows.columns, inplace=True)
     return rows
 
 
-def _predicted(model: Any, held_out: pd.DataFrame) -> np.ndarray:
-    times = _times(in_row_order(model.predict(held_out.copy())), len(held_out), "predict")
-    for wrong, what in ((np.isinf(times), "infinity"), (times <= 0, "a time of zero or less")):
-        if wrong.any():
-            raise BadPrediction(f"predicted {what} for {wrong.sum():,} of {len(times):,} rows")
-    return times
-
-
-def _with_interval(model: Any, held_out: pd.DataFrame, predicted: np.ndarray) -> pd.DataFrame:
-    values = pd.DataFrame({"predicted_s": predicted})
-    ends = optional(model, "interval", held_out.copy())
-    if ends is not None:
-        low, high = ends
-        values["low_s"] = _times(low, len(values), "interval")
-        values["high_s"] = _times(high, len(values), "interval")
-        if (values["low_s"] > values["high_s"]).any():
-            raise BadPrediction("gave an interval whose low end is above its high end")
-    return values
-
-
-def _causes(model: Any, held_out: pd.DataFrame) -> pd.DataFrame | None:
-    causes = optional(model, "causes", held_out.copy())
-    if causes is None:
-        return None
-    if not isinstance(causes, pd.DataFrame) or len(causes) != len(held_out):
-        raise BadPrediction("`causes` must return a DataFrame with one row for each held-out row")
-    return causes.astype(float).rename(columns=str).reset_index(drop=True)
-
-
 def _importance(
-    model: Any, recipe: Recipe, view: FoldView, measured_s: np.ndarray
+    model: CheckedModel, entry: Recipe, view: FoldView, measured: np.ndarray
 ) -> dict[str, pd.DataFrame]:
-    """A model may fail on rows that could not occur. That costs the table, and not the fit."""
+    """Return the table of permutation importance by its name, or warn if the model fails.
+
+    Shuffled rows may be impossible ones, so an error on them must not fail the fit.
+    """
     try:
         table = importance.permutation_importance(
-            partial(answers, model), view.held_out, measured_s, recipe.objective, view.context.seed
+            model.predict, view.held_out, measured, entry.objective, view.context.seed
         )
     except (Exception, SystemExit) as error:
         warnings.warn(f"no permutation importance: {describe(error)}", stacklevel=1)
         return {}
-    return {importance.TABLE: _plain(table)}
+    return {importance.TABLE: _storable(table)}
 
 
-def _times(returned: Any, n_rows: int, method: str) -> np.ndarray:
+def _one_per_row(returned: Any, n_rows: int, method: str) -> np.ndarray:
     times = np.array(returned, float)
     if times.shape not in ((n_rows,), (n_rows, 1)):
         raise BadPrediction(
@@ -155,11 +234,15 @@ def _times(returned: Any, n_rows: int, method: str) -> np.ndarray:
     return times.ravel()
 
 
-def _plain(table: Any) -> pd.DataFrame:
-    """A model's table with only numbers and text in it. An index that has a meaning is kept."""
+def _storable(table: Any) -> pd.DataFrame:
+    """Convert a model's table to numbers and text. An index of labels becomes a column."""
     table = pd.DataFrame(table)
     is_row_number = table.index.names == [None] and pd.api.types.is_integer_dtype(table.index)
     table = table.reset_index(drop=is_row_number).rename(columns=str).infer_objects()
     if table.columns.has_duplicates:
         raise BadPrediction("one of its tables has two columns with the same name")
     return table.astype({name: "str" for name in table if table[name].dtype.kind not in "biuf"})
+
+
+def answers(model: Any, rows: pd.DataFrame) -> pd.DataFrame:  # TEMPORARY
+    return CheckedModel(model).predict(rows)

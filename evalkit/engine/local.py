@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalkit._support.errors import InputError
 from evalkit._support.processes import Died
-from evalkit.engine.outcome import Outcome
+from evalkit.engine.fit import Outcome
 from evalkit.engine.request import Request
 from evalkit.engine.schedule import Schedule
 from evalkit.engine.supervisor import Worker

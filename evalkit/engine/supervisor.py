@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from evalkit._support.processes import Died, Service, TimedOut
-from evalkit.engine.outcome import Outcome
+from evalkit.engine.fit import Outcome
 from evalkit.engine.request import Request
 
 # One thread for each worker keeps within the cores, and keeps results the same to the last bit.

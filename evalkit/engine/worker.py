@@ -12,8 +12,7 @@ import numpy as np
 from evalkit._support.errors import describe
 from evalkit._support.processes import serve
 from evalkit._support.user_code import apart, forget_all
-from evalkit.engine.fit import fit_and_predict, seed_globals
-from evalkit.engine.outcome import Outcome
+from evalkit.engine.fit import Outcome, fit_and_predict, seed_globals
 from evalkit.engine.request import Request
 from evalkit.engine.shared_data import attach, release_memory
 from evalkit.engine.watch import watching
@@ -46,7 +45,7 @@ def _answer(message: tuple[Path, Request] | None) -> Outcome | None:
         except (Exception, SystemExit) as error:
             return Outcome("failed", f"a worker cannot load it: {describe(error)}")
         scored = measured_s if recipe.spec.importance else None
-        outcome = fit_and_predict(recipe, view, hand_over=True, measured_s=scored)
+        outcome = fit_and_predict(recipe, view, in_worker=True, measured=scored)
     outcome.inputs = seen.files
     outcome.unseen = seen.unseen
     return outcome

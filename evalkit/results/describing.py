@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from evalkit.data.findings import Finding
-from evalkit.engine.outcome import Outcome
+from evalkit.engine.fit import Outcome
 from evalkit.engine.plan import Plan
 from evalkit.results.scoring import Fit
 

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeVar
 import pandas as pd
 
 from evalkit._support.errors import InputError, unknown
-from evalkit._support.staging import folder_lock, was_cut_short
+from evalkit._support.output_folder import folder_lock
 from evalkit._support.text import read_csv
 from evalkit.results.leaderboard import as_html
 from evalkit.results.scores import SCORES, Score, by_name
@@ -197,7 +197,7 @@ def kept_in_memory(run: Run, most_bytes: int) -> Run:
 
 def settle(folder: Path) -> None:
     """Wait for a write that is under way, or undo one that was killed."""
-    if was_cut_short(folder):
+    if (folder / ".evalkit.partial").is_dir():
         with contextlib.suppress(OSError), folder_lock(folder):  # it may be read-only
             pass
 

@@ -47,6 +47,11 @@ class Score:
     pooled: bool = False
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of evalkit's own scores."""
+        return SCORES.get(self.name) is self
+
+    @property
     def title(self) -> str:
         """The heading of a column or an axis, such as ``MAPE (%)``."""
         label = self.label[:1].upper() + self.label[1:]

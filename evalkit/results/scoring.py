@@ -10,7 +10,7 @@ import pandas as pd
 
 from evalkit.data.columns import KEY
 from evalkit.data.findings import Finding
-from evalkit.engine.outcome import Outcome
+from evalkit.engine.fit import Outcome
 from evalkit.engine.plan import Plan, Task
 from evalkit.results.choosing import groups_of
 from evalkit.results.scores import SCORES, Score, fold_columns

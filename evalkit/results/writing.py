@@ -13,10 +13,10 @@ import evalkit
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest, file_digest, library_versions
-from evalkit._support.staging import check_replaceable, checksums, folder_lock, replacing
+from evalkit._support.output_folder import check_replaceable, checksums, folder_lock, replacing
 from evalkit._support.text import file_name, write_csv
+from evalkit.engine.fit import Outcome
 from evalkit.engine.keys import LIBRARIES
-from evalkit.engine.outcome import Outcome
 from evalkit.engine.plan import Plan
 from evalkit.results.describing import audit_of, describe_data, model_tables
 from evalkit.results.folder import (
