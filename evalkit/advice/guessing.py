@@ -4,19 +4,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from evalkit.advice.guesses import Guesses
-from evalkit.advice.main_columns import guess_gpu_names, guess_gpus_of_files, guess_main_columns
+from evalkit.advice.main_columns import (
+    guess_gpu_names,
+    guess_gpus_of_files,
+    guess_kernel,
+    guess_main_columns,
+)
 from evalkit.advice.own_columns import guess_own_columns
 from evalkit.data.profilers import is_export
 from evalkit.data.readers.gpu_table import load_catalogue
+from evalkit.data.readers.origins import is_imported_table
 from evalkit.data.readers.user_table import measurements_of, read_user_sheet
-from evalkit.spec.data import DataSpec
+from evalkit.spec.data import DataSpec, FrameSource
 
 __all__ = ["Guesses", "guessed_data"]
 
 
 def guessed_data(
-    paths: Sequence[Path],
+    paths: Sequence[Path | FrameSource],
     gpu: str | None = None,
     *,
     boldly: bool = False,
@@ -32,26 +40,37 @@ def guessed_data(
     if gpu:
         guesses.keys["gpu"] = gpu
     spec = DataSpec(**guesses.keys)
-    tables = [path for path in paths if not is_export(path, spec.encoding)]
+    tables = [
+        path
+        for path in paths
+        if isinstance(path, FrameSource) or not is_export(path, spec.encoding)
+    ]
     if not tables:
         return guesses
     catalogue = load_catalogue(Path(spec.gpus) if spec.gpus else None)
-    sheet = read_user_sheet(tables[0], spec)
-    if boldly:
-        guess_main_columns(sheet, guesses, catalogue)
-        others = {_source(path): read_user_sheet(path, spec) for path in tables[1:]}
-        guess_gpus_of_files({_source(tables[0]): sheet} | others, guesses, catalogue)
+    sheets = {_source(path): read_user_sheet(path, spec) for path in tables}
+    first = next(iter(sheets.values()))
+    if boldly and not is_imported_table(first.titles):
+        guess_main_columns(first, guesses, catalogue)
+        guess_gpus_of_files(sheets, guesses, catalogue)
+    else:
+        guess_kernel(first, guesses, catalogue)
 
-    spec = DataSpec(**guesses.keys)
-    spec.gpu = spec.gpu_of_file.get(_source(tables[0]), spec.gpu)
-    frame = measurements_of(sheet, spec, catalogue).frame.dropna(subset="time_s")
+    spec = guesses.provisional_spec()
+    frames = []
+    for source, sheet in sheets.items():
+        of_file = spec.model_copy(update={"gpu": spec.gpu_of_file.get(source, spec.gpu)})
+        frames.append(measurements_of(sheet, of_file, catalogue).frame.dropna(subset="time_s"))
+    frame = pd.concat(frames)
     if boldly:
-        guess_gpu_names([*frame["gpu"].unique(), *spec.gpu_of_file.values()], guesses, catalogue)
+        guess_gpu_names(frame["gpu"].unique(), guesses, catalogue)
     if len(frame):
-        guess_own_columns(frame, guesses)
+        guess_own_columns(frame[frames[0].columns], first.titles, guesses)
     return guesses
 
 
-def _source(path: Path) -> str:
+def _source(path: Path | FrameSource) -> str:
     """A file with no suffix must not be taken for a dataset."""
+    if isinstance(path, FrameSource):
+        return path
     return str(path if path.suffix else path.absolute())

@@ -13,7 +13,7 @@ from evalkit.advice.guessing import guessed_data
 from evalkit.data.datasets import dataset_names
 from evalkit.data.load import load_measurements
 from evalkit.data.table import CREDITS_ATTRIBUTE, ROLES_ATTRIBUTE
-from evalkit.spec.data import DataSpec
+from evalkit.spec.data import DataSpec, FrameSource
 
 
 def load_dataset(name: str | os.PathLike[str] | pd.DataFrame, **keys: Any) -> pd.DataFrame:
@@ -23,7 +23,7 @@ def load_dataset(name: str | os.PathLike[str] | pd.DataFrame, **keys: Any) -> pd
     ----------
     name : str, path or DataFrame
         A name from ``evalkit list datasets``, which is downloaded on first use; or a table or a
-        profiler's export. Unless ``columns`` or ``roles`` is given, those of a file's own columns
+        profiler's export. Unless ``columns`` or ``roles`` is given, those of a table's own columns
         that describe the work are guessed, as by ``evalkit run FILE``.
     **keys
         Keys of a spec's ``data``, such as ``gpu``, ``where`` or ``configs_per_kernel``.
@@ -44,9 +44,13 @@ def load_dataset(name: str | os.PathLike[str] | pd.DataFrame, **keys: Any) -> pd
     """
     spec = _validated({"source": name} | keys)
     (source,) = spec.source
-    is_file = source not in dataset_names() and Path(source).is_file()
-    if is_file and not spec.columns and not spec.roles:
-        spec = _validated(guessed_data([Path(source)], stated=keys).keys)
+    if isinstance(source, FrameSource):
+        needs_guesses = ROLES_ATTRIBUTE not in source.frame.attrs
+    else:
+        needs_guesses = source not in dataset_names() and Path(source).is_file()
+    if needs_guesses and not spec.columns and not spec.roles:
+        table = source if isinstance(source, FrameSource) else Path(source)
+        spec = _validated(guessed_data([table], stated=keys).keys)
     data = load_measurements(spec, audited=False)
     data.frame.attrs = {
         ROLES_ATTRIBUTE: data.roles,

@@ -4,23 +4,20 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import listing
 from evalkit.advice.guesses import Guesses
-from evalkit.advice.own_columns import is_bookkeeping
 from evalkit.data.readers.absent import possible_times, unexplained_fractions
 from evalkit.data.readers.cells import Cells
 from evalkit.data.readers.sheet import Sheet
-from evalkit.data.readers.titles import holds_times, meaning_of, names_work, titles_meaning
-from evalkit.data.readers.wide import gpu_titles, time_titles
+from evalkit.data.readers.titles import holds_times, meaning_of, titles_meaning
+from evalkit.data.readers.user_table import kernel_candidates
+from evalkit.data.readers.values import UNFILLED
+from evalkit.data.readers.wide import gpu_titles, time_titles, typical_titles
 from evalkit.hardware.catalogue import Catalogue
-from evalkit.hardware.precisions import is_precision
 from evalkit.spec.data import DataSpec
 
-_TYPICAL_KERNEL_S = 3e-4
-_SECONDS_IN = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _VALUES_TRIED = 50  # of a column, as names of GPUs
 _LONGEST_GPU_NAME = 5  # words
 
@@ -28,30 +25,39 @@ _LONGEST_GPU_NAME = 5  # words
 def guess_main_columns(sheet: Sheet, guesses: Guesses, catalogue: Catalogue) -> None:
     """Add ``columns`` or ``wide`` for the GPU, the kernel and the time, where needed."""
     cells = Cells(sheet)
-    texts = [
-        title
-        for title in sheet.titles
-        if meaning_of(title) is None and sheet.cells[title].notna().all()
-        if not cells.is_numeric(title) and not cells.has_units(title)
-    ]
+    texts = kernel_candidates(cells, DataSpec(**guesses.keys))
     titled = titles_meaning("gpu", sheet.titles)
     naming = [title for title in (*titled, *texts) if _holds_gpus(sheet.cells[title], catalogue)]
     if "gpu" not in guesses.keys:
         reason = "it holds names of GPUs" if naming else "by its title"
         _choose(guesses, "gpu", naming or titled, reason)
 
-    titled = titles_meaning("kernel", sheet.titles)
-    texts = [
-        title
-        for title in texts
-        if title not in naming and not is_bookkeeping(title) and not names_work(title)
-        if not all(map(is_precision, sheet.cells[title].unique()))
-    ]
-    if titled:
+    if titled := titles_meaning("kernel", sheet.titles):
         _choose(guesses, "kernel", titled, "by its title")
     elif not titles_meaning("operator", sheet.titles):
+        texts = [title for title in texts if title not in naming]
+        texts.sort(key=lambda title: sheet.cells[title].nunique() < 2)
         _choose(guesses, "kernel", texts, "the first column of text")
     _guess_times(cells, guesses, catalogue)
+
+
+def guess_kernel(sheet: Sheet, guesses: Guesses, catalogue: Catalogue) -> None:
+    """Take the first text column that varies as the kernel, if the table names no kernels."""
+    spec = DataSpec(**guesses.keys)
+    cells = Cells(sheet, spec.decimal)
+    is_wide = spec.wide or (
+        len(time_titles(cells)) > 1 and not titles_meaning("time_s", sheet.titles)
+    )
+    if is_wide and not gpu_titles(sheet.titles, spec, catalogue):
+        return
+    if titles_meaning("kernel", sheet.titles) or titles_meaning("operator", sheet.titles):
+        return
+    texts = [
+        title
+        for title in kernel_candidates(cells, spec)
+        if sheet.cells[title].nunique() > 1 and not _holds_gpus(sheet.cells[title], catalogue)
+    ]
+    _choose(guesses, "kernel", texts, "the first column of text")
 
 
 def guess_gpus_of_files(sheets: dict[str, Sheet], guesses: Guesses, catalogue: Catalogue) -> None:
@@ -114,20 +120,34 @@ def _guess_times(cells: Cells, guesses: Guesses, catalogue: Catalogue) -> None:
         _several_times(cells, "gpu", gpus, guesses)
     elif len(several := time_titles(cells)) > 1:
         _several_times(cells, "kernel", several, guesses)
+    elif typical := typical_titles(possible_times(cells)):
+        _several_times(cells, "kernel", typical, guesses)
     elif possible := possible_times(cells):
         _one_time(cells, possible, guesses)
-    elif len(fractions := unexplained_fractions(cells)) > 1:
+    elif len(fractions := unexplained_fractions(cells)) > 1 and not (middle := _middles(fractions)):
         _several_times(cells, "kernel", fractions, guesses)
+    elif len(fractions) > 1:
+        _one_time(cells, middle, guesses)
     elif fractions:
         _one_time(cells, fractions, guesses)
 
 
+def _middles(titles: list[str]) -> list[str]:
+    """Return ``y_50`` from the titles of percentiles, such as ``y_20``, ``y_50`` and ``y_80``."""
+    percentiles = {title: re.fullmatch(r"(.*\D)(\d\d?)", title) for title in titles}
+    stems = {found[1] if found else None for found in percentiles.values()}
+    if len(stems) > 1:
+        return []
+    return [title for title, found in percentiles.items() if found and found[2] == "50"]
+
+
 def _one_time(cells: Cells, titles: list[str], guesses: Guesses) -> None:
-    if _states_unit(cells, titles[0]):
+    has_row_units = meaning_of(titles[0]) and cells.units_of_rows(titles[0]) is not None
+    if _states_unit(cells, titles[0]) or has_row_units:
         _choose(guesses, "time_s", titles, "its unit is in the file")
         return
-    unit, reason = _likely_unit(cells, titles[:1])
-    guesses.add("columns", "time_s", {"from": titles[0], "unit": unit}, reason, risky=True)
+    time = {"from": titles[0], "unit": UNFILLED}
+    guesses.add("columns", "time_s", time, _unit_request(cells, titles[:1]), risky=True)
 
 
 def _several_times(cells: Cells, key: str, titles: list[str], guesses: Guesses) -> None:
@@ -136,20 +156,20 @@ def _several_times(cells: Cells, key: str, titles: list[str], guesses: Guesses) 
     if not bare:
         guesses.add("wide", key, titles, f"each holds the times of {what}")
         return
-    unit, reason = _likely_unit(cells, bare)
-    guesses.add("wide", key, bare, f"that each holds the times of {what}, not rates", risky=True)
-    guesses.add("wide", "unit", unit, reason, risky=True)
+    guesses.add("wide", key, bare, f"that each holds the times or rates of {what}", risky=True)
+    guesses.add("wide", "unit", UNFILLED, _unit_request(cells, bare), risky=True)
 
 
 def _states_unit(cells: Cells, title: str) -> bool:
     return holds_times(title) or title == "time_s" or cells.has_units(title, "time")
 
 
-def _likely_unit(cells: Cells, titles: list[str]) -> tuple[str, str]:
-    """The unit that makes these times nearest to a typical kernel's, and the reason for it."""
-    values = pd.concat([cells.numbers(title) for title in titles])
-    median = values[values > 0].median()
-    unit = min(
-        _SECONDS_IN, key=lambda name: abs(np.log(median * _SECONDS_IN[name] / _TYPICAL_KERNEL_S))
-    )
-    return unit, f"the unit: the file states none, and the median is {median:.3g}"
+def _unit_request(cells: Cells, titles: list[str]) -> str:
+    """Word the comment that asks for the unit of these columns, with what may help to recall it."""
+    units = cells.units_of_rows(titles[0])
+    if units is not None:
+        hint = f"`{units.name}` has {listing(units.dropna().unique(), 4)}; only times are read"
+    else:
+        median = pd.concat([cells.numbers(title) for title in titles]).median()
+        hint = f"the file states none, and the median is {median:.3g}"
+    return f"the unit, and fill it in: s, ms, us, ns, or a rate such as GB/s ({hint})"

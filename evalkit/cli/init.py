@@ -32,7 +32,7 @@ def command(
     from evalkit.advice.guessing import Guesses, guessed_data
     from evalkit.cli._console import reporting, say
     from evalkit.data.load import load_measurements
-    from evalkit.spec.data import DataSpec
+    from evalkit.data.readers.values import UNFILLED
     from evalkit.spec.writing import STARTER, commented
 
     stem = data[0].name.partition(".")[0] if data else ""
@@ -46,7 +46,7 @@ def command(
     if data:
         with reporting():
             guesses = guessed_data(data, gpu, boldly=True)
-            table = load_measurements(DataSpec(**guesses.keys), audited=False)
+            table = load_measurements(guesses.provisional_spec(), audited=False)
             _start_paths_at(out.parent, guesses, data)
             spec = spec_for(out.stem, guesses.keys, table)
     comments = {
@@ -63,7 +63,8 @@ def command(
     for (section, name), reason in guesses.reasons.items():
         if reason.risky:
             say(f"Warning: `{name}` under `{section}` is a guess. Check {reason.text}.", "yellow")
-    say(f"Wrote {out}. Read its comments, then: evalkit run {out}")
+    first = f"Replace {UNFILLED} with the unit" if guesses.lacks_unit() else "Read its comments"
+    say(f"Wrote {out}. {first}, then: evalkit run {out}")
 
 
 def _start_paths_at(folder: Path, guesses: "Guesses", paths: list[Path]) -> None:

@@ -46,7 +46,7 @@ def _without_blanks(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     kept = {key: item if key in _VERBATIM else _without_blanks(item) for key, item in value.items()}
-    return {key: item for key, item in kept.items() if not _is_blank(item)}
+    return {key: item for key, item in kept.items() if key == "drop" or not _is_blank(item)}
 
 
 def _is_blank(value: Any) -> bool:

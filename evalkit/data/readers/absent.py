@@ -4,6 +4,7 @@ import re
 
 from evalkit._support.errors import InputError, listing
 from evalkit.data.readers.cells import Cells
+from evalkit.data.readers.header import no_header
 from evalkit.data.readers.rates import names_rate
 from evalkit.data.readers.titles import holds_times, is_statistic, meaning_of, names_work
 from evalkit.data.readers.wide import gpu_titles, time_titles
@@ -50,6 +51,9 @@ def no_time(cells: Cells, spec: DataSpec, catalogue: Catalogue) -> InputError:
     several = time_titles(cells)
     possible = possible_times(cells)
     rates = [title for title in sheet.titles if names_rate(title)]
+    numbers = [title for title in sheet.titles if title.isdecimal() and title not in gpus]
+    if numbers and not any(map(meaning_of, sheet.titles)):
+        return no_header(sheet.path, len(sheet.preamble) + 1, numbers[0])
     if len(gpus) > 1 and (spec.gpu or set(gpus) <= set(several)):
         cause = f"has a column for each of {listing(gpus)}, and is given one GPU as well"
         fix = "Remove `--gpu`, or the table's or the spec's `gpu`."
@@ -68,11 +72,13 @@ def no_time(cells: Cells, spec: DataSpec, catalogue: Catalogue) -> InputError:
         return no_unit(cells, possible[0])
     elif rates:
         cause = f"has the rates {listing(rates)}, and no time"
-        fix = 'Have the benchmark write its times, in a column such as "Time (ms)".'
+        fix = 'Have the benchmark write its times, in a column such as "Time (ms)". Or give each '
+        fix += "row's `bytes` or `flops`, and the rate's unit in the spec's `data`, as in "
+        fix += f'`columns: {{time_s: {{from: "{rates[0]}", unit: GB/s}}}}`.'
     elif fractions := unexplained_fractions(cells):
         cause = f"no title says that it is a time, or gives a unit, among {listing(fractions)}"
-        fix = f'Call each column of times as "{fractions[0]} (ms)". `evalkit init` writes a spec '
-        fix += "with a guess."
+        fix = f'If they are times, add the unit to each title: "{fractions[0]} (ms)". If they '
+        fix += "are rates, give their unit in the spec that `evalkit init` writes."
     else:
         cause = f"has no column of times among {listing(sheet.titles)}"
         fix = 'Add one, such as "Time (ms)". If one of these is the time, give it that title.'

@@ -20,11 +20,14 @@ from evalkit.data.readers.numbers import (
     to_number,
 )
 from evalkit.data.readers.sheet import Sheet
-from evalkit.data.readers.units import Unit, parse_unit, squeezed
+from evalkit.data.readers.titles import is_bookkeeping, names_work
+from evalkit.data.readers.units import Unit, is_time_unit, parse_unit, squeezed
+from evalkit.hardware.precisions import is_precision
 
 _SAMPLE = 2000  # cells of a column that are asked for its decimal mark
 _DOTTED_ANYWHERE = ("computecapability", "cc", "version", "cuda", "driver")  # 8.9 in every locale
 _NO_SIGN_OF_LOCALE = (*_DOTTED_ANYWHERE, "config", "shape", "kernel")
+_BOOLEANS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -53,6 +56,41 @@ class Cells:
         if not spelt or "" in spelt:
             return False
         return kind is None or all(unit and unit.kind == kind for unit in map(parse_unit, spelt))
+
+    def booleans(self, title: str) -> pd.Series | None:
+        """Read a text column of True and False, or yes and no, as 1 and 0. Else return None."""
+        column = self.sheet.cells[title]
+        if pd.api.types.is_numeric_dtype(column):
+            return None
+        if not all(
+            cell.lower() in _BOOLEANS or cell.lower() in MISSING
+            for cell in column.dropna().unique()
+        ):
+            return None
+        return column.str.lower().map(_BOOLEANS).astype(float)
+
+    def may_name_kernels(self, title: str) -> bool:
+        """Whether a column is text on every row, and not booleans, quantities, units or formats."""
+        column = self.sheet.cells[title]
+        if column.isna().any() or self.is_numeric(title) or self.has_units(title, "time"):
+            return False
+        is_descriptive = (
+            names_work(title) or is_bookkeeping(title) or squeezed(title).endswith("unit")
+        )
+        holds_formats = any(map(is_precision, column.unique()))
+        return not (is_descriptive or holds_formats) and self.booleans(title) is None
+
+    def units_of_rows(self, title: str) -> pd.Series | None:
+        """Find a column such as ``time_unit``, which gives each row's unit for ``title``."""
+        candidates = [
+            other
+            for other, column in self.sheet.cells.items()
+            if squeezed(other).endswith(("unit", "units"))
+            if any(is_time_unit(str(cell)) for cell in column.dropna().unique())
+        ]
+        if len(candidates) > 1:
+            candidates = [other for other in candidates if squeezed(title) in squeezed(other)]
+        return self.sheet.cells[candidates[0]] if len(candidates) == 1 else None
 
     def numbers(self, title: str, unit: Unit | None = None, base: Unit | None = None) -> pd.Series:
         """The column in the unit ``base``, from ``unit`` or each cell's own. Text is refused."""

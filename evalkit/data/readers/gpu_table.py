@@ -1,5 +1,6 @@
 """A user's own GPUs, from a table or a device file."""
 
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,14 @@ from evalkit.data.table import as_text
 from evalkit.hardware.catalogue import TEXT_COLUMNS, Catalogue, built_in_catalogue
 from evalkit.hardware.device_file import gpu_row
 
+# Vendors write GB for a memory size in GiB.
+_OTHER_TITLES = {
+    "name": "gpu",
+    "memorygb": "memory_gib",
+    "vramgb": "memory_gib",
+    "vramgib": "memory_gib",
+}
+_MISSPELT = 0.8  # how alike a title and a known one must be, from 0 to 1
 _MAY_BE_ZERO = ("l2_mib",)
 
 
@@ -33,7 +42,7 @@ def load_catalogue(extra: Path | None = None) -> Catalogue:
 
 
 def _own_table(path: Path, names: list[str]) -> pd.DataFrame:
-    by_key = {squeezed(name): name for name in names} | {"name": "gpu"}
+    by_key = {squeezed(name): name for name in names} | _OTHER_TITLES
     sheet = read_sheet(path, lambda title: squeezed(title) in by_key)
     for finding in sheet.findings:
         listener().say(finding.message)
@@ -41,6 +50,8 @@ def _own_table(path: Path, names: list[str]) -> pd.DataFrame:
     table = pd.DataFrame(index=sheet.cells.index)
     for title in sheet.titles:
         name = by_key.get(squeezed(title))
+        if name is None and _holds_remarks(cells, title, list(by_key)):
+            continue
         if name is None:
             raise InputError(f"{path}: {unknown('column', title, names)}")
         if name in ("gpu", *TEXT_COLUMNS):
@@ -52,3 +63,10 @@ def _own_table(path: Path, names: list[str]) -> pd.DataFrame:
     if "gpu" not in table or table["gpu"].isna().any():
         raise InputError(f"{path}: every row needs a name in the column `gpu`.")
     return table
+
+
+def _holds_remarks(cells: Cells, title: str, known: list[str]) -> bool:
+    """Whether an unknown column holds no numbers, and its title is not a misspelt known one."""
+    is_filled = cells.sheet.cells[title].notna().any()
+    holds_numbers = is_filled and (cells.is_numeric(title) or cells.has_units(title))
+    return not holds_numbers and not get_close_matches(squeezed(title), known, cutoff=_MISSPELT)

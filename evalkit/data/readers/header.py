@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
-from evalkit.data.readers.numbers import MISSING
-from evalkit.data.readers.units import title_unit
+from evalkit._support.errors import InputError
+from evalkit.data.readers.numbers import MARKS, MISSING, split_unit, to_number
+from evalkit.data.readers.units import parse_unit, title_unit
 
 HEAD_LINES = 200  # the header is looked for in this many
 
@@ -48,3 +50,35 @@ def _as_header(at: int, row: list[str], recognise: Recognise) -> Header:
 def _is_title(cell: str) -> bool:
     has_letter = re.search(r"[^\W\d]", cell)
     return bool(has_letter) and not re.match(r"\s*[+-]?[\d.]", cell)
+
+
+def refuse_numbers_as_titles(row: list[str], recognise: Recognise, path: Path, line: int) -> None:
+    """Refuse a first row that holds a measurement, such as 0.04ms, and no recognised title."""
+    numbers = [cell for cell in row if is_number(cell)]
+    measured = [cell for cell in numbers if not cell.isdecimal()]
+    words = [cell for cell in row if cell and cell not in numbers]
+    is_recognised = any(recognise(cell) for cell in row if cell in words or not split_unit(cell)[1])
+    if numbers and (measured or not words) and not is_recognised:
+        raise no_header(path, line, (measured or numbers)[0])
+
+
+def no_header(path: Path | str, line: int, number: str) -> InputError:
+    """Make the error for a table that starts with its first measurement."""
+    return InputError(
+        f'{path}, line {line}: the table has no header: its first row holds "{number}". '
+        "Add a line of titles above it, with the unit in the time's, such as `Time (ms)`."
+    )
+
+
+def holds_only_titles(row: list[str]) -> bool:
+    """Whether a row has several cells, and all could be titles."""
+    cells = [cell for cell in row if cell]
+    is_text = all(_is_title(cell) and cell.lower() not in MISSING for cell in cells)
+    return len(cells) > 1 and is_text and not holds_only_units(cells)
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with or without a unit."""
+    text, unit = split_unit(cell)
+    is_quantity = not unit or parse_unit(unit) is not None
+    return is_quantity and any(to_number(text, mark) is not None for mark in MARKS)

@@ -5,17 +5,26 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
-from evalkit._support.errors import InputError
+from evalkit._support.errors import InputError, listing
 from evalkit.data.readers.files import lines_of, open_text
-from evalkit.data.readers.header import HEAD_LINES, Header, Recognise, find_header
+from evalkit.data.readers.header import (
+    HEAD_LINES,
+    Header,
+    Recognise,
+    find_header,
+    holds_only_titles,
+    is_number,
+    refuse_numbers_as_titles,
+)
 from evalkit.data.readers.separators import SEPARATORS, split_line
+from evalkit.data.readers.titles import holds_times, titles_meaning
 from evalkit.spec.data import DataSpec
 
 MAX_COLUMNS = 20_000
@@ -59,6 +68,21 @@ class _Layout:
         recognised = self.header.recognised if delimited or regular > 0.5 else 0
         return delimited, recognised, regular, self.header.titles
 
+    def first_stray_line(self, recognise: Recognise) -> int | None:
+        """Return a line that shows the text to be no table, as with a log. Else return None."""
+        header, *body = self.rows[self.header.at :]
+        rows = dict(enumerate(body, self.header.at + 2))
+        if len(header) < 2:  # one column can only be a table of times
+            is_titled = any(map(recognise, header))
+            strays = [at for at, row in rows.items() if any(row) and not is_number(row[0])]
+            return strays[0] if strays and not is_titled else None
+        widths = {at: len(row) for at, row in rows.items() if len(row) > 1}
+        strays = [at for at, width in widths.items() if width != len(header)]
+        if 2 * len(strays) <= len(widths):
+            return None
+        overflows = self.separator in (_SPACE, _GAP) and max(widths.values()) > len(header)
+        return strays[0] if overflows or not self.header.recognised else None
+
 
 def read_text_table(path: Path, recognise: Recognise, spec: DataSpec) -> TextTable:
     """The table in a text file."""
@@ -68,6 +92,16 @@ def read_text_table(path: Path, recognise: Recognise, spec: DataSpec) -> TextTab
     separators = [spec.separator] if spec.separator else [*SEPARATORS, _SPACE, _GAP]
     layout = max((_Layout.of(head, one, recognise) for one in separators), key=_Layout.fit)
     skipped = layout.header.at
+    titles = layout.rows[skipped] if len(layout.rows[skipped]) > 1 else head[skipped].split()
+    refuse_numbers_as_titles(titles, recognise, path, skipped + 1)
+    if stray := layout.first_stray_line(recognise):
+        raise InputError(
+            f"{path}, line {stray}: no header lines up with this line, so the file is not a table, "
+            "nor is it an export that evalkit knows. Record a trace with a profiler, such as "
+            "PyTorch's or nsys, or save the times as CSV with a header."
+        )
+    with open_text(path, spec.encoding) as text:
+        _refuse_several_tables(lines_of(text, path), path, layout, recognise)
     width = max(map(len, layout.rows[skipped:])) + 1  # one more shows a row that is too wide
     if width > MAX_COLUMNS:
         raise InputError(
@@ -109,6 +143,50 @@ def _refuse_other_content(path: Path, head: list[str]) -> None:
             f'{path}: is not JSON: it starts with "{head[0].strip()[:20]}". '
             "Remove what is before the {."
         )
+
+
+def _refuse_several_tables(
+    lines: Iterator[str], path: Path, layout: _Layout, recognise: Recognise
+) -> None:
+    """Refuse a file with a second, different header. One above is ignored if it has no times."""
+    header = [cell for cell in layout.rows[layout.header.at] if cell]
+    starts = {layout.header.at + 1}
+    for number, row, below in _rows_after_breaks(lines, layout.separator):
+        if not holds_only_titles(row) or [cell for cell in row if cell] == header:
+            continue
+        if number <= layout.header.at:
+            is_header = any(map(holds_times, row)) or bool(titles_meaning("time_s", row))
+        else:
+            is_ruled = "---" in "".join(below)
+            is_wider = any(row[len(layout.rows[layout.header.at]) :])
+            is_header = is_ruled or is_wider or any(map(recognise, filter(None, row)))
+        if is_header and len(below) == len(row) and not holds_only_titles(below):
+            starts.add(number)
+    if len(starts) > 1:
+        how_many = "two" if len(starts) == 2 else len(starts)
+        raise InputError(
+            f"{path}: has {how_many} tables, which start at line "
+            f"{listing(sorted(starts)[:-1])} and line {max(starts)}. Keep the one with the times, "
+            "or save each in a file of its own."
+        )
+
+
+def _rows_after_breaks(
+    lines: Iterator[str], separator: str
+) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Yield the number and cells of each line that follows a blank line or a heading.
+
+    The cells of the next line come with them.
+    """
+    padding = f"{separator} \t\r\n"
+    is_spaced = separator in (_SPACE, _GAP)
+    after_break = True
+    for number, (line, below) in enumerate(pairwise(lines), 1):
+        text = line.strip(padding)
+        is_break = not text or text.startswith("# ") or not (is_spaced or separator in text)
+        if after_break and not is_break:
+            yield number, _cells_of(line, separator), _cells_of(below, separator)
+        after_break = is_break
 
 
 def _cells_of(line: str, separator: str) -> list[str]:

@@ -33,6 +33,7 @@ _TIMES = {
     for name in names.split()
 }
 _TIMES |= dict.fromkeys(("min", "minute", "minutes"), Unit("time", 60))
+_POWERS = dict.fromkeys(("w", "watt", "watts"), Unit("power")) | {"mw": Unit("power", 1, 1000)}
 _KINDS = {
     "bytes": "b byte bytes",
     "count/time": "hz",
@@ -63,8 +64,8 @@ def parse_unit(text: str, binary: bool = False) -> Unit | None:
         return Unit("count")
     if text == "%":
         return Unit("share", 1, 100)
-    if text in _TIMES:
-        return _TIMES[text]
+    if named := _TIMES.get(text) or _POWERS.get(text):
+        return named
     found = _PREFIXED.fullmatch(text)
     if not found:
         return None

@@ -1,6 +1,7 @@
 """The user's own table as measurements, through its titles and the spec's ``columns``."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,16 @@ from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.findings import Finding
 from evalkit.data.readers.absent import no_gpu, no_kernel, no_time
 from evalkit.data.readers.cells import Cells
+from evalkit.data.readers.dimensions import with_dimension_names
 from evalkit.data.readers.origins import column_origins, stated_title
 from evalkit.data.readers.rates import add_achieved_rates, is_rating, names_rate
 from evalkit.data.readers.sheet import Sheet, Source, read_sheet
-from evalkit.data.readers.titles import holds_times, meaning_of, names_work
-from evalkit.data.readers.units import squeezed
-from evalkit.data.readers.values import read_column
+from evalkit.data.readers.titles import holds_times, meaning_of, title_for
+from evalkit.data.readers.units import is_time_unit, squeezed
+from evalkit.data.readers.values import read_column, read_times, row_units
 from evalkit.data.readers.wide import evident_wide, lengthened
 from evalkit.data.table import Measurements
 from evalkit.hardware.catalogue import Catalogue
-from evalkit.hardware.precisions import is_precision
 from evalkit.spec.data import ColumnSpec, DataSpec, Role, WideSpec
 
 ONE_KERNEL = "kernel"  # the name of the kernel in a table that names none
@@ -61,6 +62,9 @@ def measurements_of(
         if "gpu" not in origins and not (wide and wide.gpu):
             raise no_gpu(cells)
 
+        time = _wide_titles(cells, wide)[:1] if wide else origins["time_s"].source
+        cells, skipped = _without_other_metrics(cells, time)
+        findings += skipped
     frame = _columns(cells, origins, spec)
     for name in ("kernel", "gpu"):
         if name in origins and (measured or name == "kernel"):
@@ -69,32 +73,60 @@ def measurements_of(
         sheet.refuse(frame[name] < 0, f"`{name}` is below zero. Correct it or blank it.")
     frame = _without_achieved_bandwidth(frame, cells, origins, spec)
     if wide:
-        frame, told = _from_wide(frame, cells, wide)
+        frame, told = _from_wide(frame, cells, wide, spec)
         findings.append(told)
     else:
         findings += add_achieved_rates(frame)
     sheet.refuse(frame["time_s"] <= 0, "the time must be above zero. Remove the row.")
     if "kernel" not in frame:
-        candidates = kernel_candidates(frame, spec)
+        candidates = [
+            title
+            for title in kernel_candidates(cells, spec)
+            if cells.sheet.cells[title].nunique() > 1
+        ]
         if candidates and measured:
             raise no_kernel(cells, candidates)
         frame["kernel"] = ONE_KERNEL
         wording = "{path} has no `kernel`, so its rows are taken to be of one."
         findings.append(Finding.of("columns", wording, path=sheet.path))
+    frame, renamed = with_dimension_names(frame, spec, labels)
+    findings += renamed
     roles = _roles_of_aliases(frame, origins, [*spec.where, *labels], spec)
     return Measurements(frame, roles, sheet.findings + findings)
 
 
-def kernel_candidates(frame: pd.DataFrame, spec: DataSpec) -> list[str]:
-    """The columns of text that may hold the names of kernels."""
-    described = {*spec.roles, *spec.where, *KNOWN_ROLES}
+def kernel_candidates(cells: Cells, spec: DataSpec) -> list[str]:
+    """Return the columns of text that may name the kernels, in a table with no title for that."""
+    described = [*spec.roles, *spec.where]
+    described += [title for origin in spec.columns.values() for title in origin.source]
+    used = {title_for(name, cells.sheet.titles) for name in described}
     return [
-        name
-        for name, values in frame.items()
-        if name not in described and not names_work(name)
-        if not pd.api.types.is_numeric_dtype(values) and values.notna().all()
-        if values.nunique() > 1 and not any(map(is_precision, values.unique()))
+        title
+        for title in cells.sheet.titles
+        if title not in used and meaning_of(title) is None and cells.may_name_kernels(title)
     ]
+
+
+def _without_other_metrics(cells: Cells, time: list[str]) -> tuple[Cells, list[Finding]]:
+    """Leave out the rows for which a column of units says that the number is not a time."""
+    sheet = cells.sheet
+    units = row_units(time, cells)
+    if units is None:
+        return cells, []
+    others = [unit for unit in units.dropna().unique() if not is_time_unit(unit)]
+    is_other = units.isin(others)
+    if not others:
+        return cells, []
+    wording = "{path}: left out {rows:,} rows that hold no time, as `{column}` is {units}."
+    finding = Finding.of(
+        "skipped-rows",
+        wording,
+        path=sheet.path,
+        rows=is_other.sum(),
+        column=units.name,
+        units=others,
+    )
+    return Cells(replace(sheet, cells=sheet.cells[~is_other]), cells.decimal), [finding]
 
 
 def _columns(cells: Cells, origins: dict[str, ColumnSpec], spec: DataSpec) -> pd.DataFrame:
@@ -106,14 +138,20 @@ def _columns(cells: Cells, origins: dict[str, ColumnSpec], spec: DataSpec) -> pd
     gpus = pd.Series(np.nan, index=lines, dtype="str")
     if "gpu" in origins:
         gpus = read("gpu", gpus)
-    columns = {name: gpus if name == "gpu" else read(name, gpus) for name in origins}
+    blank = pd.Series(np.nan, index=lines)
+    first = {"gpu": gpus, "time_s": blank}  # the time comes last, since a rate needs the work
+    columns = {name: first[name] if name in first else read(name, gpus) for name in origins}
     columns.setdefault("gpu", gpus)
-    columns.setdefault("time_s", pd.Series(np.nan, index=lines))
+    columns.setdefault("time_s", blank)
     if "config" in columns:
         columns["config"] = columns["config"].fillna("default")
     if "operator" in columns:
         columns["operator"] = columns["operator"].str.lower()
-    return pd.DataFrame(columns, index=lines)
+    frame = pd.DataFrame(columns, index=lines)
+    if "time_s" in origins:
+        key = ("columns", "time_s") if "time_s" in spec.columns else None
+        frame["time_s"] = read_times(origins["time_s"], cells, frame, spec, key)
+    return frame
 
 
 def _roles_of_aliases(
@@ -150,9 +188,16 @@ def _without_achieved_bandwidth(
     return frame.drop(columns=name).assign(**{title: cells.numbers(title)})
 
 
-def _from_wide(frame: pd.DataFrame, cells: Cells, wide: WideSpec) -> tuple[pd.DataFrame, Finding]:
+def _wide_titles(cells: Cells, wide: WideSpec) -> list[str]:
+    key = ("wide", "gpu" if wide.gpu else "kernel")
+    return [stated_title(cells, wanted, key) for wanted in wide.gpu or wide.kernel]
+
+
+def _from_wide(
+    frame: pd.DataFrame, cells: Cells, wide: WideSpec, spec: DataSpec
+) -> tuple[pd.DataFrame, Finding]:
     key = "gpu" if wide.gpu else "kernel"
-    titles = [stated_title(cells, wanted, ("wide", key)) for wanted in wide.gpu or wide.kernel]
+    titles = _wide_titles(cells, wide)
     if frame["time_s"].notna().any():
         raise InputError(
             f"{cells.sheet.path}: has one column for the time already. Remove `wide`.", ("wide",)
@@ -160,7 +205,7 @@ def _from_wide(frame: pd.DataFrame, cells: Cells, wide: WideSpec) -> tuple[pd.Da
     times = {}
     for title in titles:
         origin = ColumnSpec(source=[title], unit=wide.unit)
-        times[title] = read_column("time_s", origin, cells, frame["gpu"], ("wide",))
+        times[title] = read_times(origin, cells, frame, spec, ("wide", "unit"))
     wording = "{path}: each of {titles} is taken to be the times of one {what}."
     what = "GPU" if wide.gpu else "kernel"
     told = Finding.of("wide", wording, path=cells.sheet.path, titles=titles, what=what)

@@ -1,23 +1,32 @@
 """One column of a user's table as text, or as numbers in evalkit's unit."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from evalkit._support.errors import InputError, Key, unknown
-from evalkit.data.columns import KNOWN_ROLES, TEXT
+from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, TEXT
+from evalkit.data.deriving import parse_formulas, with_derived, with_implied
 from evalkit.data.readers.absent import no_unit
 from evalkit.data.readers.cells import Cells
+from evalkit.data.readers.dimensions import SPELLINGS
 from evalkit.data.readers.sheet import Sheet
-from evalkit.data.readers.titles import base_unit, unit_in, unit_kind
-from evalkit.data.readers.units import Unit, parse_unit, squeezed, title_unit
+from evalkit.data.readers.titles import base_unit, holds_times, unit_in, unit_kind
+from evalkit.data.readers.units import Unit, is_time_unit, parse_unit, squeezed, title_unit
 from evalkit.data.table import as_text, config_from
-from evalkit.spec.data import ColumnSpec
+from evalkit.spec.data import ColumnSpec, DataSpec
 
+UNFILLED = "FILL-IN"  # what `evalkit init` writes for a unit that the file does not state
+# The column that a rate must be divided into to give a time. People write FLOP/s as FLOPS too.
+WORK_OF_RATE = {"bytes/time": "bytes", "flops/time": "flops", "flops": "flops"}
+_DIMENSION_KEYS = frozenset(map(squeezed, SPELLINGS))
 _USUAL_UNITS = {
     "time": "s ms us ns",
     "bytes": "B KB MB GB KiB MiB GiB",
     "flops": "FLOP MFLOP GFLOP TFLOP",
     "count/time": "MHz GHz",
     "bytes/time": "GB/s TB/s",
+    "power": "W mW",
     "share": "%",
 }
 
@@ -36,9 +45,81 @@ def read_column(
     (title,) = origin.source
     if name in TEXT:
         return as_text(raw[title])
+    is_flag = squeezed(name) in _DIMENSION_KEYS or name in BOOKKEEPING
+    if is_flag and (flags := cells.booleans(title)) is not None:
+        return flags
     if name in KNOWN_ROLES or origin.unit:
         return cells.numbers(title, _unit(name, title, origin.unit, cells, key), base_unit(name))
     return _as_it_is(title, cells, gpus)
+
+
+def read_times(
+    origin: ColumnSpec, cells: Cells, rows: pd.DataFrame, spec: DataSpec, key: Key | None
+) -> pd.Series:
+    """Read a column of times, in seconds. A rate is turned into a time by the work in ``rows``."""
+    if origin.unit == UNFILLED:
+        raise InputError(
+            f'the unit of "{origin.source[0]}" is not filled in, and {cells.sheet.path} does not '
+            f"state it. Replace {UNFILLED} with s, ms, us or ns, or for a rate with its unit, such "
+            "as GB/s or TFLOP/s.",
+            key,
+        )
+    unit = parse_unit(origin.unit or "")
+    if unit and len(origin.source) == 1 and _is_rate(unit, str(origin.unit)):
+        return _times_from_rates(origin, unit, cells, rows, spec, key)
+    units = row_units(origin.source, cells)
+    if units is None:
+        return read_column("time_s", origin, cells, rows["gpu"], key)
+    per_row = {name: parse_unit(name) for name in units.dropna().unique() if is_time_unit(name)}
+    if origin.unit:
+        cells.sheet.refuse(
+            units.isin([name for name, stated in per_row.items() if stated != unit]),
+            f"`{units.name}` contradicts the spec's `unit: {origin.unit}`. Remove `unit` from the "
+            "spec, and each row's own is used.",
+        )
+    seconds = pd.Series(float("nan"), index=units.index)
+    for name, stated in per_row.items():
+        part = Cells(replace(cells.sheet, cells=cells.sheet.cells[units == name]), cells.decimal)
+        seconds[units == name] = part.numbers(origin.source[0], stated, base_unit("time_s"))
+    return seconds
+
+
+def row_units(titles: list[str], cells: Cells) -> pd.Series | None:
+    """Return each row's unit from a column of units, unless the time's title or cells state it."""
+    if len(titles) != 1:
+        return None
+    (title,) = titles
+    if title == "time_s" or holds_times(title) or cells.has_units(title):
+        return None
+    return cells.units_of_rows(title)
+
+
+def _is_rate(unit: Unit, spelling: str) -> bool:
+    """TFLOP is an amount of work, while TFLOPS and TFLOP/s are rates."""
+    return unit.kind in WORK_OF_RATE and spelling.lower().endswith(("s", "sec", "second"))
+
+
+def _times_from_rates(
+    origin: ColumnSpec,
+    unit: Unit,
+    cells: Cells,
+    rows: pd.DataFrame,
+    spec: DataSpec,
+    key: Key | None,
+) -> pd.Series:
+    (title,) = origin.source
+    name = WORK_OF_RATE[unit.kind]
+    rows = with_derived(with_implied(rows, dict(KNOWN_ROLES)), parse_formulas(spec))
+    if name not in rows or rows[name].isna().all():
+        raise InputError(
+            f'"{title}" is a rate in {origin.unit}, so its time needs each row\'s `{name}`. Add '
+            f"that column to {cells.sheet.path}, or a formula to the spec's `data`, such as "
+            f"`derive: {{{name}: 8 * problem_size}}`.",
+            key,
+        )
+    rates = cells.numbers(title, unit, Unit(unit.kind))
+    cells.sheet.refuse(rates <= 0, f"`{title}` must be above zero. Correct it or blank it.")
+    return rows[name] / rates
 
 
 def _joined(name: str, titles: list[str], cells: Cells, gpus: pd.Series) -> pd.Series:

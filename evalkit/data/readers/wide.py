@@ -3,27 +3,53 @@
 import pandas as pd
 
 from evalkit.data.readers.cells import Cells
-from evalkit.data.readers.titles import holds_times, is_statistic, meaning_of, subject_of
+from evalkit.data.readers.titles import (
+    holds_times,
+    is_statistic,
+    meaning_of,
+    subject_of,
+    typical_statistic,
+    without_word,
+)
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.spec.data import DataSpec, WideSpec
 
 
 def time_titles(cells: Cells) -> list[str]:
-    """The columns that state a unit of time, and that are not evalkit's or a statistic."""
-    return [
+    """Return the columns that state a unit of time, with one for each thing that was timed."""
+    stating = [
         title
         for title in cells.sheet.titles
-        if meaning_of(title) is None and not is_statistic(title)
-        if holds_times(title) or cells.has_units(title, "time")
+        if meaning_of(title) is None and (holds_times(title) or cells.has_units(title, "time"))
     ]
+    return [title for title in stating if not is_statistic(title)] or typical_titles(stating)
+
+
+def typical_titles(titles: list[str]) -> list[str]:
+    """Return each kernel's median, or else its mean, from titles such as ``gemm.median``."""
+    by_statistic: dict[str, list[str]] = {}
+    for title in titles:
+        by_statistic.setdefault(typical_statistic(title).lower(), []).append(title)
+    preferred = (by_statistic.get(word, []) for word in ("median", "p50", "mean", "avg", "average"))
+    return next((several for several in preferred if len(several) > 1), [])
+
+
+def subjects_of(titles: list[str]) -> list[str]:
+    """Name what each column timed, without a statistic that all the titles share."""
+    subjects = [subject_of(title) for title in titles]
+    statistics = {typical_statistic(subject) for subject in subjects}
+    if len(titles) < 2 or len(statistics) > 1 or statistics == {""}:
+        return subjects
+    shared = f"{statistics.pop()}|[Ss]tats"
+    return [without_word(subject, shared) or subject for subject in subjects]
 
 
 def gpu_titles(titles: list[str], spec: DataSpec, catalogue: Catalogue) -> list[str]:
     """Those of these titles that name a GPU."""
     return [
         title
-        for title in titles
-        if subject_of(title) in spec.gpu_names or catalogue.candidates(subject_of(title))
+        for title, subject in zip(titles, subjects_of(titles), strict=True)
+        if subject in spec.gpu_names or catalogue.candidates(subject)
     ]
 
 
@@ -45,8 +71,7 @@ def lengthened(frame: pd.DataFrame, times: dict[str, pd.Series], key: str) -> pd
     Where the rows name a kernel already, the title is added to that name.
     """
     parts = []
-    for title, seconds in times.items():
-        name = subject_of(title)
+    for name, seconds in zip(subjects_of(list(times)), times.values(), strict=True):
         if key == "kernel" and "kernel" in frame:
             parts.append(frame.assign(kernel=frame["kernel"] + f" {name}", time_s=seconds))
         else:
