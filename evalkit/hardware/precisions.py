@@ -42,6 +42,7 @@ PRECISIONS = {
     "bf16": Precision("bf16_tflops", wider="fp16", at_rated_clock=True),
     "fp8": Precision("fp8_tflops", wider="bf16", at_rated_clock=True),
     "int8": Precision("int8_tops", wider="bf16", at_rated_clock=True),
+    "int4": Precision("int4_tops", wider="int8", at_rated_clock=True),
     "fp4": Precision("fp4_tflops", wider="fp8", at_rated_clock=True),
 }
 
@@ -61,7 +62,8 @@ _SPELLINGS = {
     "bf16": ("bfloat16",),
     "fp8": ("float8", "f8", "e4m3", "e5m2", "float8_e4m3fn", "float8_e5m2"),
     "int8": ("i8", "s8", "uint8", "u8"),
-    "fp4": ("nvfp4", "mxfp4"),
+    "int4": ("i4", "s4", "uint4", "u4"),
+    "fp4": ("nvfp4", "mxfp4", "f4", "e2m1", "float4_e2m1fn_x2"),
 }
 _PRECISION_OF = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 
