@@ -85,12 +85,12 @@ def readable_name(symbol: str) -> str:
     """
     declaration = _parse(symbol)
     if declaration is None:
-        return _shortened(symbol) or "unnamed kernel"
+        return shortened(symbol) or "unnamed kernel"
     function = _LIBRARY_SCOPES.sub("", declaration.function) or declaration.function
     arguments = declaration.template_arguments
     if declaration.is_cut:
         arguments = _before_cut(declaration) + CUT_MARK + ">"
-    return _shortened(function + arguments)
+    return shortened(function + arguments)
 
 
 def abbreviates(short: str, full: str, *, drops_scopes: bool) -> bool:
@@ -142,7 +142,8 @@ def tagged(name: str, symbol: str) -> str:
     return f"{name} ~{digest[:_TAG_DIGITS]}"
 
 
-def _shortened(name: str) -> str:
+def shortened(name: str) -> str:
+    """Cut a name of over 100 characters, and end it in a tag that keeps it unique."""
     if len(name) <= _LONGEST_NAME:
         return name
     room = _LONGEST_NAME - len("... ~") - _TAG_DIGITS

@@ -10,8 +10,9 @@ ELEMENT_BYTES = {
     "bf16": 2.0,
     "fp8": 1.0,
     "int8": 1.0,
+    "int4": 0.5,
     "fp4": 0.5625,  # NVFP4: four bits, and an fp8 scale for every 16 elements
 }
 
 # Products of narrow operands are written wider: in 16 bits, or as 32-bit integers.
-RESULT_BYTES = {**ELEMENT_BYTES, "fp8": 2.0, "fp4": 2.0, "int8": 4.0}
+RESULT_BYTES = {**ELEMENT_BYTES, "fp8": 2.0, "fp4": 2.0, "int8": 4.0, "int4": 4.0}

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -284,14 +285,38 @@ def cutlass(*rows):
     )
 
 
+def trtexec_log(*layers, version=10):
+    """A layer is a name and its mean time in milliseconds, over 200 inferences."""
+    titles = {
+        7: "Layer   Time (ms)   Avg. Time (ms)   Time %",
+        8: "Layer   Time (ms)   Avg. Time (ms)   Median Time (ms)   Time %",
+        10: "   Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer",
+    }
+    lines = ["Selected Device: NVIDIA L4", "Compute Capability: 8.9", "SMs: 58"]
+    lines += ["=== Profile (200 iterations ) ===", titles[version]]
+    total_ms = sum(ms for _, ms in layers)
+    for name, ms in [*layers, ("Total", total_ms)]:
+        median = f"{0.9 * ms:13.4f}" if version > 7 else ""
+        times = f"{200 * ms:11.2f}{ms:13.4f}{median}{100 * ms / total_ms:10.1f}"
+        lines.append(f"{times}   {name}" if version == 10 else f"{name:>40}{times}")
+    stamped = "".join(f"[03/01/2025-10:00:00] [I] {line}\n" for line in lines)
+    return "&&&& RUNNING TensorRT.trtexec # trtexec --dumpProfile\n" + stamped
+
+
 @pytest.fixture(scope="session")
 def make():
     writers = (
         *(quoted, printed, ncu, ncu_text, nsys, nsys_text, nsys_sqlite, nvprof_trace),
         *(nvprof_metrics, rocprof, rocprof_json, torch, tuner, t4),
-        *(nvbench_json, nvbench_csv, google_benchmark, cutlass),
+        *(nvbench_json, nvbench_csv, google_benchmark, cutlass, trtexec_log),
     )
     return SimpleNamespace(**{writer.__name__: writer for writer in writers})
+
+
+@pytest.fixture(scope="session")
+def case():
+    """Read the text of a file in tests/cases."""
+    return lambda name: (Path(__file__).parents[1] / "cases" / name).read_text(encoding="utf-8")
 
 
 @pytest.fixture

@@ -25,6 +25,10 @@ _GENERIC_NAME = re.compile(
 _TELLING_FACTS = ("vendor", "compute_capability", "sm_count")
 _CATALOGUE_FACTS = (*_TELLING_FACTS, "clock_mhz", "bandwidth_gb_s", "l2_mib")
 _SAME_BANDWIDTH = 0.08  # the share by which an export's peak may differ from the catalogue's
+_SAME_MEMORY = 0.15  # error correction and the driver reserve up to an eighth of it
+_MOST_DESKTOP_MEMORY_GIB = 48
+# Such a card has another's chip, at a lower clock or with only a part of it.
+_SLOWER_VARIANT = re.compile(r"laptop|mobile|max-?q|\bmig\b", re.IGNORECASE)
 
 
 @dataclass
@@ -66,9 +70,11 @@ class Naming:
         """The name of each GPU of the launches, and of those ``listed`` without any."""
         reported = list(dict.fromkeys([*self._series, *listed]))
         names = {gpu: self._as_given(gpu) for gpu in self._to_be_given(reported)}
-        for gpu in reported:
-            if gpu not in names and not _is_unnamed(gpu):
-                names[gpu] = self._resolved(str(gpu.name))
+        named = [gpu for gpu in reported if gpu not in names and not _is_unnamed(gpu)]
+        names |= {gpu: self._resolved(str(gpu.name)) for gpu in named if self._is_listed(gpu)}
+        for gpu in named:
+            if gpu not in names:
+                names[gpu] = self._unlisted(gpu, names)
 
         # The best described go first, since the others may be like them.
         examples = dict(names)
@@ -168,6 +174,45 @@ class Naming:
             self._say('GPU names: "{spelling}" is {gpu}.', spelling=spelling, gpu=name)
         return name
 
+    def _is_listed(self, gpu: ReportedGpu) -> bool:
+        """Whether the GPU's name alone says which one it is."""
+        return gpu.name in self._names or len(self._catalogue.candidates(str(gpu.name))) == 1
+
+    def _unlisted(self, gpu: ReportedGpu, names: dict[ReportedGpu, str]) -> str:
+        """Name a GPU whose own name fits no row of the catalogue, or several."""
+        taken = {name for other, name in names.items() if other.name != gpu.name}
+        match = self._closest_listed(gpu)
+        if match is None or match in taken:  # two cards' times must not be merged as repeats
+            return self._resolved(str(gpu.name))
+        self._say(
+            '"{own}" was taken to be the catalogue\'s {gpu}, which fits the export ({facts}).',
+            advice="If it is another, name it with `--gpu`.",
+            own=gpu.name,
+            gpu=match,
+            facts=_described(gpu),
+        )
+        return match
+
+    def _closest_listed(self, gpu: ReportedGpu) -> str | None:
+        """Find the catalogue's GPU with the same chip and memory system, if that is clear."""
+        name = str(gpu.name)
+        candidates = self._catalogue.candidates(name)
+        bandwidth = gpu.bandwidth_gb_s or self._implied_bandwidth(gpu)
+        describes_itself = gpu.clock_mhz and bandwidth and not candidates
+        if not gpu.sm_count or describes_itself or _SLOWER_VARIANT.search(name):
+            return None
+        fitting = [one for one in self._fitting(gpu, bandwidth) if one in (candidates or [one])]
+        shared_words = {one: len(_words(name) & _words(one)) for one in fitting}
+        most = max(shared_words.values(), default=0)
+        rows = self._table.loc[[one for one in fitting if shared_words[one] == most]]
+        if rows.empty or not (most or _is_told_by_memory(gpu)):
+            return None
+        if rows["bandwidth_gb_s"].max() > (1 + _SAME_BANDWIDTH) * rows["bandwidth_gb_s"].min():
+            return None
+        # With no clock stated, the fastest is taken: it makes no measured time look impossible.
+        clock_mhz = gpu.clock_mhz or rows["clock_mhz"].max()
+        return str((rows["clock_mhz"] - clock_mhz).abs().idxmin())
+
     def _inferred(self, gpu: ReportedGpu) -> str:
         if gpu.name in self._names:
             return self._resolved(str(gpu.name))
@@ -180,6 +225,13 @@ class Naming:
                 "{bandwidth:.0f} GB/s)."
             )
             self._say(wording, gpu=fitting[0], facts=facts, bandwidth=bandwidth)
+            return fitting[0]
+        if len(fitting) == 1 and _is_told_by_memory(gpu):
+            wording = (
+                "The export names no GPU. Of the catalogue, only {gpu} fits it ({facts}, "
+                "{memory:.0f} GiB)."
+            )
+            self._say(wording, gpu=fitting[0], facts=facts, memory=gpu.memory_gib)
             return fitting[0]
         name = f"unnamed GPU ({facts})" if facts else "unnamed GPU"
         wording = 'The export does not say which GPU it ran on, so it is "{gpu}".'
@@ -195,6 +247,8 @@ class Naming:
         rows = self._table
         if bandwidth_gb_s:
             rows = rows[(bandwidth_gb_s / rows["bandwidth_gb_s"] - 1).abs() < _SAME_BANDWIDTH]
+        if gpu.memory_gib:
+            rows = rows[~((gpu.memory_gib / rows["memory_gib"] - 1).abs() > _SAME_MEMORY)]
         return [str(row.Index) for row in rows.itertuples() if _agrees(gpu, row)]
 
     def _say(self, wording: str, level: Level = "notice", **fields: Any) -> None:
@@ -203,6 +257,18 @@ class Naming:
 
 def _is_unnamed(gpu: ReportedGpu) -> bool:
     return gpu.name is None or _GENERIC_NAME.fullmatch(gpu.name) is not None
+
+
+def _is_told_by_memory(gpu: ReportedGpu) -> bool:
+    """Whether its SMs and memory identify a GPU. Desktop cards need a compute capability too."""
+    if not gpu.sm_count or not gpu.memory_gib:
+        return False
+    return bool(gpu.compute_capability) or gpu.memory_gib > _MOST_DESKTOP_MEMORY_GIB
+
+
+def _words(name: str) -> set[str]:
+    """Split a GPU's name into the words that tell cards apart, such as v100, sxm and 32gb."""
+    return set(re.findall(r"sxm|pcie|nvl|[a-z]*\d+[a-z]*", name.lower()))
 
 
 def _agrees(gpu: ReportedGpu, other: Any) -> bool:

@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TextIO
@@ -21,6 +23,8 @@ _NOT_STRUCTURE = bytes(set(range(256)).difference(b'"[]{}'))
 # Python writes these, though JSON has none.
 _NOT_FINITE = re.compile(r"(?<=[:\[,\s])-?(?:NaN|Infinity)(?=\s*[,\]}])")
 _DECIMAL_COMMA = re.compile(r'"[^"\n]{1,60}":\s*-?\d+,\d+')
+_QUOTE_IN_NAME = re.compile(r'"name":\s*"[^"]*"[^,}]')
+_PARSER_ERRORS = (ijson.JSONError, ValueError, ArithmeticError, SystemError)
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 
 
@@ -54,63 +58,83 @@ class Document:
             source = _CheckedText(file, self.export)
             try:
                 yield from walker(source, path, buf_size=_CHUNK)
-            except (ijson.JSONError, ValueError, ArithmeticError, SystemError) as error:
+            except _PARSER_ERRORS as error:
                 if not source.ended:
-                    raise source.explain(error) from None
+                    raise self._invalid(error, source.lines_before_chunk) from None
                 wording = "the file ends early. Its complete entries were read."
                 self.export.note("cut-short", wording, "warning")
+
+    def _invalid(self, error: Exception, sound_lines: int) -> InputError:
+        """Word the parser's error, with the line that caused it and the usual remedy."""
+        line_number, line = self._invalid_line(sound_lines)
+        said = error.args[0] if error.args else ""
+        if isinstance(said, bytes):
+            said = said.decode(errors="replace")
+        reason = str(said).partition("\n")[0][:100].rstrip(".")
+        cause = f" ({reason}). Export it again."
+        if comma := _DECIMAL_COMMA.search(line):
+            cause = (
+                f", because the locale wrote a decimal comma: {comma[0]}. "
+                "Profile again with LC_ALL=C."
+            )
+        elif '"python_function"' in line:
+            cause = (
+                ", because PyTorch did not escape a quote or a backslash in the name of a Python "
+                "function. A new export would have the same fault, so profile with "
+                "`with_stack=False`, or correct that name."
+            )
+        elif is_json(self.export, "ph") and _QUOTE_IN_NAME.search(line):
+            cause = (
+                ", because PyTorch did not escape a quote in a name. A new export would have the "
+                "same fault, so correct that name, or profile without that range or operator."
+            )
+        return InputError(f"{self.export.path}, line {line_number}: not valid JSON{cause}")
+
+    def _invalid_line(self, sound_lines: int) -> tuple[int, str]:
+        """Parse the file again, line by line after ``sound_lines``, to see where that fails."""
+        with self.export.open() as file:
+            source = _CheckedText(file, self.export, by_line_from=sound_lines)
+            with suppress(*_PARSER_ERRORS):
+                deque(ijson.basic_parse(source, buf_size=_CHUNK), maxlen=0)
+        return source.lines_before_chunk + 1, source.chunk
 
 
 class _CheckedText:
     """The text as UTF-8, refused as soon as it nests too deep or a string runs too long."""
 
-    def __init__(self, file: TextIO, export: Export) -> None:
+    def __init__(self, file: TextIO, export: Export, by_line_from: float = math.inf) -> None:
         self.ended = False
+        self._by_line_from = by_line_from
         self._file = file
         self._path = export.path
         self._depth = 0
         self._in_string = 0
         self._bytes_in_value = 0
-        self._chunk = ""
-        self._lines_before_chunk = 0
+        self.chunk = ""
+        self.lines_before_chunk = 0
         self._last_character = "{"
 
     def read(self, size: int) -> bytes:
-        chunk = self._file.read(size)
+        lines_read = self.lines_before_chunk + self.chunk.count("\n")
+        by_line = lines_read >= self._by_line_from
+        chunk = self._file.readline(size) if by_line else self._file.read(size)
         if not chunk:
             return self._ending() if size else b""
-        chunk += self._file.readline(_REST_OF_LINE)
+        if not chunk.endswith("\n"):
+            chunk += self._file.readline(_REST_OF_LINE)
         while chunk.endswith("\\") and len(chunk) < MAX_LINE:
             more = self._file.read(_REST_OF_LINE + 1)
             if not more:
                 break
             chunk += more
-        self._lines_before_chunk += self._chunk.count("\n")
-        self._chunk = chunk
+        self.lines_before_chunk = lines_read
+        self.chunk = chunk
         self._last_character = chunk.rstrip()[-1:] or self._last_character
         if "NaN" in chunk or "Infinity" in chunk:
             chunk = _NOT_FINITE.sub("null", chunk)
         data = chunk.encode()
         self._check_structure(data)
         return data
-
-    def explain(self, error: Exception) -> InputError:
-        """The parser's complaint about the last chunk, with its place."""
-        first = self._lines_before_chunk + 1
-        if found := _DECIMAL_COMMA.search(self._chunk):
-            line = first + self._chunk.count("\n", 0, found.start())
-            return InputError(
-                f"{self._path}, line {line}: not valid JSON, because the locale wrote a decimal "
-                f"comma: {found[0]}. Profile again with LC_ALL=C."
-            )
-        said = error.args[0] if error.args else ""
-        if isinstance(said, bytes):
-            said = said.decode(errors="replace")
-        cause = str(said).partition("\n")[0][:100].rstrip(".")
-        last = first + self._chunk.count("\n")
-        return InputError(
-            f"{self._path}, lines {first:,} to {last:,}: not valid JSON ({cause}). Export it again."
-        )
 
     def _ending(self) -> bytes:
         """A tuner that is interrupted stops after an entry, which the parser holds until a key."""
@@ -152,6 +176,12 @@ def number(value: Any) -> float | None:
     except (ValueError, OverflowError):
         return None
     return result if 0 <= result < math.inf else None
+
+
+def quantity(value: Any, per: float = 1) -> float | None:
+    """Convert a positive JSON number to a larger unit, of which one is ``per`` of the given one."""
+    amount = number(value)
+    return amount / per if amount else None
 
 
 def mapping(value: Any) -> dict[str, Any]:

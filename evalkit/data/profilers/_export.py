@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from evalkit.data.findings import Finding, Level
 from evalkit.data.profilers._launch import Launches, ReportedGpu
-from evalkit.data.readers.files import open_bytes, open_text
+from evalkit.data.readers.files import lines_of, open_bytes, open_text
 from evalkit.data.timeline import Timeline
 
 # Why a row was skipped.
@@ -59,6 +59,16 @@ class Export:
     def open(self, progress: bool = False) -> AbstractContextManager[TextIO]:
         return open_text(self.path, self.encoding, progress=progress)
 
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield each line of the text, with its number and its line ending."""
+        with self.open(progress=True) as text:
+            yield from enumerate(map(plain_text, lines_of(text, self.path)), 1)
+
+    def note_cut_short(self, line: int) -> None:
+        """Warn that the file ends in the middle of a row."""
+        wording = "line {line} is cut short, and was skipped. Launches may be missing."
+        self.note("cut-short", wording, "warning", line=line)
+
     def note(self, kind: str, wording: str, level: Level = "notice", /, **fields: Any) -> None:
         """Keep a finding about this file, unless it has one of that kind."""
         if kind not in self.findings:
@@ -80,6 +90,7 @@ class Layout:
     matches: Callable[[Any], bool]
     read: Callable[[Any], Launches]
     replays: bool = False
+    has_symbols: bool = True  # whether its kernels have C++ names, as opposed to free text
 
 
 class TableLayout(Layout):

@@ -3,7 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from evalkit.data.kernel_names import CUT_MARK, abbreviates, function_name, readable_name, tagged
+from evalkit.data.kernel_names import (
+    CUT_MARK,
+    abbreviates,
+    function_name,
+    readable_name,
+    shortened,
+    tagged,
+)
 from evalkit.data.profilers._series import Series
 
 _Source = tuple[int, str]
@@ -25,13 +32,14 @@ def kernel_names(series: Sequence[Series]) -> dict[Series, str]:
         # A bare function fits any spelling, so the spellings are made to agree first.
         spelt_out = [one for one in related if one.symbol != function]
         bare = [one for one in related if one.symbol == function]
-        for shortened in (spelt_out, bare):
-            names |= _fuller_names(shortened, related, names)
+        for some in (spelt_out, bare):
+            names |= _fuller_names(some, related, names)
     return names
 
 
 def _own_names(series: Sequence[Series]) -> dict[Series, str]:
-    readable = {symbol: readable_name(symbol) for symbol in {one.symbol for one in series}}
+    is_code = {one.symbol: one.layout.has_symbols for one in series}
+    readable = {name: (readable_name if is_code[name] else shortened)(name) for name in is_code}
     symbols_of = defaultdict(set)
     for one in series:
         symbols_of[one.source, readable[one.symbol]].add(one.symbol)

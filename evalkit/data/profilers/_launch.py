@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evalkit.hardware.precisions import PRECISIONS
+from evalkit.hardware.precisions import GIGA, PRECISIONS
 
 # A launch's values are columns of the table, apart from these.
 ORDER = "launch order"  # where the file's own order may not be that of launching
@@ -17,6 +17,8 @@ NOT_COLUMNS = frozenset({ORDER, IMPLIED_BANDWIDTH, *MATRIX_FLOPS.values()})
 NS_PER_S = 1e9
 US_PER_S = 1e6
 MS_PER_S = 1e3
+MIB = 2**20
+GIB = 2**30
 
 Labels = tuple[tuple[str, Any], ...]  # columns and their values, in a form that can be hashed
 
@@ -111,6 +113,11 @@ def grid_in_blocks(threads: tuple[int, ...], block: tuple[int, ...]) -> tuple[in
     if len(threads) != len(block):
         return ()
     return tuple((count + size - 1) // size for count, size in zip(threads, block, strict=True))
+
+
+def bus_bandwidth_gb_s(memory_clock_hz: float | None, bus_bits: float | None) -> float | None:
+    """Compute peak bandwidth from CUDA's device properties, with two transfers a cycle."""
+    return 2 * memory_clock_hz * bus_bits / 8 / GIGA if memory_clock_hz and bus_bits else None
 
 
 def _without_unit_sides(lengths: tuple[int, ...]) -> str:

@@ -143,6 +143,7 @@ _ATTRIBUTES = (
     "memory_clock_rate",
     "global_memory_bus_width",
     "l2_cache_size",
+    "total_memory",
     "compute_capability_major",
     "compute_capability_minor",
 )

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from evalkit.data.profilers import _ncu_metrics as ncu
 from evalkit.data.profilers._batches import wanted_rows
 from evalkit.data.profilers._counters import OpenLaunches
+from evalkit.data.profilers._document import quantity
 from evalkit.data.profilers._launch import (
+    GIB,
     IMPLIED_BANDWIDTH,
     MATRIX_FLOPS,
+    MIB,
     LaunchShape,
     ProfiledLaunch,
     ReportedGpu,
+    bus_bandwidth_gb_s,
     sides,
 )
 from evalkit.data.profilers._ncu_tensor import tensor_flops, tensor_peaks
@@ -28,8 +32,6 @@ _IDENTITY = ("id", "processid", *KERNEL_TITLES, "gridsize", "blocksize", "device
 _DESCRIBING = ("cc", "devicename", "invocations")
 _THREE_SIDES = re.compile(r"\(?\s*(\d{1,12})\s*[,;]\s*(\d{1,12})\s*[,;]\s*(\d{1,12})\s*\)?")
 _LEAST_UTILIZATION = 0.05  # below it, a share's two decimals say too little of the peak
-_TRANSFERS_PER_CYCLE = 2  # of the memory's clock
-_BITS_PER_BYTE = 8
 _KILO = 1e3
 
 
@@ -133,24 +135,20 @@ class Result:
         if major and not capability:
             capability = major + (self._attribute("compute_capability_minor") or 0) / 10
         clock_khz = self._attribute("clock_rate")
-        l2_bytes = self._attribute("l2_cache_size")
+        memory_clock_hz = (self._attribute("memory_clock_rate") or 0) * _KILO
         return ReportedGpu(
             name=self.gpu_name,
             vendor="NVIDIA",
             compute_capability=capability and round(capability, 1),
             sm_count=self._attribute("multiprocessor_count") or self._first("launch__sm_count"),
             clock_mhz=clock_khz and clock_khz / _KILO,
-            bandwidth_gb_s=self._bandwidth_gb_s(),
-            l2_mib=l2_bytes and l2_bytes / 2**20,
+            bandwidth_gb_s=bus_bandwidth_gb_s(
+                memory_clock_hz, self._attribute("global_memory_bus_width")
+            ),
+            l2_mib=quantity(self._attribute("l2_cache_size"), per=MIB),
+            memory_gib=quantity(self._attribute("total_memory"), per=GIB),
             flops_per_cycle=tuple(sorted(self._flops_per_cycle().items())),
         )
-
-    def _bandwidth_gb_s(self) -> float | None:
-        clock_khz = self._attribute("memory_clock_rate")
-        bus_bits = self._attribute("global_memory_bus_width")
-        if not clock_khz or not bus_bits:
-            return None
-        return _TRANSFERS_PER_CYCLE * clock_khz * _KILO * bus_bits / _BITS_PER_BYTE / GIGA
 
     def _flops_per_cycle(self) -> dict[str, float]:
         peaks = tensor_peaks(self.metrics)

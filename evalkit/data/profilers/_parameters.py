@@ -4,19 +4,22 @@ Its time is a mean over repeats. How many there were follows from the time, so t
 taken for ``launches``, which models may see.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any
 
 from evalkit.data.columns import FULL_NAME, KNOWN_ROLES
 from evalkit.data.profilers._document import number, sequence
-from evalkit.data.profilers._launch import Labels, LaunchShape, sides
+from evalkit.data.profilers._export import Export
+from evalkit.data.profilers._launch import Labels, LaunchShape, ProfiledLaunch, sides
 from evalkit.data.readers.numbers import to_number
 
 FAILED = "configurations that failed or have no time"
 UNNAMED = "unnamed kernel"
 
 _BLOCK_PARAMETERS = ("block_size_x", "block_size_y", "block_size_z")  # by the tuners' convention
+_CLOCK_PARAMETERS = ("nvml_gr_clock", "tegra_gr_clock")  # Kernel Tuner sets these, in MHz
 
 
 def mean_of(times: Any) -> float | None:
@@ -47,7 +50,38 @@ def tuned_shape(parameters: dict[str, Any], problem_size: Any = None) -> LaunchS
     lengths = problem_size if isinstance(problem_size, list) else [problem_size]
     if size := sides(map(number, lengths))[:3]:
         labels = (("problem_size", float(prod(size))), *labels)
-    return LaunchShape(block=block, labels=labels)
+    # The peaks of a row follow its clock, so the one that the tuner set is passed on.
+    clocks_mhz = filter(None, (number(parameters.get(name)) for name in _CLOCK_PARAMETERS))
+    details = tuple(("clock_mhz", clock_mhz) for clock_mhz in clocks_mhz)
+    return LaunchShape(block=block, labels=labels, details=details)
+
+
+def summary_launches(
+    profiles: list[list[ProfiledLaunch]], export: Export
+) -> Iterator[ProfiledLaunch]:
+    """Yield the rows of a file's summaries, labelled so that no two become one workload.
+
+    Rows of one summary that share a name are different kernels whose names were cut alike, or
+    different layers. All but the first get a ``variant``. Several summaries each get a ``profile``.
+    """
+    if len(profiles) > 1:
+        export.note(
+            "several-profiles",
+            "it holds {profiles} profiles, numbered in the column `profile`. Totals add them all.",
+            "warning",
+            advice="Keep one in the file, to see it alone.",
+            profiles=len(profiles),
+        )
+    for profile, launches in enumerate(profiles, 1):
+        seen: Counter[tuple[str, LaunchShape]] = Counter()
+        for launch in launches:
+            seen[launch.symbol, launch.shape] += 1
+            labels = launch.shape.labels
+            if (variant := seen[launch.symbol, launch.shape]) > 1:
+                labels += (("variant", float(variant)),)
+            if len(profiles) > 1:
+                labels += (("profile", float(profile)),)
+            yield launch._replace(shape=launch.shape._replace(labels=labels))
 
 
 def _number_or_text(value: Any, mark: str) -> float | str:

@@ -79,7 +79,7 @@ def no_launches(export: Export, layouts: list[str]) -> InputError:
     else:
         cause = (
             "is not an export of Nsight Compute, Nsight Systems, nvprof, rocprof, PyTorch, Kernel "
-            "Tuner, NVBench, Google Benchmark or CUTLASS: it has none of their headers. A table of "
-            "your own needs no import: give it to `evalkit check`."
+            "Tuner, NVBench, Google Benchmark, CUTLASS or trtexec: it has none of their headers. A "
+            "table of your own needs no import: give it to `evalkit check`."
         )
     return InputError(f"{export.path}: {cause}")

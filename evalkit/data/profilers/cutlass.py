@@ -4,20 +4,42 @@ import re
 from collections.abc import Iterator
 
 from evalkit.data.profilers._export import TableLayout
-from evalkit.data.profilers._launch import Labels, LaunchShape, ProfiledLaunch
+from evalkit.data.profilers._launch import GIB, Labels, LaunchShape, ProfiledLaunch
 from evalkit.data.profilers._parameters import FAILED, labels_of
 from evalkit.data.profilers._table import Cells, ExportTable
 from evalkit.data.profilers._trace import nvidia_gpu
-from evalkit.hardware.precisions import GIGA, is_precision, precision_name
+from evalkit.hardware.precisions import GIGA
 
 _TELLING = {"problem", "provider", "operation", "runtime"}
 _NOT_ARGUMENTS = {*_TELLING, "operationkind", "disposition", "status"}
-_RESULT = re.compile(r"bytes|flops|flopsbyte|gbs|gflops|runtime.*")
+_RESULT = re.compile(r"bytes|flops|flopsbyte|gbs|gflops|runtime\d*")
 # The operation decides these, so they are columns but tell no workloads apart.
 _OF_THE_OPERATION = re.compile(r"opclass|accum|stages|(cta|warps|inst)[mnk]|(min|max)cc")
 _USABLE = ("", "passed", "notverified")
-_GIB = 2**30  # what the column "GB/s" counts in
 _FASTER_INPUTS = re.compile(r"\d(bf16|f16)(?:gemm|fprop|dgrad|wgrad)")
+_SPARSE = re.compile("spgemm|sptensorop")
+
+# CUTLASS's types for each precision, widest first. A complex type has a "c" in front. Six-bit
+# types run at the rate of fp8. No GPU is rated for the others, such as b1 and s2.
+_TYPES = {
+    "fp64": ("f64",),
+    "fp32": ("f32",),
+    "int32": ("s32", "u32"),
+    "tf32": ("tf32",),
+    "bf16": ("bf16",),
+    "fp16": ("f16",),
+    "fp8": ("f8", "fe4m3", "fe5m2", "e4m3", "e5m2", "f6", "fe2m3", "fe3m2", "e2m3", "e3m2"),
+    "int8": ("s8", "u8"),
+    "fp4": ("f4", "fe2m1", "e2m1"),
+    "int4": ("s4", "u4"),
+}
+_PRECISION_OF = {name: precision for precision, names in _TYPES.items() for name in names}
+# Packed 8-bit integers are missing here: their rate is neither the lanes' nor the tensor cores'.
+_WITHOUT_TENSOR_CORES = {
+    "fp64": "fp64",
+    "int32": "int32",
+    **dict.fromkeys(("fp32", "tf32", "bf16", "fp16"), "fp32"),
+}
 
 
 def _read(table: ExportTable) -> Iterator[ProfiledLaunch]:
@@ -38,10 +60,11 @@ def _read(table: ExportTable) -> Iterator[ProfiledLaunch]:
         provider = row[table.need("provider")]
         operation = row[table.need("operation")]
         is_own = provider.lower() == "cutlass"
-        details = _work(table, row) + (_labels(table, row, fixed) if is_own else ())
+        work, rates = _work_and_rates(table, row)
+        details = work + (_labels(table, row, fixed) if is_own else ())
         shape = LaunchShape(labels=_labels(table, row, chosen), details=details)
         kernel = operation if is_own else f"{provider}/{operation}"
-        yield ProfiledLaunch(kernel, nvidia_gpu(), shape, {"time_s": time_s} | _rates(table, row))
+        yield ProfiledLaunch(kernel, nvidia_gpu(), shape, {"time_s": time_s} | rates)
 
 
 def _ran(table: ExportTable, row: Cells) -> bool:
@@ -55,37 +78,41 @@ def _labels(table: ExportTable, row: Cells, positions: list[int]) -> Labels:
     return labels_of(parameters, mark=table.decimal or ".")
 
 
-def _work(table: ExportTable, row: Cells) -> Labels:
-    work = {
-        "flops": table.value(row, table.at("flops")),
-        "bytes": table.value(row, table.at("bytes")),
-        "precision": _precision(table, row),
-    }
-    return tuple((name, value) for name, value in work.items() if value is not None)
-
-
-def _rates(table: ExportTable, row: Cells) -> dict[str, float]:
-    rates = {}
-    if gflops := table.value(row, table.at("gflops")):
-        rates["throughput_flops_s"] = gflops * GIGA
-    if gib_s := table.value(row, table.at("gbs")):
-        rates["dram_throughput_bytes_s"] = gib_s * _GIB
-    return rates
+def _work_and_rates(table: ExportTable, row: Cells) -> tuple[Labels, dict[str, float]]:
+    work: dict[str, float | str | None] = {"bytes": table.value(row, table.at("bytes"))}
+    # The column "GB/s" holds GiB/s.
+    rates = {"dram_throughput_bytes_s": (table.value(row, table.at("gbs")) or 0) * GIB}
+    precision = _precision(table, row)
+    if precision or table.at("a", "activation") is None:
+        # CUTLASS counts the products with zeros, which a 2:4 sparse kernel skips.
+        done = 0.5 if _SPARSE.search(row[table.need("operation")]) else 1
+        flops = table.value(row, table.at("flops"))
+        work |= {"flops": flops and done * flops, "precision": precision}
+        rates["throughput_flops_s"] = done * (table.value(row, table.at("gflops")) or 0) * GIGA
+    else:
+        wording = "some operations have types that no GPU is rated for. Their FLOPs are left blank."
+        table.export.note("unrated-type", wording)
+    labels = tuple((name, value) for name, value in work.items() if value is not None)
+    return labels, {name: rate for name, rate in rates.items() if rate}
 
 
 def _precision(table: ExportTable, row: Cells) -> str | None:
-    """The peak that the operation runs against, from an operand such as ``f16:column``."""
-    operand = table.text(row, table.at("a", "activation")).partition(":")[0]
-    precision = precision_name(re.sub(r"^f(?=e\dm\d$)", "", operand))
-    if not is_precision(precision):
+    """Find the peak that the operation runs against, from operands such as ``f16:column``."""
+    operands = [row[at].lower() for at in table.positions("a", "b", "activation", "filter")]
+    types = [operand.partition(":")[0].removeprefix("c") for operand in operands if operand]
+    precisions = [_PRECISION_OF.get(name) for name in types]
+    if not precisions or None in precisions:
         return None
-    if table.text(row, table.at("opclass")).lower() == "simt":
-        return "fp64" if precision == "fp64" else "fp32"
-    if "tensorop" not in table.text(row, table.at("opclass")).lower():
+    # The narrower of two operands is converted to the type of the wider.
+    precision = next(name for name in _TYPES if name in precisions)
+    op_class = table.text(row, table.at("opclass")).lower()
+    if op_class == "simt":
+        return _WITHOUT_TENSOR_CORES.get(precision)
+    if not op_class:
         return precision
     if precision == "fp32":  # tensor cores round fp32 operands first
         faster = _FASTER_INPUTS.search(row[table.need("operation")])
-        return precision_name(faster[1]) if faster else "tf32"
+        return _PRECISION_OF[faster[1]] if faster else "tf32"
     return "fp64_matrix" if precision == "fp64" else precision
 
 

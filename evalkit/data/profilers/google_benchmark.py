@@ -5,11 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import Document, is_json, number, text
+from evalkit.data.profilers._document import Document, is_json, mapping, number, quantity, text
 from evalkit.data.profilers._export import Export, Layout
-from evalkit.data.profilers._launch import LaunchShape, ProfiledLaunch, ReportedGpu
+from evalkit.data.profilers._launch import (
+    GIB,
+    MIB,
+    LaunchShape,
+    ProfiledLaunch,
+    ReportedGpu,
+    bus_bandwidth_gb_s,
+)
 from evalkit.data.profilers._parameters import FAILED, UNNAMED, labels_of, own_column
 from evalkit.data.readers.units import parse_unit
+from evalkit.hardware.peaks import HZ_PER_MHZ
 
 _STATISTICS = "statistics over repetitions"
 _ARGUMENT = re.compile(r"(?:([^:]+):)?(-?\d+(?:\.\d+)?)")
@@ -20,12 +28,15 @@ _NOT_RESULTS = {
     *("real_time", "cpu_time", "threads", "repetitions", "repetition_index"),
     *("family_index", "per_family_instance_index"),
 }
+_KHZ_PER_MHZ = 1e3
 _OLD_STATISTIC = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 
 
 def _read(export: Export) -> Iterator[ProfiledLaunch]:
+    document = Document(export)
+    gpu = _gpu(mapping(document.anywhere("context")))
     repeated = set()
-    for run in Document(export).entries("benchmarks"):
+    for run in document.entries("benchmarks"):
         name, statistic = _name_and_statistic(run)
         if statistic is None:
             repeated.add(name)
@@ -46,9 +57,28 @@ def _read(export: Export) -> Iterator[ProfiledLaunch]:
             )
         kernel, arguments = _kernel_and_arguments(name)
         values = _results(run) | {"time_s": _seconds(time, run, export)}
-        yield ProfiledLaunch(
-            kernel, ReportedGpu(), LaunchShape(labels=labels_of(arguments)), values
+        yield ProfiledLaunch(kernel, gpu, LaunchShape(labels=labels_of(arguments)), values)
+
+
+def _gpu(context: dict[str, Any]) -> ReportedGpu:
+    """Describe the GPU from the context that RAPIDS (``gpu_*``) and ROCm (``hdp_*``) add."""
+    if "hdp_name" in context:
+        return ReportedGpu(
+            name=text(context["hdp_name"]),
+            sm_count=quantity(context.get("hdp_multi_processor_count")),
+            clock_mhz=quantity(context.get("hdp_clock_rate"), per=_KHZ_PER_MHZ),
+            l2_mib=quantity(context.get("hdp_l2_cache_size"), per=MIB),
+            memory_gib=quantity(context.get("hdp_total_global_mem"), per=GIB),
         )
+    return ReportedGpu(
+        name=text(context.get("gpu_name")),
+        sm_count=quantity(context.get("gpu_sm_count")),
+        clock_mhz=quantity(context.get("gpu_sm_freq"), per=HZ_PER_MHZ),
+        bandwidth_gb_s=bus_bandwidth_gb_s(
+            number(context.get("gpu_mem_freq")), number(context.get("gpu_mem_bus_width"))
+        ),
+        memory_gib=quantity(context.get("gpu_mem_global_size"), per=GIB),
+    )
 
 
 def _name_and_statistic(run: dict[str, Any]) -> tuple[str, str | None]:

@@ -12,9 +12,17 @@ from typing import Any
 import numpy as np
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import number, text
+from evalkit.data.profilers._document import number, quantity, text
 from evalkit.data.profilers._export import BAD_TIMESTAMPS, SQLITE_MAGIC, Export, Layout
-from evalkit.data.profilers._launch import NS_PER_S, LaunchBatch, LaunchShape, ReportedGpu, sides
+from evalkit.data.profilers._launch import (
+    GIB,
+    MIB,
+    NS_PER_S,
+    LaunchBatch,
+    LaunchShape,
+    ReportedGpu,
+    sides,
+)
 from evalkit.data.profilers._trace import nvidia_gpu, total_bytes
 from evalkit.data.readers.files import open_bytes
 from evalkit.hardware.peaks import HZ_PER_MHZ
@@ -145,17 +153,15 @@ def _gpus(database: _Database) -> dict[Any, ReportedGpu]:
 def _gpu(record: dict[str, Any]) -> ReportedGpu:
     major = number(record.get("computeMajor"))
     minor = number(record.get("computeMinor")) or 0
-    clock_hz = number(record.get("clockRate"))
-    bandwidth_bytes_s = number(record.get("memoryBandwidth"))
-    l2_bytes = number(record.get("l2CacheSize"))
     return ReportedGpu(
         name=text(record.get("name")),
         vendor="NVIDIA",
         compute_capability=round(major + minor / 10, 1) if major else None,
-        sm_count=number(record.get("smCount")) or None,
-        clock_mhz=clock_hz and clock_hz / HZ_PER_MHZ,
-        bandwidth_gb_s=bandwidth_bytes_s and bandwidth_bytes_s / GIGA,
-        l2_mib=l2_bytes and l2_bytes / 2**20,
+        sm_count=quantity(record.get("smCount")),
+        clock_mhz=quantity(record.get("clockRate"), per=HZ_PER_MHZ),
+        bandwidth_gb_s=quantity(record.get("memoryBandwidth"), per=GIGA),
+        l2_mib=quantity(record.get("l2CacheSize"), per=MIB),
+        memory_gib=quantity(record.get("totalMemory"), per=GIB),
     )
 
 

@@ -5,13 +5,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
+from evalkit.data.profilers._document import (
+    Document,
+    is_json,
+    mapping,
+    number,
+    quantity,
+    sequence,
+    text,
+)
 from evalkit.data.profilers._export import Export, Layout, TableLayout
-from evalkit.data.profilers._launch import LaunchShape, ProfiledLaunch, ReportedGpu
+from evalkit.data.profilers._launch import GIB, MIB, LaunchShape, ProfiledLaunch, ReportedGpu
 from evalkit.data.profilers._parameters import FAILED, UNNAMED, labels_of
 from evalkit.data.profilers._table import ExportTable
 from evalkit.data.profilers._trace import nvidia_gpu
 from evalkit.data.readers.numbers import read_number
+from evalkit.hardware.peaks import HZ_PER_MHZ
+from evalkit.hardware.precisions import GIGA
 
 _BATCH_TIME = "batch_time_s"
 _BY_TAG = {
@@ -69,8 +79,16 @@ def _named_values(entries: Any) -> dict[str, Any]:
 
 
 def _gpu(device: dict[str, Any]) -> ReportedGpu:
-    sm_count = number(device.get("number_of_sms"))
-    return ReportedGpu(text(device.get("name")), "NVIDIA", sm_count=sm_count)
+    return ReportedGpu(
+        name=text(device.get("name")),
+        vendor="NVIDIA",
+        compute_capability=quantity(device.get("sm_version"), per=100),
+        sm_count=quantity(device.get("number_of_sms")),
+        clock_mhz=quantity(device.get("sm_default_clock_rate"), per=HZ_PER_MHZ),
+        bandwidth_gb_s=quantity(device.get("global_memory_bus_bandwidth"), per=GIGA),
+        l2_mib=quantity(device.get("l2_cache_size"), per=MIB),
+        memory_gib=quantity(device.get("global_memory_size"), per=GIB),
+    )
 
 
 def _with_time(values: dict[str, float]) -> dict[str, float]:

@@ -181,8 +181,11 @@ def _read_agents(table: ExportTable) -> Launches:
     name = table.need("productname")
     for row in table.rows():
         if row[kind].upper() == "GPU":
-            compute_units = table.value(row, table.at("cucount"))
-            gpu = _AMD._replace(name=row[name] or None, sm_count=compute_units)
+            gpu = _AMD._replace(
+                name=row[name] or None,
+                sm_count=table.value(row, table.at("cucount")),
+                clock_mhz=table.value(row, table.at("maxengineclkfcompute")),
+            )
             table.export.listed_gpus.append(gpu)
     return []
 

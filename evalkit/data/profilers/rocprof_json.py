@@ -8,6 +8,7 @@ from evalkit.data.profilers._amd import add_count, counter_columns, is_wanted
 from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
 from evalkit.data.profilers._export import BAD_TIMESTAMPS, Export, Layout
 from evalkit.data.profilers._launch import (
+    GIB,
     NS_PER_S,
     ORDER,
     LaunchShape,
@@ -110,11 +111,14 @@ def _sides(size: Any) -> tuple[int, ...]:
 
 
 def _gpu(agent: dict[str, Any]) -> ReportedGpu:
+    banks = map(mapping, sequence(agent.get("mem_banks")))
+    memory_bytes = max((number(bank.get("size_in_bytes")) or 0 for bank in banks), default=0)
     return ReportedGpu(
         name=text(agent.get("product_name")) or text(agent.get("name")),
         vendor="AMD",
         sm_count=number(agent.get("cu_count")),
         clock_mhz=number(agent.get("max_engine_clk_fcompute")),
+        memory_gib=memory_bytes / GIB or None,
     )
 
 

@@ -64,7 +64,7 @@ def damaged(content, seed):
     return bytes(garbled)
 
 
-def samples(make):
+def samples(make, case):
     metrics = [
         ("Duration", "us", "1.50"),
         ("dram__bytes.sum", "byte", "1,024"),
@@ -102,6 +102,9 @@ def samples(make):
             ("CUTLASS", "passed", "f16:row", "tensorop", 0.5),
             ("cuBLAS", "passed", "f32:row", "simt", 0.4),
         ),
+        "key_averages": case("key_averages.txt"),
+        "trtexec json": case("trtexec_profile.json"),
+        "trtexec log": make.trtexec_log(("conv + relu", 0.5), ("pool", 0.25)),
         "table": table.to_csv(index=False),
         "wide table": "kernel,T4 (ms),L4 (us)\nsaxpy,1.5,750\ndot,0.5,250\n",
         "xlsx": book.getvalue(),
@@ -130,14 +133,17 @@ def samples(make):
         "nvbench csv",
         "google benchmark",
         "cutlass",
+        "key_averages",
+        "trtexec json",
+        "trtexec log",
         "table",
         "wide table",
         "xlsx",
         "parquet",
     ],
 )
-def test_damaged_data(make, loaded, kind):
-    content = samples(make)[kind]
+def test_damaged_data(make, case, loaded, kind):
+    content = samples(make, case)[kind]
     content = content if isinstance(content, bytes) else content.encode()
     assert len(loaded(content).frame)
     for seed in range(ROUNDS):

@@ -151,6 +151,14 @@ def test_a_decimal_comma_in_a_trace_is_named(make, imported):
         imported(make.torch(("relu", 0, 2, 7)).replace("7.5", "7,5"))
 
 
+@pytest.mark.parametrize("events_before", [0, 2000])
+def test_an_unescaped_quote_is_named_with_its_line(imported, case, events_before):
+    lines = case("unescaped_quote.json").splitlines(keepends=True)
+    lines[5:5] = [lines[5]] * events_before
+    with pytest.raises(InputError, match=f"line {7 + events_before}: .*with_stack=False"):
+        imported("".join(lines))
+
+
 @pytest.mark.parametrize(("stream", "flagged"), [(7, True), (8, False)])
 def test_overlap_is_flagged_within_a_stream(make, imported, stream, flagged):
     assert (

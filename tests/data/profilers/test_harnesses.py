@@ -1,5 +1,7 @@
 """Benchmark harnesses: axes are static columns, and whatever follows from the time is timing."""
 
+import json
+
 import pytest
 from pytest import approx
 
@@ -85,11 +87,56 @@ def test_cutlass(make, imported):
         ("f32:column", "tensorop", "tf32"),
         ("f64:row", "tensorop", "fp64_matrix"),
         ("fe4m3:row", "tensorop", "fp8"),
+        ("f8:row", "tensorop", "fp8"),
+        ("f6:row", "tensorop", "fp8"),
+        ("fe2m3:row", "tensorop", "fp8"),
+        ("fe3m2:row", "tensorop", "fp8"),
+        ("f4:row", "tensorop", "fp4"),
+        ("fe2m1:row", "bstensorop", "fp4"),
+        ("s4:row", "tensorop", "int4"),
+        ("u8:row", "tensorop", "int8"),
+        ("cf64:row", "simt", "fp64"),
+        ("cf32:row", "tensorop", "tf32"),
     ],
 )
 def test_cutlass_precisions(make, imported, operand, kind, precision):
     frame = imported(make.cutlass(("CUTLASS", "passed", operand, kind, 1))).frame
     assert frame.at[0, "precision"] == precision
+
+
+def test_cutlass_runs_mixed_operands_at_the_wider_type(imported, case):
+    text = case("cutlass_fp4.csv")
+    assert imported(text).frame["precision"].tolist() == ["fp4", "fp8"]
+    mixed = text.replace("fe2m1:column", "fe4m3:column").replace("fe4m3:row", "bf16:row")
+    assert imported(mixed).frame["precision"].tolist() == ["fp8", "bf16"]
+
+
+def test_cutlass_flops_are_those_that_a_peak_bounds(make, imported):
+    rows = [("f16:row", "sptensorop"), ("b1:row", "tensorop")]
+    data = imported(make.cutlass(*(("CUTLASS", "passed", *row, 1) for row in rows)))
+    assert data.frame["flops"].fillna(-1).tolist() == [64 * 32 * 16, -1]
+    assert "unrated-type" in data.said
+
+
+def test_a_clock_that_a_tuner_set_is_part_of_the_workload(loaded):
+    names = ["nvml_gr_clock", "nvml_mem_clock", "nvml_pwr_limit"]
+    settings = [(705, 1215, 250), (1410, 1215, 250), (1410, 877, 250), (1410, 1215, 150)]
+    cache = {
+        str(at): dict(zip(names, setting, strict=True), time=1 + at, core_freq=1400 + at)
+        for at, setting in enumerate(settings)
+    }
+    head = {"device_name": "NVIDIA A100-PCIE-40GB", "tune_params_keys": names}
+    frame = loaded(json.dumps(head | {"cache": cache})).frame.sort_values("time_s")
+    assert frame[names].to_numpy().tolist() == list(map(list, settings))
+    assert frame["peak_flops"].tolist() == approx([9.746e12, *[19.49e12] * 3], rel=1e-3)
+
+
+def test_a_clock_that_drifts_under_a_profiler_is_not(make, loaded):
+    launches = [
+        ("k", [("Duration", "us", "10"), ("SM Frequency", "Mhz", mhz)]) for mhz in (570, 585, 600)
+    ]
+    frame = loaded(make.ncu(*launches), gpu="T4").frame
+    assert frame[["launches", "clock_mhz"]].to_numpy().tolist() == [[3, 585]]
 
 
 def test_a_rearranged_nvbench_csv_does_not_make_an_axis_of_the_time(make, imported):
