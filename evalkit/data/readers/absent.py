@@ -7,7 +7,7 @@ from evalkit.data.readers.cells import Cells
 from evalkit.data.readers.header import no_header
 from evalkit.data.readers.rates import names_rate
 from evalkit.data.readers.titles import holds_times, is_statistic, meaning_of, names_work
-from evalkit.data.readers.wide import gpu_titles, time_titles
+from evalkit.data.readers.wide import gpu_titles, time_titles, typical_titles
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.spec.data import DataSpec
 
@@ -64,6 +64,9 @@ def no_time(cells: Cells, spec: DataSpec, catalogue: Catalogue) -> InputError:
         cause = f"has times in {listing(several)}"
         fix = f"If each is a kernel, {_wide('kernel', several)} {_INIT} For one alone, use "
         fix += f'`columns: {{time_s: "{several[0]}"}}`.'
+    elif (typical := typical_titles(possible)) and not any(map(holds_times, typical)):
+        cause = f"has times in {listing(typical)}, with no unit"
+        fix = f"If each is a kernel, and they are in ms, {_wide('kernel', typical, ', unit: ms')} {_INIT}"
     elif possible and holds_times(possible[0]):
         cause = "has no column that is known to be the kernel's time"
         fix = f'If it is "{possible[0]}", say so in the spec\'s `data`, with '

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit._support.errors import InputError
+from evalkit._support.errors import InputError, listing
+from evalkit.data.readers.titles import holds_times
 from evalkit._support.text import unprotect
 from evalkit.data.findings import Finding
 from evalkit.data.readers.header import holds_only_units
@@ -37,6 +38,7 @@ def tidied(raw: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, list[Finding]]:
 
     cells = body.loc[keep].iloc[:, named].set_axis([titles[at] for at in named], axis=1)
     cells = without_duplicates(_with_units_row(cells), path)
+    _refuse_repeated_markdown_tables(cells, body.iloc[:, named[0]].str.fullmatch(_RULE), path)
     cells = pd.DataFrame({title: _as_written(column) for title, column in cells.items()})
     if not notes.any():
         return cells, []
@@ -51,6 +53,29 @@ def without_duplicates(cells: pd.DataFrame, path: Path | str) -> pd.DataFrame:
         if not all(map(first.equals, others)):
             raise InputError(f'{path}: two different columns are called "{title}". Rename one.')
     return cells.loc[:, ~cells.columns.duplicated()]
+
+
+def _refuse_repeated_markdown_tables(cells: pd.DataFrame, is_rule: pd.Series, path: Path) -> None:
+    """Refuse Markdown tables that list the same workloads, since only their headings differ.
+
+    They would be merged as repeats, although each is for another GPU, precision or version.
+    """
+    rules = is_rule.index[is_rule]
+    if len(rules) < 2:
+        return
+    labels = [
+        title
+        for title, column in cells.items()
+        if not holds_times(title) and not column.str.fullmatch(r"[\d,]*\.\d+\D*").any()
+    ]
+    if not labels:
+        return
+    table_of_row = is_rule.cumsum()[cells.index]
+    if table_of_row.groupby([cells[title] for title in labels]).nunique().max() > 1:
+        raise InputError(
+            f"{path}: the tables that start at line {listing(rules - 1)} list the same workloads. "
+            "Join them, with a column for what differs, such as `gpu` or `precision`."
+        )
 
 
 def _decoration(header: pd.Series, body: pd.DataFrame, named: list[int]) -> pd.Series:

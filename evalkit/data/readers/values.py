@@ -59,9 +59,8 @@ def read_times(
     """Read a column of times, in seconds. A rate is turned into a time by the work in ``rows``."""
     if origin.unit == UNFILLED:
         raise InputError(
-            f'the unit of "{origin.source[0]}" is not filled in, and {cells.sheet.path} does not '
-            f"state it. Replace {UNFILLED} with s, ms, us or ns, or for a rate with its unit, such "
-            "as GB/s or TFLOP/s.",
+            f'the unit of "{origin.source[0]}" is not filled in. Replace {UNFILLED} with s, ms, us '
+            "or ns, or for a rate with its unit, such as GB/s or TFLOP/s.",
             key,
         )
     unit = parse_unit(origin.unit or "")

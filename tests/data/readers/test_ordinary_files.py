@@ -128,3 +128,11 @@ def test_a_refusal_names_the_true_cause(loaded, content, message):
 
 def test_a_table_without_times_may_stand_above(loaded):
     assert loaded(f"host,driver\ndesk,550\n\n{TIMES}").frame["time_s"].tolist() == [2.5e-3]
+
+
+def test_markdown_tables_with_one_header_are_joined_unless_they_overlap(loaded):
+    table = "## {}\n\n| kernel | n | time (ms) |\n|---|---|---|\n| {} | 64 | {} |\n\n"
+    first = table.format("fp32", "fold", 2.5)
+    assert len(loaded(first + table.format("More", "spin", 1.5), gpu="T4").frame) == 2
+    with pytest.raises(InputError, match="start at line 3, 9 list the same workloads"):
+        loaded(first + table.format("fp16", "fold", 1.5), gpu="T4")

@@ -68,6 +68,7 @@ def test_a_table_without_kernels_is_of_one(loaded):
     [
         ("kernel,T4,L4\nsaxpy,1.5,0.75\n", {}, [0.75, 1.5]),
         ("kernel,cuBLAS (ms),Triton (ms)\ngemm,1.5,0.75\n", {"gpu": "L4"}, [0.75, 1.5]),
+        ("a.min,a.median,b.min,b.median\n1.25,1.5,4,4.5\n", {"gpu": "L4"}, [1.5, 4.5]),
         ("kernel,mean,max\ngemm,1.5,1.75\n", {"gpu": "L4"}, [1.5]),
         ("variant,Time (ms)\ntiled,1.5\nnaive,4.5\n", {"gpu": "L4"}, [1.5, 4.5]),
     ],
