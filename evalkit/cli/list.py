@@ -50,8 +50,8 @@ def _models() -> Entries:
 def _model(name: str, found: Any) -> dict[str, Any]:
     """A plug-in's model need not derive from ``Model``, nor be a class."""
     from evalkit.models.base import Model, needs_of
+    from evalkit.models.entry import class_of
     from evalkit.models.registry import built_in_models
-    from evalkit.models.user_models import class_of
 
     if name in built_in_models():
         found = found()  # its `needs` may depend on its parameters

@@ -1,15 +1,17 @@
-"""The contract that every model keeps."""
+"""The ``Model`` base class, and functions that clone, call and check any model."""
 
 import copy
 from collections.abc import Sequence
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils import Tags
 
-from evalkit._support.errors import NotApplicable, listing
+from evalkit._support.errors import InputError, NotApplicable, listing, unknown
 from evalkit.protocols.views import Context
 
 Times: TypeAlias = pd.Series | np.ndarray
@@ -17,7 +19,7 @@ Estimator = TypeVar("Estimator")
 
 
 class Model(RegressorMixin, BaseEstimator):
-    """A scikit-learn estimator over the measurements table, in seconds.
+    """A scikit-learn estimator that predicts seconds from rows of the measurements table.
 
     The constructor only stores its arguments, so that the model can be cloned. Only ``predict``
     must be written. It and ``fit`` may raise ``NotApplicable``, with the reason.
@@ -25,18 +27,21 @@ class Model(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     needs : tuple of str
-        The columns without which the model declines.
+        The columns that the model requires. A fold that lacks one is marked not applicable.
     paths : tuple of str
-        The constructor's parameters that name a file or a folder. In a spec they start at the
-        spec's folder, and a change to what they name refits the model.
+        The constructor's parameters that name a file or a folder. In a spec they are relative to
+        the spec's folder, and editing the files invalidates the model's cached fits.
     family : str
         ``baseline``, ``analytical``, ``learned``, ``collaborative``, ``hybrid`` or ``external``.
     fidelity : str
         ``faithful`` to its source, or ``in the style of`` it. Empty where none is published.
     fitted : str
-        What it fits to the training rows, in a few words, for the table of effort.
+        What it fits to the training rows, in a few words, for the report's effort table.
     bibtex : str
         The entry that a report cites for it.
+    requires_fit : bool
+        False for a pure formula, which can predict without ``fit``. It sets scikit-learn's tag of
+        the same name, which ``check_is_fitted`` reads.
     context : Context
         The protocol, the columns' roles, the seed and inner folds. evalkit sets it before ``fit``.
 
@@ -62,15 +67,16 @@ class Model(RegressorMixin, BaseEstimator):
     fidelity = ""
     fitted = ""
     bibtex = ""
+    requires_fit = True
     context = Context()
 
     def check_params(self) -> None:
-        """Raise ``InputError`` for a bad parameter. A run calls it before it fits anything."""
+        """Raise ``InputError`` for a bad parameter. A run calls this before it fits anything."""
 
     def files(self) -> list[Path] | None:
-        """Every file that the model reads, or None if that cannot be told and no fit may be cached.
+        """List every file that the model reads. Return None if unknown, which turns off caching.
 
-        By default they are the files that ``paths`` names, and all those in a folder that it names.
+        The default is the files that ``paths`` names, and all files in any folder that it names.
         """
         found = []
         for name in self.paths:
@@ -84,20 +90,25 @@ class Model(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
-        """The time of each row in seconds, or NaN for a row that the model cannot predict."""
+        """Return each row's time in seconds, or NaN for a row that the model cannot predict."""
         raise NotImplementedError(f"{type(self).__name__} has no predict method")
 
     def causes(self, X: pd.DataFrame) -> pd.DataFrame | None:
-        """Each row's seconds by cause, a column for each, adding up to the prediction."""
+        """Split each row's predicted seconds by cause, with one column for each cause."""
         return None
 
     def interval(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray] | None:
-        """The low and high ends of each row's 90% interval, in seconds."""
+        """Return the low and high ends of each row's 90% interval, in seconds."""
         return None
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Small tables of what was learned, by name. They are asked for after ``predict``."""
+        """Return small tables of what was learned, by name. A run calls this after ``predict``."""
         return {}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = self.requires_fit
+        return tags
 
     def __sklearn_clone__(self) -> Self:
         unfitted: Self = super().__sklearn_clone__()
@@ -105,11 +116,23 @@ class Model(RegressorMixin, BaseEstimator):
         return unfitted
 
 
-# A user's model need not derive from ``Model``. These functions serve both kinds.
+# A user's model need not derive from ``Model``, so the functions below accept any estimator.
+
+
+def clone_model(model: Estimator, context: Context | None = None) -> Estimator:
+    """Return an unfitted copy of a model, set up for ``context`` if one is given.
+
+    An object that scikit-learn cannot clone, such as one with no ``get_params``, is deep-copied.
+    """
+    try:
+        unfitted = clone(model)
+    except (TypeError, RuntimeError):
+        unfitted = copy.deepcopy(model)
+    return unfitted if context is None else with_context(unfitted, context)
 
 
 def with_context(model: Estimator, context: Context) -> Estimator:
-    """The same model, with the context, and its seed in each ``random_state`` left open."""
+    """Set a model's context in place, and give its seed to every ``random_state`` that is None."""
     if isinstance(model, Model):
         model.context = context
     if hasattr(model, "get_params") and hasattr(model, "set_params"):
@@ -122,23 +145,14 @@ def with_context(model: Estimator, context: Context) -> Estimator:
     return model
 
 
-def fresh_copy(model: Estimator, context: Context) -> Estimator:
-    """A copy of an unfitted model, ready to be fitted under ``context``."""
-    try:
-        unfitted = clone(model)
-    except (TypeError, RuntimeError):  # no estimator, or its constructor does more than store
-        unfitted = copy.deepcopy(model)
-    return with_context(unfitted, context)
-
-
 def needs_of(model: Any) -> tuple[str, ...]:
-    """The columns that a model needs, though it may declare one bare name, or nothing."""
+    """Return the columns that a model needs. Its ``needs`` may be a single name, or absent."""
     needs = getattr(model, "needs", ())
     return (needs,) if isinstance(needs, str) else tuple(needs)
 
 
 def files_of(models: Sequence[Any]) -> list[Path] | None:
-    """The files that these models declare, or None if one of them cannot tell."""
+    """List the files that these models declare, or return None if one of them cannot tell."""
     found: list[Path] = []
     for model in models:
         files = model.files() if callable(getattr(model, "files", None)) else []
@@ -148,20 +162,24 @@ def files_of(models: Sequence[Any]) -> list[Path] | None:
     return list(dict.fromkeys(found))
 
 
-def optional(model: Any, method: str, *arguments: Any) -> Any:
-    """The answer of one of the contract's optional methods, or None if the model lacks it."""
+def call_optional(model: Any, method: str, *arguments: Any) -> Any:
+    """Call an optional method such as ``interval``. Return None if the model does not have it."""
     found = getattr(model, method, None)
     return in_row_order(found(*arguments)) if callable(found) else None
 
 
 def predicted_times(model: Any, X: pd.DataFrame) -> np.ndarray:
-    """A model's seconds for these rows, as a flat array in their order."""
+    """Return a model's predicted seconds as a flat array, in the order of ``X``."""
     answer = model.predict(X.reset_index(drop=True))
     return np.asarray(in_row_order(answer), float).ravel()
 
 
 def in_row_order(answer: Any) -> Any:
-    """Put back in order a Series or DataFrame that has the rows' numbers, from 0, in another."""
+    """Sort a returned Series or DataFrame by its index, if that is the row numbers shuffled.
+
+    A model that groups its rows often returns them in another order. Anything else is returned
+    unchanged, and a tuple is handled item by item.
+    """
     if isinstance(answer, tuple):
         return tuple(map(in_row_order, answer))
     if not isinstance(answer, pd.Series | pd.DataFrame):
@@ -173,7 +191,7 @@ def in_row_order(answer: Any) -> Any:
 
 
 def check_needs(model: Any, held_out: pd.DataFrame, context: Context) -> None:
-    """Raise ``NotApplicable`` unless the held-out rows show the columns that the model needs."""
+    """Raise ``NotApplicable`` unless the held-out rows have the columns that the model needs."""
     needs = list(needs_of(model))
     absent = [name for name in needs if name not in held_out]
     if absent:
@@ -189,3 +207,39 @@ def check_needs(model: Any, held_out: pd.DataFrame, context: Context) -> None:
         raise NotApplicable(f"needs {listing(blank)}, which the held-out rows do not have")
     if needs and not held_out[needs].notna().all(axis=1).any():
         raise NotApplicable(f"needs {listing(needs)}, and no held-out row has them all")
+
+
+# Checks for use in ``check_params``.
+
+
+def check_choice(model: Any, name: str, choices: tuple[str, ...]) -> None:
+    """Raise ``InputError`` unless the model's parameter ``name`` is one of ``choices``."""
+    value = getattr(model, name)
+    if value not in choices:
+        raise InputError(unknown(f"`{name}`,", value, choices))
+
+
+def check_flag(model: Any, name: str) -> None:
+    """Raise ``InputError`` unless the model's parameter ``name`` is true or false."""
+    value = getattr(model, name)
+    if value not in (True, False):
+        raise InputError(f"`{name}` is {value!r}. Give true or false.")
+
+
+def check_numbers(model: Any, **least: float) -> None:
+    """Raise ``InputError`` unless each named parameter is a number of at least its bound.
+
+    An ``int`` bound also requires a whole number.
+    """
+    for name, bound in least.items():
+        value = getattr(model, name)
+        whole = isinstance(bound, int)
+        is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+        if not (is_number and value >= bound):
+            kind = "a whole number" if whole else "a number"
+            raise InputError(
+                f"`{name.removesuffix('_')}` is {value!r}. Give {kind} of at least {bound:g}."
+            )
+
+
+optional = call_optional  # MOVED

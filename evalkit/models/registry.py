@@ -11,7 +11,7 @@ _SINGLE = {"hybrid": "evalkit.models.hybrid", "external": "evalkit.models.extern
 
 @cache
 def built_in_models() -> dict[str, str]:
-    """The module of each built-in model, by name."""
+    """Map each built-in model's name to its module, without importing any of them."""
     modules: dict[str, str] = {}
     for package in _FAMILIES:
         modules |= modules_of(package)
@@ -19,7 +19,7 @@ def built_in_models() -> dict[str, str]:
 
 
 def is_model(found: Any) -> bool:
-    """Whether a class or an object can be fitted and asked for predictions."""
+    """Tell whether a class or an object has the methods ``fit`` and ``predict``."""
     return all(callable(getattr(found, method, None)) for method in ("fit", "predict"))
 
 

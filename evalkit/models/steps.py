@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalkit._support.errors import NotApplicable, listing
 from evalkit.data.steps import STEP_PARTS, Parts, is_step, parts_of
-from evalkit.models.base import Model, Times, check_needs, optional, predicted_times
+from evalkit.models.base import Model, Times, call_optional, check_needs, predicted_times
 from evalkit.protocols.views import FoldView
 
 
@@ -56,7 +56,7 @@ class SumOfParts(Model):
     def interval(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray] | None:
         """The sums of the parts' ends: on one GPU, the parts' errors tend to go the same way."""
         parts = self._parts(X)
-        ends = optional(self.model, "interval", parts.rows)
+        ends = call_optional(self.model, "interval", parts.rows)
         if ends is None:
             return None
         low, high = (parts.total(np.asarray(end, float)) for end in ends)
@@ -64,13 +64,13 @@ class SumOfParts(Model):
 
     def causes(self, X: pd.DataFrame) -> pd.DataFrame | None:
         parts = self._parts(X)
-        causes = optional(self.model, "causes", parts.rows)
+        causes = call_optional(self.model, "causes", parts.rows)
         if causes is None:
             return None
         return pd.DataFrame({name: parts.total(causes[name].to_numpy(float)) for name in causes})
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return optional(self.model, "tables") or {}
+        return call_optional(self.model, "tables") or {}
 
     def _parts(self, X: pd.DataFrame) -> Parts:
         parts = parts_of(X)

@@ -11,7 +11,7 @@ from evalkit.benchmark.fitting import Engine, fit_entrants
 from evalkit.benchmark.sheet import BASELINE, FOLD, differences, read_sheet
 from evalkit.benchmark.standings import Standings
 from evalkit.benchmark.tasks import tasks_of
-from evalkit.models.recipe import recipes_of
+from evalkit.models.entry import entries_of
 from evalkit.report.benchmark.tables import leaderboard
 from evalkit.report.tables.markdown import markdown
 from evalkit.spec.schema import ModelSpec
@@ -38,7 +38,7 @@ def test_the_stored_scores_are_of_the_shipped_tasks_and_contestants():
 
 def test_a_model_under_another_name_or_as_a_base_keeps_its_datasets():
     entry = ModelSpec(model="linear", name="mine", base="calibrated-roofline")
-    (recipe,) = recipes_of(entry, Path())
+    (recipe,) = entries_of(entry, Path())
     development = {task.dataset for task in read_sheet().index.tasks.values() if not task.sealed}
     assert designed_on(recipe) == development
 

@@ -12,9 +12,9 @@ from evalkit.data.specifications import with_specifications
 from evalkit.data.steps import IN_STEP
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.models.analytical.calibrated_roofline import CalibratedRoofline
-from evalkit.models.learned._search import AfterRidge
 from evalkit.models.learned.mlp import Perceptrons
 from evalkit.models.learned.xgboost_residual import XGBoostResidual
+from evalkit.models.search import AfterRidge
 
 FLOOR_S = 30e-6
 EFFICIENCIES = {"copy": 0.9, "gather": 0.3}
@@ -70,7 +70,8 @@ def test_a_tuned_learner_spends_its_budget_and_takes_the_best_trial(name, tmp_pa
     run = run_on_the_b200(streams(), [{"model": name, "params": {"trials": 5}}], tmp_path)
     trials = run.model_tables("new", name)["tuning"]
     assert len(trials) == 5
-    assert trials.loc[trials["chosen"], "inner_mape"].tolist() == [trials["inner_mape"].min()]
+    scores = trials[f"inner_{run.info['spec']['rank_by']}"]
+    assert scores[trials["chosen"]].tolist() == [scores.min()]
 
 
 def test_a_forest_after_a_ridge_does_not_depend_on_the_last_bits_of_its_targets():

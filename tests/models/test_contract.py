@@ -12,16 +12,15 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsRegressor
 
 import evalkit
-from evalkit.engine.fit import fit_and_predict, run_model
+from evalkit.engine.fit import fit_and_predict
 from evalkit.models.analytical.bsp import Bsp
 from evalkit.models.analytical.roofline import Roofline
 from evalkit.models.base import with_context
+from evalkit.models.entry import entries_of
 from evalkit.models.features import LogFeatures
-from evalkit.models.recipe import recipes_of
 from evalkit.models.registry import built_in_models
-from evalkit.models.scale import ScaleFactors
-from evalkit.models.wrappers.per_kernel import PerKernel
-from evalkit.models.wrappers.tuned import Candidate, Tuned
+from evalkit.models.search import Tuned
+from evalkit.models.wrappers import ScaleFactors
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import Context, make_view
 from evalkit.spec.schema import ModelSpec
@@ -35,7 +34,7 @@ def first_view(data, split="leave-one-gpu-out", **keys):
 
 
 def outcome_of(view, **spec):
-    return fit_and_predict(recipes_of(ModelSpec(**spec), Path())[0], view)
+    return fit_and_predict(entries_of(ModelSpec(**spec), Path())[0], view)
 
 
 def test_bsp_gives_the_first_row_of_the_authors_results():
@@ -138,7 +137,7 @@ def test_the_inner_search_leaves_out_groups_as_the_outer_split_does(simulated, s
             seen.append((self.trained_on, set(X[group]), len(X)))
             return self.factor * Roofline().predict(X)
 
-    candidates = [Candidate({"factor": factor}, Spy(factor)) for factor in (0.01, 2, 100)]
+    candidates = [({"factor": factor}, Spy(factor)) for factor in (0.01, 2, 100)]
     tuned = with_context(Tuned(candidates), view.context).fit(view.train, view.times)
     groups = set(view.train[group])
     assert len(seen) == 3 * len(groups)
@@ -148,8 +147,8 @@ def test_the_inner_search_leaves_out_groups_as_the_outer_split_does(simulated, s
 
 
 def test_a_sweep_gives_an_entry_for_each_value():
-    recipes = recipes_of(ModelSpec(model="xgboost", sweep={"max_depth": [3, 6]}), Path())
-    assert {r.name: r.spec.params["max_depth"] for r in recipes} == {
+    entries = entries_of(ModelSpec(model="xgboost", sweep={"max_depth": [3, 6]}), Path())
+    assert {r.name: r.spec.params["max_depth"] for r in entries} == {
         "xgboost (max_depth=3)": 3,
         "xgboost (max_depth=6)": 6,
     }
@@ -158,7 +157,7 @@ def test_a_sweep_gives_an_entry_for_each_value():
 @pytest.mark.parametrize("name", sorted(set(built_in_models()) - NOT_FOR_SIMULATED))
 def test_every_built_in_model_passes_the_check(name):
     entry = ModelSpec(model=name, params=QUICKER.get(name, {}))
-    evalkit.check_model(recipes_of(entry, Path())[0].build(Context()))
+    evalkit.check_model(entries_of(entry, Path())[0].build(Context()))
 
 
 class Unseeded(evalkit.Model):
@@ -208,23 +207,6 @@ def test_the_check_names_what_is_broken(model, problem):
         evalkit.check_model(model())
 
 
-def test_fitting_that_waits_for_a_prediction_counts_as_fitting(simulated, monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-
-    class Slow(Roofline):
-        def fit(self, X, y):
-            clock[0] += 10
-            return self
-
-    view = first_view(simulated)
-    outcome = run_model(PerKernel(PerKernel(Slow())), view)
-    assert outcome.fit_s + outcome.predict_s == pytest.approx(
-        10 * view.held_out["kernel"].nunique()
-    )
-    assert outcome.predict_s == pytest.approx(0, abs=1e-6)
-
-
 WRAPPED = {
     "base": "roofline",
     "fit_scale": True,
@@ -246,7 +228,7 @@ WRAPPED = {
 )
 def test_every_model_and_wrapper_can_be_cloned_and_pickled(entry):
     context = Context(seed=7)
-    model = recipes_of(ModelSpec(**entry), Path())[0].build(context)
+    model = entries_of(ModelSpec(**entry), Path())[0].build(context)
     for copy in (clone(model), pickle.loads(pickle.dumps(model))):
         assert copy is not model
         assert (repr(copy), copy.context) == (repr(model), context)

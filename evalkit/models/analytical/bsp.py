@@ -8,10 +8,9 @@ from evalkit._support.frames import column
 from evalkit.data.datasets.amaris2016 import DATASET
 from evalkit.hardware.occupancy import WARP
 from evalkit.models import counted
-from evalkit.models.base import Times
+from evalkit.models.base import Times, check_numbers
 from evalkit.models.equations import AnalyticalModel, Terms, added
-from evalkit.models.options import check_numbers
-from evalkit.models.scale import ScaleFactors
+from evalkit.models.wrappers import ScaleFactors
 
 # The paper's costs, in cycles.
 CYCLES = {"fma": 1, "add": 24, "mul": 96}

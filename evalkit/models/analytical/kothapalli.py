@@ -5,8 +5,8 @@ import pandas as pd
 
 from evalkit.hardware.occupancy import WARP, warps_per_block
 from evalkit.models import counted
+from evalkit.models.base import check_choice
 from evalkit.models.equations import Terms, added, slowest
-from evalkit.models.options import check_choice
 
 # The paper's costs for the GTX 280, in cycles.
 OPERATION = 4

@@ -6,8 +6,8 @@ import pandas as pd
 from evalkit._support.frames import column
 from evalkit.hardware.occupancy import WARP, facts
 from evalkit.models import counted
+from evalkit.models.base import check_choice, check_numbers
 from evalkit.models.equations import Terms, added
-from evalkit.models.options import check_choice, check_numbers
 
 _LEAST_DELAY = 0.1  # cycles
 

@@ -8,9 +8,8 @@ import pandas as pd
 from evalkit._support.errors import NotApplicable
 from evalkit.hardware.device_file import Copy
 from evalkit.models.analytical._poppl import BIBTEX
-from evalkit.models.base import Times
+from evalkit.models.base import Times, check_choice
 from evalkit.models.equations import AnalyticalModel, Terms, added
-from evalkit.models.options import check_choice
 from evalkit.models.poppl_costs import copy_seconds, fit_copies
 
 

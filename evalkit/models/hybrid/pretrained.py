@@ -18,9 +18,46 @@ from evalkit.models.hybrid.factors import Factors
 from evalkit.models.hybrid.neighbours import machine_of
 from evalkit.models.hybrid.rows import DescribedRows
 from evalkit.models.hybrid.trees import Trees
-from evalkit.operators.shapes import DIMENSIONS
 
 PATH = Path(__file__).with_name("pretrained.npz")
+# The operators' dimensions that the stored trees know, in the order of their features.
+DIMENSIONS = (
+    "m",
+    "n",
+    "k",
+    "batch_size",
+    "quantize_passes",
+    "seq_len",
+    "num_heads",
+    "head_dim",
+    "num_key_value_heads",
+    "query_len",
+    "value_head_dim",
+    "window_size",
+    "causal",
+    "cache_bytes",
+    "latent_cache",
+    "num_tokens",
+    "num_experts",
+    "topk",
+    "hidden_size",
+    "intermediate_size",
+    "in_channels",
+    "out_channels",
+    "height",
+    "width",
+    "filter_height",
+    "filter_width",
+    "stride_height",
+    "stride_width",
+    "pad_height",
+    "pad_width",
+    "dilation_height",
+    "dilation_width",
+    "groups",
+    "tensors",
+    "backward",
+)
 
 
 @dataclass(frozen=True)

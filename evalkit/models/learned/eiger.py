@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_flag, check_numbers
 from evalkit.models.learned._least_squares import (
     Numbers,
     adjusted_r2,
     seconds,
     with_largest_positive,
 )
-from evalkit.models.options import check_flag, check_numbers
 from evalkit.models.ties import first_lowest
 
 _POWERS = (-2, -1, -0.5, 0.5, 1, 2)  # the paper's

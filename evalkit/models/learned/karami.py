@@ -8,11 +8,10 @@ import pandas as pd
 from scipy import linalg, optimize
 
 from evalkit._support.errors import NotApplicable
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_choice, check_numbers
 from evalkit.models.features import LogFeatures, usable_features
 from evalkit.models.learned._least_squares import seconds, with_largest_positive
 from evalkit.models.learned._significance import regress, significant
-from evalkit.models.options import check_choice, check_numbers
 
 _GROUPS = {
     "global memory": (

@@ -2,10 +2,10 @@
 
 from sklearn.linear_model import LinearRegression
 
-from evalkit.models.regressor import LogRegressor
+from evalkit.models.regressor import BuiltInRegressor
 
 
-class Linear(LogRegressor):
+class Linear(BuiltInRegressor):
     """Least squares on log features and log time: a product of powers.
 
     Counters are often near copies of one another. Directions with under a thousandth of the largest
@@ -15,7 +15,7 @@ class Linear(LogRegressor):
 
     fitted = "a weight for each feature"
 
-    def regressor(self) -> LinearRegression:
+    def default_regressor(self) -> LinearRegression:
         return LinearRegression(tol=1e-3)
 
 

@@ -9,10 +9,8 @@ from sklearn.tree import ExtraTreeRegressor
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_choice, check_numbers
 from evalkit.models.counted import coalesced_bytes, global_requests, shared_requests
-from evalkit.models.deferred import fitting
-from evalkit.models.options import check_choice, check_numbers
 
 _MOST_SAMPLES = 100  # of one kernel on one GPU, as in the authors' code
 
@@ -76,24 +74,23 @@ class Mangrove(Model):
             check_numbers(self, max_features=0.01)
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
-        """A GPU's forest is grown when first asked for, since a fold often scores only a few."""
         self.check_params()
         rows = portable_features(X).assign(
             kernel=X["kernel"], gpu=X["gpu"], log_time=np.log(np.asarray(y, float))
         )
         shuffled = rows.dropna().sample(frac=1, random_state=self.context.seed)
-        self.rows_ = shuffled.groupby(["gpu", "kernel"]).head(_MOST_SAMPLES)
-        self.forests_: dict[str, list[ExtraTreeRegressor]] = {}
+        sample = shuffled.groupby(["gpu", "kernel"]).head(_MOST_SAMPLES)
+        self.forests_ = {gpu: self._grow_forest(of_gpu) for gpu, of_gpu in sample.groupby("gpu")}
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         features = portable_features(X).to_numpy(np.float32)
         times = np.full(len(X), np.nan)
-        for gpu in self.rows_["gpu"].unique():
+        for gpu, forest in self.forests_.items():
             rows = (X["gpu"] == gpu).to_numpy() & np.isfinite(features).all(axis=1)
             if rows.any():
                 shown = np.ascontiguousarray(features[rows])
-                logs = [tree.predict(shown, check_input=False) for tree in self._forest(gpu)]
+                logs = [tree.predict(shown, check_input=False) for tree in forest]
                 times[rows] = np.exp(np.mean(logs, axis=0))
         if np.isnan(times).all():
             raise NotApplicable(
@@ -101,11 +98,7 @@ class Mangrove(Model):
             )
         return times
 
-    @fitting()
-    def _forest(self, gpu: str) -> list[ExtraTreeRegressor]:
-        if gpu in self.forests_:
-            return self.forests_[gpu]
-        rows = self.rows_[self.rows_["gpu"] == gpu]
+    def _grow_forest(self, rows: pd.DataFrame) -> list[ExtraTreeRegressor]:
         features = rows.drop(columns=["kernel", "gpu", "log_time"]).to_numpy(np.float32)
         target = rows["log_time"].to_numpy()
         random = np.random.RandomState(self.context.seed)
@@ -113,12 +106,12 @@ class Mangrove(Model):
             ExtraTreeRegressor(max_features=self.max_features, random_state=random)
             for _ in range(self.n_estimators)
         ]
-        # On a few hundred rows ExtraTreesRegressor spends its time on checks. Here one tree does.
+        # On a few hundred rows, ExtraTreesRegressor spends most of its time validating its input.
+        # Here only the first tree validates it.
         trees[0].fit(features, target)
         with config_context(skip_parameter_validation=True):
             for tree in trees[1:]:
                 tree.fit(features, target, check_input=False)
-        self.forests_[gpu] = trees
         return trees
 
 

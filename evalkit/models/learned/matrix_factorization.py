@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from evalkit.models.base import check_numbers
 from evalkit.models.learned._collaborative import Collaborative
-from evalkit.models.options import check_numbers
 
 _SWEEPS = 40
 _LEAST_PENALTY = 1e-9  # keeps the equations of a workload with one time solvable

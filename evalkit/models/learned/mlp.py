@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
+from evalkit.models.base import check_numbers
 from evalkit.models.learned._network import Networks, huber_slope, learning_rates
-from evalkit.models.options import check_numbers
-from evalkit.models.regressor import LogRegressor
+from evalkit.models.regressor import BuiltInRegressor
 
 _BATCH_ROWS = 128
 _SMALL_ERROR = 0.15  # in doublings: the loss is quadratic below this, and linear above
@@ -58,16 +58,17 @@ class Perceptrons(RegressorMixin, BaseEstimator):
         return self.centre_ + self.spread_ * np.concatenate(outputs).ravel()
 
 
-class Mlp(LogRegressor):
+class Mlp(BuiltInRegressor):
     """Small neural networks on log features and log time, with a robust loss."""
 
     fitted = "3 networks of two layers"
     matrix_type = np.float32
 
-    def regressor(self) -> Perceptrons:
+    def default_regressor(self) -> Perceptrons:
         return Perceptrons()
 
-    def check_regressor(self, regressor: Perceptrons) -> None:
+    def check_params(self) -> None:
+        regressor = self.regressor()
         check_numbers(
             regressor, width=1, depth=0, networks=1, steps=1, learning_rate=0.0, weight_decay=0.0
         )

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from evalkit.models.base import check_numbers
 from evalkit.models.learned._collaborative import Collaborative
-from evalkit.models.options import check_numbers
 
 _MOST_CANDIDATES = 4000  # for each GPU
 _WORKLOADS_AT_ONCE = 256  # bounds the memory of their similarities to the candidates

@@ -8,10 +8,9 @@ import pandas as pd
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_choice, check_flag, check_numbers
 from evalkit.models.learned._matrix import Matrix
 from evalkit.models.learned._network import Networks, Weights, huber_slope, learning_rates
-from evalkit.models.options import check_choice, check_flag, check_numbers
 
 _MEMORY_COUNTS = ("global_load_requests", "global_store_requests")
 

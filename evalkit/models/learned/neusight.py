@@ -10,9 +10,8 @@ from scipy.special import expit, log_expit
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
 from evalkit.data.datasets.neusight import DATASET
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_numbers
 from evalkit.models.learned._network import Networks, huber_slope, learning_rates
-from evalkit.models.options import check_numbers
 
 _TILE_BYTES = 128 * 128 * 2  # the data of one tile, where the launch is not known
 _MOST_LOST = 0.999  # keeps a single wave's utilisation above zero

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
-from evalkit.models.learned._search import RandomSearch
+from evalkit.models.search import RandomSearch
 
 _FINAL_TREES = 80
 _TRIAL_TREES = 8

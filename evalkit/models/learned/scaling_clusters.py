@@ -11,11 +11,10 @@ from sklearn.neural_network import MLPClassifier
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_numbers
 from evalkit.models.features import LogFeatures
 from evalkit.models.learned._matrix import Matrix
 from evalkit.models.measured import measured_rows, origins_of
-from evalkit.models.options import check_numbers
 
 # The paper's settings are unknown, so these are evalkit's.
 _KMEANS_STARTS = 3

@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from evalkit.models.base import Model, Times, with_context
+from evalkit.models.base import Model, Times, check_flag, check_numbers, with_context
 from evalkit.models.features import default_features
 from evalkit.models.learned._least_squares import Numbers, adjusted_r2, seconds
-from evalkit.models.options import check_flag, check_numbers
 from evalkit.models.ties import first_lowest
-from evalkit.models.wrappers.per_kernel import PerKernel
+from evalkit.models.wrappers import PerKernel
 
 Term = tuple[int, ...]  # one parameter, or the two of an interaction
 

@@ -2,10 +2,10 @@
 
 from sklearn.svm import SVR
 
-from evalkit.models.regressor import LogRegressor
+from evalkit.models.regressor import BuiltInRegressor
 
 
-class Svr(LogRegressor):
+class Svr(BuiltInRegressor):
     """Support vector regression on standardised log features and log time.
 
     The kernel is radial; Amaris et al. used ``kernel: linear``. Fitting is quadratic in the rows.
@@ -14,7 +14,7 @@ class Svr(LogRegressor):
     fitted = "support vectors"
     standardise_time = True
 
-    def regressor(self) -> SVR:
+    def default_regressor(self) -> SVR:
         return SVR()
 
 

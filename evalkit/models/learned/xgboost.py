@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.models.options import check_numbers
-from evalkit.models.regressor import LogRegressor
+from evalkit._support.errors import InputError
+from evalkit.models.base import check_numbers
+from evalkit.models.regressor import BuiltInRegressor
 
 # Settings that can be judged only with the real features, or on the machine that fits.
-_OF_THE_REAL_FIT = (
+_NOT_CHECKED = (
     "monotone_constraints",
     "interaction_constraints",
     "feature_types",
@@ -16,7 +17,7 @@ _OF_THE_REAL_FIT = (
 )
 
 
-class XGBoost(LogRegressor):
+class XGBoost(BuiltInRegressor):
     """Gradient-boosted trees on log time (Chen and Guestrin, 2016)."""
 
     fitted = "200 trees"
@@ -35,19 +36,24 @@ class XGBoost(LogRegressor):
   year      = {2016}
 }"""
 
-    def regressor(self) -> Any:
+    def default_regressor(self) -> Any:
         from xgboost import XGBRegressor
 
         return XGBRegressor(
             n_estimators=200, learning_rate=0.1, max_depth=8, colsample_bynode=0.5, n_jobs=1
         )
 
-    def check_regressor(self, regressor: Any) -> None:
-        """XGBoost checks its settings only when it trains, so this grows one tree on two rows."""
-        if self.params:
-            check_numbers(regressor, n_estimators=0)
-            regressor.set_params(n_estimators=1, **dict.fromkeys(_OF_THE_REAL_FIT))
+    def check_params(self) -> None:
+        """Grow one tree on two rows, since XGBoost checks its parameters only when it trains."""
+        if not self.params.keys() - {"random_state"}:
+            return
+        regressor = self.regressor()
+        check_numbers(regressor, n_estimators=0)
+        regressor.set_params(n_estimators=1, **dict.fromkeys(_NOT_CHECKED))
+        try:
             regressor.fit([[0.0], [1.0]], [0.5, 1.0])
+        except (ValueError, TypeError) as error:
+            raise InputError(str(error).strip().partition("\n")[0]) from None
 
 
 MODEL = XGBoost

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalkit.models.analytical.calibrated_roofline import CalibratedRoofline
 from evalkit.models.learned.xgboost import XGBoost
-from evalkit.models.wrappers.residual import Residual
+from evalkit.models.wrappers import Residual
 
 
 class _SharedRoofline(CalibratedRoofline):
@@ -43,8 +43,7 @@ class XGBoostResidual(Residual):
         self.max_bin = max_bin
 
     def inner_models(self) -> Sequence[Any]:
-        params = self.get_params()
-        return [XGBoost(features=params.pop("features"), params=params), _SharedRoofline()]
+        return [XGBoost(**self.get_params()), _SharedRoofline()]
 
 
 MODEL = XGBoostResidual

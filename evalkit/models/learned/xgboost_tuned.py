@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evalkit.models.learned._search import RandomSearch
 from evalkit.models.learned.xgboost import XGBoost
+from evalkit.models.search import RandomSearch
 
 _FINAL_TREES = 240
 _TRIAL_TREES = 40
@@ -36,7 +36,7 @@ class XGBoostTuned(RandomSearch):
     def trees(self, setting: dict[str, Any], *, final: bool) -> Any:
         count = _FINAL_TREES if final else _TRIAL_TREES
         rate = setting.pop("total_rate") / count
-        trees = XGBoost().regressor()
+        trees = XGBoost().default_regressor()
         return trees.set_params(n_estimators=count, learning_rate=rate, max_bin=64, **setting)
 
 
