@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.formatting import count, seconds, share
+from evalkit.data.collectives import is_collective
 from evalkit.data.columns import WORKLOAD
 from evalkit.data.findings import Finding
-from evalkit.data.kernel_names import is_collective
 from evalkit.data.timeline import Timeline
 from evalkit.forecast.boundaries import find_steps
 from evalkit.forecast.replay import Replay

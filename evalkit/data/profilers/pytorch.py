@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from evalkit._support.formatting import share
-from evalkit.data.kernel_names import is_collective
+from evalkit.data.collectives import is_collective
 from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
 from evalkit.data.profilers._export import Export, Layout
 from evalkit.data.profilers._launch import US_PER_S, LaunchBatch, ReportedGpu
