@@ -1,9 +1,19 @@
 """Writing small PyTorch traces. Times are in microseconds."""
 
 import json
+from pathlib import Path
+
+from evalkit.data.load import load_measurements
+from evalkit.spec.data import DataSpec
 
 A100 = {"id": 0, "name": "NVIDIA A100-SXM4-80GB", "computeMajor": 8, "computeMinor": 0}
+H100 = {"id": 0, "name": "NVIDIA H100 80GB HBM3", "computeMajor": 9, "computeMinor": 0}
 BF16 = "c10::BFloat16"
+CASES = Path(__file__).parent / "cases"
+
+
+def load(*paths):
+    return load_measurements(DataSpec(source=list(map(str, paths))), audited=False)
 
 
 class Trace:
@@ -20,6 +30,11 @@ class Trace:
 
     def call(self, name, start, duration, thread=1):
         self.add("cuda_runtime", name, start, duration, thread)
+
+    def lost_kernel(self, launched, call="cudaLaunchKernel", call_us=4):
+        """A launching call whose kernel has no record."""
+        self.launches += 1
+        self.add("cuda_runtime", call, launched, call_us, correlation=self.launches)
 
     def kernel(self, name, start, duration, *, launched=None, call_us=4, stream=7, grid=1024):
         """A kernel, and its launching call if it says when it was ``launched``."""
@@ -44,6 +59,9 @@ class Trace:
         recorded = {"Input Dims": dimensions, "Input type": types, "Concrete Inputs": values}
         self.add("cpu_op", name, start, duration, **recorded)
 
-    def write(self, path):
-        path.write_text(json.dumps({"deviceProperties": [A100], "traceEvents": self.events}))
+    def write(self, path, gpu=A100, rank=None):
+        header = {} if rank is None else {"distributedInfo": {"rank": rank}}
+        path.write_text(
+            json.dumps(header | {"deviceProperties": [gpu], "traceEvents": self.events})
+        )
         return path

@@ -20,6 +20,11 @@ _REDUCTIONS = {
 _FUSED_ADAM_WRITES = 3  # the parameters and both moments
 _COMPILED = ("triton_poi_", "triton_red_", "triton_per_")  # torch.compile's, without products
 
+# A compiled kernel is named after the operators fused in it. These touch only part of a tensor.
+_INDEXED = re.compile(r"_(?:embedding|index|gather|scatter|take|nll_loss)(?:_|$)")
+# The first template argument of a foreach kernel holds its scalars' type, not its tensors'.
+_SCALARS_TYPE = re.compile(r"ScalarListMetadata<[^>]*>")
+
 # A list of tensors is recorded without its type, which is among the kernel's template arguments.
 # A kernel that only copies may have nothing there but the size.
 _ELEMENT_IN_SYMBOL = {
@@ -29,13 +34,15 @@ _ELEMENT_IN_SYMBOL = {
     "double": (8, "fp64"),
     **{f"OpaqueType<{size}u": (size, None) for size in (1, 2, 4, 8)},
 }
+_REAL_TYPE = r"(?:c10::)?(BFloat16|Half|float|double)"
+_COPY_TYPES = re.compile(rf"CopyFunctor<{_REAL_TYPE}, ?{_REAL_TYPE}")  # written, then read
 _TENSOR_DECIMALS = 3
 
 
 def elementwise_shape(name: str, inputs: Inputs, symbol: str) -> OperatorShape:
     """The shape of a call of the operator ``name`` that launched the kernel ``symbol``."""
     if name.startswith(_COMPILED):
-        return _reading(inputs.tensors())  # its results are among its arguments
+        return _compiled(name, inputs)
     if not name.startswith("aten::"):
         raise NotRecorded
     stem = name.removeprefix("aten::").removesuffix("_")
@@ -70,6 +77,23 @@ def _reading(tensors: list[Tensor]) -> OperatorShape:
     return _moving(largest.stored, sum(tensor.bytes for tensor in tensors), largest.precision)
 
 
+def _compiled(name: str, inputs: Inputs) -> OperatorShape:
+    """Count a torch.compile kernel's traffic from its arguments, which include its results.
+
+    A gather or a scatter touches one element of its table for each point of the kernel's loop, so
+    no tensor counts for more than that. The loop's extents are the last arguments.
+    """
+    tensors = inputs.tensors()
+    if not _INDEXED.search(name):
+        return _reading(tensors)
+    extents = inputs.scalars()[-2:]
+    if not extents or min(extents) < 0:
+        raise NotRecorded
+    is_tiled = any(tensor.stored == prod(extents) for tensor in tensors)
+    points = extents[-1] if name.startswith("triton_poi_") and not is_tiled else prod(extents)
+    return _reading([tensor._replace(stored=min(tensor.stored, points)) for tensor in tensors])
+
+
 def _selecting(inputs: Inputs) -> OperatorShape:
     table = inputs.tensor(0)
     index = inputs.tensor(2)
@@ -81,10 +105,14 @@ def _selecting(inputs: Inputs) -> OperatorShape:
 
 def _on_lists(stem: str, inputs: Inputs, symbol: str) -> OperatorShape:
     lengths = inputs.list_lengths()
+    symbol = _SCALARS_TYPE.sub("", symbol)
     types = [name for name in _ELEMENT_IN_SYMBOL if name in symbol]
     if not lengths or not types:
         raise NotRecorded
     element_bytes, precision = _ELEMENT_IN_SYMBOL[min(types, key=symbol.index)]
+    if stem == "_foreach_copy" and (casts := _COPY_TYPES.search(symbol)):
+        sizes = [_ELEMENT_IN_SYMBOL[name][0] for name in casts.groups()]
+        return _moving(lengths[0], lengths[0] * sum(sizes), precision)
     writes = 1
     if stem.startswith("_fused_adam"):
         writes = _FUSED_ADAM_WRITES

@@ -16,6 +16,7 @@ _ELEMENTS: dict[str, tuple[int, str | None]] = {
     "c10::Float8_e4m3fnuz": (1, "fp8"),
     "c10::Float8_e5m2": (1, "fp8"),
     "c10::Float8_e5m2fnuz": (1, "fp8"),
+    "c10::Float4_e2m1fn_x2": (1, "fp4"),  # two values in each element
     "signed char": (1, "int8"),
     "unsigned char": (1, None),
     "bool": (1, None),
@@ -78,6 +79,11 @@ class Inputs(NamedTuple):
     def integers(self, position: int) -> list[int]:
         """A value that is an integer or a list of them. It is empty if it was not recorded."""
         return [int(digits) for digits in _INTEGER.findall(self._at(position).value)]
+
+    def scalars(self) -> list[int]:
+        """The integer values among all the arguments, in order."""
+        values = (argument.value for argument in self.arguments)
+        return [int(value) for value in values if _INTEGER.fullmatch(value)]
 
     def flags(self, position: int) -> list[bool]:
         """A value that is true or false, or a list of such. It is empty if it was not recorded."""

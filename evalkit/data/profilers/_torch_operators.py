@@ -34,7 +34,7 @@ def _product(inputs: Inputs, first: int = 0, transposed: bool = False) -> Operat
         raise NotRecorded
     if transposed:
         right = right[::-1]
-    k = left.sizes[-1]
+    k = _inner_length(left)
     n = right[-1] if len(right) > 1 else 1
     if len(right) <= 2:
         return shape("gemm", left, m=prod(left.sizes[:-1]), n=n, k=k)
@@ -43,8 +43,58 @@ def _product(inputs: Inputs, first: int = 0, transposed: bool = False) -> Operat
     return shape("gemm", left, batch_size=batch_size, m=m, n=n, k=k)
 
 
+def _grouped_product(inputs: Inputs, offsets_at: int) -> OperatorShape:
+    """Model a grouped product as a batch of equal products.
+
+    A two-dimensional operand holds all its groups along one axis. Their lengths are in a tensor,
+    whose values a trace does not record, but the FLOPs depend only on their sum.
+    """
+    left = inputs.tensor(0)
+    right = inputs.tensor(1)
+    ranks = len(left.sizes), len(right.sizes)
+    if ranks == (3, 3):
+        return _product(inputs)
+    grouped_axis = {(2, 3): "m", (3, 2): "n", (2, 2): "k"}.get(ranks)
+    if grouped_axis is None:
+        raise NotRecorded
+    sizes: dict[str, float] = {"m": left.sizes[-2], "n": right.sizes[-1], "k": _inner_length(left)}
+    if ranks == (2, 2):
+        groups = inputs.tensor(offsets_at).stored
+    else:
+        groups = max(left.sizes, right.sizes, key=len)[0]
+    groups = min(groups, int(sizes[grouped_axis]))  # an empty group's weights are not read
+    if not groups:
+        raise NotRecorded
+    sizes[grouped_axis] /= groups
+    return shape("gemm", left, batch_size=groups, **sizes)
+
+
+def _inner_length(left: Tensor) -> int:
+    """Return a product's ``k``. PyTorch packs two fp4 values into each element."""
+    return left.sizes[-1] * (2 if left.precision == "fp4" else 1)
+
+
+def _sliding_window(sides: list[int], causal: bool, seq_len: int) -> tuple[bool, int]:
+    """Turn FlashAttention's left and right reach into ``causal`` and ``window_size``.
+
+    A reach that is negative, missing or longer than the sequence sets no limit.
+    """
+    left, right = (side if 0 <= side < seq_len else None for side in [*sides, -1, -1][:2])
+    if causal or right == 0:
+        return True, 0 if left is None else left + 1
+    if left is None and right is None:
+        return False, 0
+    if left is None or right is None:
+        raise NotRecorded  # a window that is open on one side only
+    return False, left + right + 1
+
+
 def _attention(
-    inputs: Inputs, causal_at: int, backward: bool = False, heads_first: bool = True
+    inputs: Inputs,
+    causal_at: int,
+    backward: bool = False,
+    heads_first: bool = True,
+    window_at: int | None = None,
 ) -> OperatorShape:
     first = int(backward)  # the gradient comes before the query
     query, key, value = (inputs.tensor(first + at) for at in range(3))
@@ -56,6 +106,10 @@ def _attention(
     seq_len = key.sizes[tokens]
     if causal and heads_first:
         seq_len = min(seq_len, query_len)  # these operators' mask starts at the first key
+    window_size = 0
+    if window_at is not None:
+        sides = (inputs.integers(window_at) or [-1]) + inputs.integers(window_at + 1)
+        causal, window_size = _sliding_window(sides, causal, seq_len)
     return shape(
         "attention",
         query,
@@ -66,13 +120,14 @@ def _attention(
         num_key_value_heads=key.sizes[heads],
         head_dim=query.sizes[3],
         value_head_dim=value.sizes[3],
+        window_size=window_size,
         causal=int(causal),
         backward=int(backward),
     )
 
 
 class _Window(NamedTuple):
-    """How a filter moves over the height and the width."""
+    """How a filter moves along each axis of an image. A line is an image one pixel high."""
 
     stride: list[int]
     pad: list[int]
@@ -82,7 +137,7 @@ class _Window(NamedTuple):
 def _window(inputs: Inputs, weight: Tensor, positions: tuple[int, int, int]) -> _Window:
     axes = len(weight.sizes) - 2
     values = [inputs.integers(position) for position in positions]
-    if axes not in (1, 2) or any(len(value) not in (1, axes) for value in values):
+    if axes not in (1, 2, 3) or any(len(value) not in (1, axes) for value in values):
         raise NotRecorded
     stride, pad, dilation = (value * (axes // len(value)) for value in values)
     if min(stride) < 1:
@@ -95,24 +150,26 @@ def _window(inputs: Inputs, weight: Tensor, positions: tuple[int, int, int]) -> 
 def _convolved(images: tuple[int, ...], weight: Tensor, window: _Window) -> OperatorShape:
     if len(images) != len(weight.sizes) or not weight.sizes[1]:
         raise NotRecorded
-    height, width = (1, *images[2:])[-2:]
-    filter_height, filter_width = (1, *weight.sizes[2:])[-2:]
+    axes = ("depth", "height", "width")[-len(window.stride) :]
+    by_prefix = {
+        "": (1, *images[2:])[-len(axes) :],
+        "filter_": (1, *weight.sizes[2:])[-len(axes) :],
+        "stride_": window.stride,
+        "pad_": window.pad,
+        "dilation_": window.dilation,
+    }
+    sizes = {
+        prefix + axis: size
+        for prefix, along_axes in by_prefix.items()
+        for axis, size in zip(axes, along_axes, strict=True)
+    }
     return shape(
         "convolution",
         weight,
         batch_size=images[0],
         in_channels=images[1],
         out_channels=weight.sizes[0],
-        height=height,
-        width=width,
-        filter_height=filter_height,
-        filter_width=filter_width,
-        stride_height=window.stride[0],
-        stride_width=window.stride[1],
-        pad_height=window.pad[0],
-        pad_width=window.pad[1],
-        dilation_height=window.dilation[0],
-        dilation_width=window.dilation[1],
+        **sizes,
         groups=images[1] // weight.sizes[1],
     )
 
@@ -192,6 +249,8 @@ def broadcast(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
 
 _added_product = partial(_product, first=1)
 _attention_backward = partial(_attention, causal_at=11, backward=True)
+_flash_attention = partial(_attention, heads_first=False)
+_flash_backward = partial(_attention_backward, heads_first=False)
 
 SHAPES: dict[str, Callable[[Inputs], OperatorShape]] = {
     "mm": _product,
@@ -200,6 +259,10 @@ SHAPES: dict[str, Callable[[Inputs], OperatorShape]] = {
     "matmul": _product,
     "_int_mm": _product,
     "_scaled_mm": _product,
+    "_scaled_mm_v2": _product,
+    "_grouped_mm": partial(_grouped_product, offsets_at=2),
+    "_scaled_grouped_mm": partial(_grouped_product, offsets_at=4),
+    "_scaled_grouped_mm_v2": partial(_grouped_product, offsets_at=8),
     "linear": partial(_product, transposed=True),
     "addmm": _added_product,
     "addmv": _added_product,
@@ -209,13 +272,16 @@ SHAPES: dict[str, Callable[[Inputs], OperatorShape]] = {
     "_scaled_dot_product_flash_attention": partial(_attention, causal_at=4),
     "_scaled_dot_product_efficient_attention": partial(_attention, causal_at=6),
     "_scaled_dot_product_cudnn_attention": partial(_attention, causal_at=6),
-    "_flash_attention_forward": partial(_attention, causal_at=8, heads_first=False),
+    "_flash_attention_forward": partial(_flash_attention, causal_at=8, window_at=11),
+    "flash_attn::_flash_attn_forward": partial(_flash_attention, causal_at=5, window_at=6),
     "_scaled_dot_product_flash_attention_backward": _attention_backward,
     "_scaled_dot_product_efficient_attention_backward": _attention_backward,
     "_scaled_dot_product_cudnn_attention_backward": partial(_attention_backward, causal_at=14),
-    "_flash_attention_backward": partial(_attention_backward, heads_first=False),
+    "_flash_attention_backward": partial(_flash_backward, window_at=15),
+    "flash_attn::_flash_attn_backward": partial(_flash_backward, window_at=12),
     "conv1d": _convolution,
     "conv2d": _convolution,
+    "conv3d": _convolution,
     "convolution": _any_convolution,
     "_convolution": _any_convolution,
     "cudnn_convolution": partial(_convolution, positions=(3, 2, 4)),

@@ -92,7 +92,7 @@ def _shape_of(name: str, inputs: Inputs | None, symbol: str) -> OperatorShape | 
         return None
     stem = name.removeprefix("aten::").removesuffix("_")
     with suppress(NotRecorded):
-        if name.startswith("aten::") and stem in SHAPES:
+        if "::" in name and stem in SHAPES:
             return SHAPES[stem](inputs)
         return elementwise_shape(name, inputs, symbol)
     return None

@@ -1,10 +1,7 @@
 """The work of a PyTorch trace's kernels, against counts made by hand."""
 
 import pytest
-from traces import Trace
-
-from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from traces import CASES, Trace, load
 
 HEADS = [2, 8, 1024, 64]
 PAIRS = 1024 * 1025 // 2  # of a query and a key that it sees, under a causal mask
@@ -13,10 +10,6 @@ FILTERS = [128, 64, 3, 3]
 STRIDED = ("[2, 2]", "[1, 1]", "[1, 1]")  # stride, padding, dilation
 STRIDED_FLOPS = 2 * 8 * 128 * 28 * 28 * 64 * 9
 POINTWISE = "void at::native::vectorized_elementwise_kernel<4, F>(int, F)"
-
-
-def load(path):
-    return load_measurements(DataSpec(source=[str(path)]), audited=False)
 
 
 @pytest.fixture
@@ -106,6 +99,71 @@ def test_flops_of_products(launched, name, inputs, operator, flops):
 def test_bytes_of_passes_over_memory(launched, name, inputs, moved):
     rows = launched(name, *inputs, kernels=[(POINTWISE, 10)])
     assert rows["bytes"].item() == pytest.approx(moved, rel=1e-3)
+
+
+def test_windows_gathers_foreach_and_newer_operators_have_their_work():
+    rows = load(CASES / "torch_operators.json").frame.set_index("launched_by")
+    work = rows[["flops", "bytes", "precision"]]
+    windowed, plain = (row for _, row in work.loc["aten::_flash_attention_forward"].iterrows())
+    assert windowed["flops"] == pytest.approx(2.06e12, rel=0.002)
+    assert work.loc["flash_attn::_flash_attn_forward"].tolist() == plain.tolist()
+    assert work.loc["aten::_scaled_mm_v2"].tolist() == work.loc["aten::_scaled_mm"].tolist()
+    assert work.loc["triton_poi_fused_embedding_0", "bytes"] == pytest.approx(33.6e6, rel=0.002)
+    assert work.loc["aten::_foreach_addcdiv_"].tolist()[1:] == [2**30, "bf16"]
+    assert work.loc["aten::_grouped_mm", "flops"] == 2 * 16384 * 4096 * 4096
+    assert work.loc["aten::cudnn_convolution", "flops"] == 2 * 2 * 256 * 16 * 64 * 64 * 256 * 27
+
+
+@pytest.mark.parametrize(
+    ("causal", "left", "right"),
+    [(True, 7, -1), (False, 7, 0), (False, 5, 5), (False, 64, 64), (True, 0, 0), (False, -1, 0)],
+)
+def test_a_sliding_window_scores_the_pairs_in_its_mask(launched, causal, left, right):
+    reach_left = 40 if left < 0 else left
+    reach_right = 0 if causal else right
+    pairs = sum(
+        -reach_left <= key - query <= reach_right for key in range(40) for query in range(40)
+    )
+    heads = [1, 40, 1, 8]
+    options = ("0.", "0.1", str(causal), str(left), str(right))
+    forward = launched("flash_attn::_flash_attn_forward", *[heads] * 3, *options)
+    backward = launched("flash_attn::_flash_attn_backward", *[heads] * 9, *options)
+    assert [forward["flops"].item(), backward["flops"].item()] == [4 * 8 * pairs, 10 * 8 * pairs]
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "weights"),
+    [
+        ([100, 32], [8, 32, 16], 8 * 32 * 16),  # tokens that do not divide by the experts
+        ([3, 32], [8, 32, 16], 3 * 32 * 16),  # three tokens reach three experts at most
+        ([32, 100], [100, 16], 100 * 16),  # the gradient of eight experts' weights
+    ],
+)
+def test_a_grouped_product_does_not_depend_on_its_groups_lengths(launched, left, right, weights):
+    (row,) = launched("aten::_grouped_mm", left, right, ([8], "int")).itertuples()
+    results = left[0] * right[-1] * (8 if len(right) == 2 else 1)
+    assert row.flops == 2 * left[0] * left[1] * right[-1]
+    assert row.bytes == 2 * (left[0] * left[1] + weights + results)
+
+
+def test_packed_fp4_operands_hold_two_values_in_each_element(launched):
+    rows = launched("aten::_scaled_mm", [64, 16], [16, 8], dtype="c10::Float4_e2m1fn_x2")
+    assert rows.loc[0, ["flops", "precision"]].tolist() == [2 * 64 * 32 * 8, "fp4"]
+
+
+def test_a_compiled_gather_within_a_reduction_reads_only_its_rows(launched):
+    inputs = (([10], "long int"), [50_000, 64], [10, 64], "10", "64")
+    rows = launched("triton_red_fused_embedding_mean_pow_0", *inputs)
+    assert rows["bytes"].item() == pytest.approx(8 * 10 + 2 * 2 * 640, rel=1e-3)
+
+
+def test_a_foreach_copy_that_casts_counts_both_types(launched):
+    kernel = (
+        "void multi_tensor_apply_kernel<TensorListMetadata<2>, CopyFunctor<c10::Half, float, 2>>"
+    )
+    tensors = ([[100, 50]], "TensorList")
+    rows = launched("aten::_foreach_copy_", tensors, tensors, kernels=[(kernel, 10)])
+    assert rows["bytes"].item() == (2 + 4) * 5000
 
 
 def test_the_product_gets_the_work_and_not_the_kernels_around_it(launched):
