@@ -1,11 +1,12 @@
 """The events of a PyTorch trace, sorted by what they are. Every time here is in microseconds."""
 
 import math
+import re
 import sys
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,7 +24,7 @@ _CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "runtime")
 _OPERATOR_CATEGORIES = ("cpu_op", "operator")
 _STEP = "ProfilerStep#"
 _GRID_IN_THREADS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
-_WORDS_OF_KEPT_CALLS = ("Launch", "Memcpy", "Memset", "Synchronize", "StreamWaitEvent")
+_KEPT_CALL = re.compile("Launch|Memcpy|Memset|Synchronize|StreamWaitEvent|(?:Begin|End)Capture")
 _SHAPE_KEYS = ("grid", "block", "registers per thread", "shared memory")
 # With the type codes of `array`.
 _ACTIVITY_COLUMNS = {
@@ -34,7 +35,7 @@ _ACTIVITY_COLUMNS = {
     "external_id": "q",
 }
 _ID_LIMIT = 2**63
-_NO_ID = -1
+NO_ID = -1
 
 Thread = tuple[str, str]
 _Value = TypeVar("_Value")
@@ -87,6 +88,7 @@ class TraceEvents:
         self.calls: list[HostCall] = []
         self.call_of: dict[int, HostCall] = {}
         self.steps: list[tuple[float, float]] = []
+        self.categories: set[str] = set()
         self._columns: dict[str, array[Any]] = {
             name: array(code) for name, code in _ACTIVITY_COLUMNS.items()
         }
@@ -115,6 +117,28 @@ class TraceEvents:
         """A number or a truth for each activity, from its kind."""
         return np.array([of_kind(kind) for kind in self.kinds])[self.activities["kind"]]
 
+    def is_kernel(self) -> np.ndarray:
+        """Tell for each activity whether it is a kernel, and not a copy."""
+        return self.each(lambda kind: kind.symbol is not None).astype(bool)
+
+    def streams(self) -> Iterator[np.ndarray]:
+        """Yield the positions of each stream's kernels, in order of their start."""
+        numbers: dict[tuple[str, str], int] = {}
+        stream = self.each(
+            lambda kind: numbers.setdefault((kind.device, kind.stream), len(numbers))
+        )
+        start = self.activities["start"].to_numpy()
+        is_placed = self.is_kernel() & ~np.isnan(start)
+        for stream_number in numbers.values():
+            positions = np.flatnonzero(is_placed & (stream == stream_number))
+            if len(positions):
+                yield positions[np.argsort(start[positions], kind="stable")]
+
+    def call_starts(self) -> pd.Series:
+        """Return when the host launched each activity, or NaN where its call was not recorded."""
+        starts = {correlation: call.start for correlation, call in self.call_of.items()}
+        return self.activities["correlation"].map(pd.Series(starts, dtype=float))
+
     def is_linked(self) -> pd.Series:
         """Whether the trace has each activity's call or its operator."""
         has_call = self.activities["correlation"].isin(self.call_of)
@@ -137,6 +161,7 @@ class TraceEvents:
     def _add(self, event: dict[str, Any]) -> str | None:
         """Keep an event if it is of use. Returns why it is not a launch, unless it is one."""
         category = str(event.get("cat")).lower()
+        self.categories.add(category)
         name = text(event.get("name"))
         not_a_kernel = COPIES if "mem" in category else "events that are not kernels"
         if event.get("ph", "X") != "X" or name is None:
@@ -179,7 +204,7 @@ class TraceEvents:
         self._columns["external_id"].append(_external_id(args))
 
     def _add_call(self, name: str, start: float, end: float, event: dict[str, Any]) -> None:
-        if not any(word in name for word in _WORDS_OF_KEPT_CALLS):
+        if not _KEPT_CALL.search(name):
             return
         args = mapping(event.get("args"))
         shape = _launch_shape(args) if name.startswith("hip") else LaunchShape()
@@ -188,7 +213,7 @@ class TraceEvents:
         call = HostCall(name, start, end, self._thread(event), self._shared(shape))
         self.calls.append(call)
         correlation = _identifier(args.get("correlation"))
-        if correlation != _NO_ID:
+        if correlation != NO_ID:
             self.call_of[correlation] = call
 
     def _add_operator(self, name: str, start: float, end: float, event: dict[str, Any]) -> None:
@@ -196,7 +221,7 @@ class TraceEvents:
         operator = OperatorCall(name, start, end, self._shared(inputs_of(args)))
         self._operators[self._thread(event)].append(operator)
         external_id = _external_id(args)
-        if external_id != _NO_ID:
+        if external_id != NO_ID:
             self._operator_of[external_id] = operator
 
     def _thread(self, event: dict[str, Any]) -> Thread:
@@ -208,7 +233,7 @@ class TraceEvents:
 
 
 def _identifier(value: Any) -> int:
-    return value if type(value) is int and 0 <= value < _ID_LIMIT else _NO_ID
+    return value if type(value) is int and 0 <= value < _ID_LIMIT else NO_ID
 
 
 def _external_id(args: dict[str, Any]) -> int:

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import pandas as pd
 
+from evalkit.data.collectives import is_collective
 from evalkit.data.kernel_names import without_suffix
 from evalkit.data.profilers._launch import US_PER_S, ReportedGpu
 from evalkit.data.profilers._torch_events import HostCall, TraceEvents
 from evalkit.data.timeline import Span, Timeline
 
 
-def timeline_of(events: TraceEvents, gpu_of: Callable[[str], ReportedGpu]) -> Timeline | None:
+def timeline_of(
+    events: TraceEvents, gpu_of: Callable[[str], ReportedGpu], lost: pd.Series, rank: int | None
+) -> Timeline | None:
     """The timeline, given each device's GPU. It is None if a kernel has no start.
 
     Its kernels and GPUs are as the file has them, until ``with_names``.
@@ -40,6 +43,7 @@ def timeline_of(events: TraceEvents, gpu_of: Callable[[str], ReportedGpu]) -> Ti
             "kernel": kind.symbol,
             "config": kind.symbol and (kind.shape.config or "default"),
             "gpu": kind.symbol and gpu_of(kind.device),
+            "communication": is_collective(kind.symbol or ""),
         }
         for kind in events.kinds
     )
@@ -51,6 +55,9 @@ def timeline_of(events: TraceEvents, gpu_of: Callable[[str], ReportedGpu]) -> Ti
         waits=[span(call.start, call.end) for call in _waiting_calls(events)],
         stream_waits=sorted(span(call.start, call.end).start for call in stream_waits),
         steps=sorted(span(start, end) for start, end in events.steps),
+        lost=lost.set_axis((lost.index - origin) / US_PER_S),
+        rank=rank,
+        origin_s=origin / US_PER_S,
     )
 
 

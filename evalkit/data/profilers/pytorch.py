@@ -9,19 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from evalkit._support.formatting import share
+from evalkit._support.errors import InputError
+from evalkit._support.formatting import count, share
 from evalkit.data.collectives import is_collective
 from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
 from evalkit.data.profilers._export import Export, Layout
 from evalkit.data.profilers._launch import US_PER_S, LaunchBatch, ReportedGpu
+from evalkit.data.profilers._torch_damage import (
+    cut_overlong_kernels,
+    drop_lost_records,
+    kernel_launch_calls,
+)
 from evalkit.data.profilers._torch_events import ActivityKind, HostCall, TraceEvents
 from evalkit.data.profilers._torch_timeline import timeline_of
 from evalkit.data.profilers._torch_work import Kernel, work_of_kernels
 
 _AMD_WAVE = 64
-# A launch may pass the start of the next on its stream by this much, through rounding alone.
-_ROUNDING_US = 1.0
-_ROUNDING_SHARE = 0.05
+# From this compute capability, a kernel may start before the one ahead of it on its stream ends.
+_PROGRAMMATIC_LAUNCH = 9.0
 
 
 def _read(export: Export) -> Iterator[LaunchBatch]:
@@ -35,15 +40,20 @@ def _read(export: Export) -> Iterator[LaunchBatch]:
     only_gpu = next(iter(gpus.values())) if len(set(gpus.values())) == 1 else ReportedGpu()
     events = TraceEvents(document.entries("" if is_bare_list else "traceEvents"), export)
 
-    if events.activities.empty:
+    lost = drop_lost_records(events, export)
+    if not events.is_kernel().any():
+        _refuse_without_kernels(events, export)
         return
+    overlaps = any((gpu.compute_capability or 0) >= _PROGRAMMATIC_LAUNCH for gpu in gpus.values())
+    cut_overlong_kernels(events, export, kernels_may_overlap=overlaps)
     _add_work(events)
-    for stream in _streams(events):
+    for stream in events.streams():
         _recognise_earlier_step(stream, events)
     _note_understood(events, export)
-    _note_overlaps(events, export)
 
-    export.timeline = timeline_of(events, lambda device: gpus.get(device, only_gpu))
+    export.timeline = timeline_of(
+        events, lambda device: gpus.get(device, only_gpu), lost, _rank(document)
+    )
     activities = events.activities
     for code, positions in activities.groupby("kind", sort=False).indices.items():
         kind = events.kinds[code]
@@ -57,20 +67,47 @@ def _read(export: Export) -> Iterator[LaunchBatch]:
         yield LaunchBatch(kind.symbol, gpus.get(kind.device, only_gpu), shape, time_s, order)
 
 
+def _refuse_without_kernels(events: TraceEvents, export: Export) -> None:
+    """Name the cause where a trace shows why it has no kernel."""
+    if launches := len(kernel_launch_calls(events)):
+        raise InputError(
+            f"{export.path}: {count(launches, 'launch call has', 'launch calls have')} no GPU "
+            "record, so the program ran kernels and the profiler failed to record them. Check "
+            "its log for errors of CUPTI or roctracer, run no other profiler beside it, and "
+            "profile again with `ProfilerActivity.CUDA`."
+        )
+    if "node" in events.categories:
+        raise InputError(
+            f"{export.path}: is an ONNX Runtime profile. Its Node events are host times, not "
+            "times on the GPU. Record the kernels with `nsys profile --export=sqlite`."
+        )
+
+
+def _rank(document: Document) -> int | None:
+    """Read the process's rank, which PyTorch writes in the header of a distributed job's trace."""
+    if not is_json(document.export, "distributedInfo"):
+        return None
+    rank = number(mapping(document.anywhere("distributedInfo")).get("rank"))
+    return None if rank is None else int(rank)
+
+
 def _gpu(properties: dict[str, Any]) -> ReportedGpu:
     name = text(properties.get("name"))
     sm_count = number(properties.get("numSms"))
+    memory_bytes = number(properties.get("totalGlobalMem"))
+    gpu = ReportedGpu(name, sm_count=sm_count, memory_gib=memory_bytes and memory_bytes / 2**30)
     has_amd_name = re.search("AMD|Radeon|Instinct", name or "")
     if has_amd_name or number(properties.get("warpSize")) == _AMD_WAVE:
-        return ReportedGpu(name, "AMD", None, sm_count)
+        return gpu._replace(vendor="AMD")
     major = number(properties.get("computeMajor"))
     minor = number(properties.get("computeMinor")) or 0
-    return ReportedGpu(name, "NVIDIA", round(major + minor / 10, 1) if major else None, sm_count)
+    capability = round(major + minor / 10, 1) if major else None
+    return gpu._replace(vendor="NVIDIA", compute_capability=capability)
 
 
 def _add_work(events: TraceEvents) -> None:
     """Give each kernel a kind that has what its call and its operator say of it."""
-    linked = events.activities[events.is_linked() & events.each(_is_kernel)]
+    linked = events.activities[events.is_linked() & events.is_kernel()]
     kinds = []
     kernels = []
     for code, _, duration, correlation, external_id in linked.itertuples(index=False):
@@ -94,18 +131,6 @@ def _as_called(kind: ActivityKind, call: HostCall | None) -> ActivityKind:
 
 def _is_kernel(kind: ActivityKind) -> bool:
     return kind.symbol is not None
-
-
-def _streams(events: TraceEvents) -> Iterator[np.ndarray]:
-    """The positions of each stream's kernels, in order of running."""
-    numbers: dict[tuple[str, str], int] = {}
-    stream = events.each(lambda kind: numbers.setdefault((kind.device, kind.stream), len(numbers)))
-    start = events.activities["start"].to_numpy()
-    is_placed = events.each(_is_kernel) & ~np.isnan(start)
-    for number_of_stream in numbers.values():
-        positions = np.flatnonzero(is_placed & (stream == number_of_stream))
-        if len(positions):
-            yield positions[np.argsort(start[positions], kind="stable")]
 
 
 def _recognise_earlier_step(stream: np.ndarray, events: TraceEvents) -> None:
@@ -146,24 +171,6 @@ def _note_understood(events: TraceEvents, export: Export) -> None:
             "shapes",
             "the work of 0% of the kernel time is understood. For FLOPs and bytes, profile with "
             "`record_shapes=True` and CPU activity, outside CUDA graphs.",
-        )
-
-
-def _note_overlaps(events: TraceEvents, export: Export) -> None:
-    overlapping = 0
-    for stream in _streams(events):
-        start = events.activities["start"].to_numpy()[stream]
-        duration = events.activities["duration"].to_numpy()[stream[:-1]]
-        past = duration - np.diff(start)
-        overlapping += int((past > _ROUNDING_US + _ROUNDING_SHARE * duration).sum())
-    if overlapping:
-        export.note(
-            "overlap",
-            "{launches:,} launches run past the start of the next one on their stream, so their "
-            "durations may be far too long. Some versions of ROCm do this: check them with "
-            "rocprofv3.",
-            "warning",
-            launches=overlapping,
         )
 
 
