@@ -6,7 +6,7 @@ for the GPU for as long as it now must. With the measured durations, this gives 
 """
 
 from bisect import bisect_right
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,24 @@ class _Cause(NamedTuple):
     delay: float
 
 
-class Replay:
+class Run(NamedTuple):
+    """When each activity of a schedule starts and ends, as measured or as replayed.
+
+    ``host_time`` maps a measured moment on the host to the same point of the program in this run.
+    """
+
+    start: np.ndarray
+    end: np.ndarray
+    host_time: Callable[[float], float] = float
+
+
+def replay(schedule: Schedule, durations: np.ndarray) -> Run:
+    """Run a schedule again, with these durations in seconds for its activities."""
+    replayed = _Replay(schedule, durations)
+    return Run(replayed.end - durations, replayed.end, replayed.host_time)
+
+
+class _Replay:
     """The times of a schedule's activities, and of its host, given the activities' durations."""
 
     def __init__(self, schedule: Schedule, durations: np.ndarray) -> None:
@@ -57,7 +74,6 @@ class Replay:
         while waits:
             self._wait(waits.pop())
         self.end = np.array(self._new_end)
-        self.start = self.end - durations
 
     def host_time(self, measured: float) -> float:
         """When the host now gets to what it did at that moment."""

@@ -13,7 +13,7 @@ _FULL_QUEUE = 500
 # this time and this share of its last activity.
 _SHORTEST_PAUSE_S = 10e-6
 _PAUSE_SHARE = 0.1
-# Where no wait was recorded, the host waited for the GPU if it had launched everything this share
+# Where no call was recorded, the host waited for the GPU if it had launched everything this share
 # of a step before the step's end, and the GPU finished within that share of the end.
 _END_OF_STEP = 0.1
 
@@ -34,14 +34,28 @@ class Schedule:
 def schedule_of(timeline: Timeline) -> Schedule:
     """The timeline, with the launches and waits that it lacks filled in."""
     activities = timeline.activities.join(timeline.kinds, on="kind").join(timeline.calls)
-    activities = activities.sort_values("start", kind="stable", ignore_index=True)
+    activities = _one_at_a_time(activities.sort_values("start", kind="stable"))
+    waits = timeline.waits
     if timeline.calls.empty:
         activities["launched"] = _guessed_launches(activities, timeline.steps)
+        waits = waits or _waits_at_ends_of_steps(activities, timeline.steps)
     else:
         activities["launched"] = _filled_launches(activities)
-    waits = timeline.waits or _waits_at_ends_of_steps(activities, timeline.steps)
     waits = _of_the_whole_host(waits, activities) + _waits_for_room(activities)
     return Schedule(activities, waits, timeline.stream_waits, timeline.steps)
+
+
+def _one_at_a_time(activities: pd.DataFrame) -> pd.DataFrame:
+    """Start each activity no earlier than the end of those ahead of it on its stream.
+
+    With programmatic dependent launch a kernel starts early and waits. That wait is the earlier
+    kernel's time, and must not be scaled twice.
+    """
+    streams = [activities["device"], activities["stream"]]
+    end = activities["end"].groupby(streams).cummax()
+    start = np.fmax(activities["start"], end.groupby(streams).shift())
+    trimmed = activities.assign(start=start, end=end)
+    return trimmed.sort_values("start", kind="stable", ignore_index=True)
 
 
 def _filled_launches(activities: pd.DataFrame) -> pd.Series:
