@@ -36,10 +36,7 @@ OPERATORS: dict[str, Operator] = {
 # Every numeric column that describes a shape.
 DIMENSIONS = (
     *dict.fromkeys(
-        name
-        for operator in OPERATORS.values()
-        for name in (*operator.required, *operator.defaults)
-        if not name.endswith("depth")  # the pretrained trees read these columns by position
+        name for operator in OPERATORS.values() for name in (*operator.required, *operator.defaults)
     ),
     "backward",
 )
