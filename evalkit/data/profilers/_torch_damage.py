@@ -16,7 +16,7 @@ from evalkit._support.formatting import count
 from evalkit.data.profilers._export import Export
 from evalkit.data.profilers._torch_events import NO_ID, HostCall, TraceEvents
 
-_KERNEL_LAUNCH = re.compile(r"Launch(?:Cooperative)?Kernel|GraphLaunch")
+KERNEL_LAUNCH = re.compile(r"_*(?:cu|hip)\w*(?:Launch(?:Cooperative)?(?:Multi)?Kernel|GraphLaunch)")
 # Older traces hold whole microseconds, so a kernel that never takes longer may show a real zero.
 _SHORTEST_TIMED_US = 2.0
 # A record that starts at zero, and this long before every other, has lost its start.
@@ -96,7 +96,7 @@ def kernel_launch_calls(events: TraceEvents) -> dict[int, HostCall]:
     return {
         correlation: call
         for correlation, call in events.call_of.items()
-        if _KERNEL_LAUNCH.search(call.name) and not is_captured(call)
+        if KERNEL_LAUNCH.match(call.name) and not is_captured(call)
     }
 
 
@@ -134,7 +134,7 @@ def _calls_without_record(events: TraceEvents, calls: dict[int, HostCall]) -> li
 
 
 def cut_overlong_kernels(events: TraceEvents, export: Export, *, kernels_may_overlap: bool) -> None:
-    """Cut each kernel whose recorded end is impossible at the next launch on its stream.
+    """Cut each kernel or copy whose recorded end is impossible at its stream's next kernel.
 
     A stream runs one launch at a time. The kernels of one CUDA graph may run side by side. With
     ``kernels_may_overlap`` (programmatic dependent launch), a kernel may also start early and wait,
@@ -145,16 +145,18 @@ def cut_overlong_kernels(events: TraceEvents, export: Export, *, kernels_may_ove
     correlation = events.activities["correlation"].to_numpy()
     end = start + duration
     synchronized = _device_synchronized(events)
+    is_kernel = events.is_kernel()
     cut = 0
     for stream in events.streams():
         ids = correlation[stream]
-        launch_starts = np.flatnonzero((ids[1:] != ids[:-1]) | (ids[1:] == NO_ID)) + 1
-        next_launch = np.searchsorted(launch_starts, np.arange(len(stream)), "right")
-        limits = (end if kernels_may_overlap else start)[stream[launch_starts]]
-        past_next = end[stream] - np.append(limits, np.inf)[next_launch]
+        opens_launch = is_kernel[stream] & np.append(
+            True, (ids[1:] != ids[:-1]) | (ids[1:] == NO_ID)
+        )
+        limit = (end if kernels_may_overlap else start)[stream]
+        past_next = end[stream] - _next_where(opens_launch, limit)
         past_wait = end[stream] - synchronized[stream]
 
-        latest_end = np.minimum(np.append(start[stream[1:]], np.inf), synchronized[stream])
+        latest_end = np.minimum(_next_where(is_kernel[stream], start[stream]), synchronized[stream])
         is_overlong = (latest_end > start[stream]) & (
             (past_next > _ROUNDING_US + _ROUNDING_SHARE * duration[stream])
             | (past_wait > _CLOCK_SKEW_US + duration[stream] / 2)
@@ -168,8 +170,13 @@ def cut_overlong_kernels(events: TraceEvents, export: Export, *, kernels_may_ove
             "the recorded duration of {launches} runs past the next launch on the same stream, or "
             "past a device synchronization, so it was cut there. Some versions of ROCm do this.",
             "warning",
-            launches=count(cut, "kernel"),
+            launches=count(cut, "launch", "launches"),
         )
+
+
+def _next_where(chosen: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return for each position the time at the next chosen one, or infinity after the last."""
+    return np.append(times[chosen], np.inf)[np.cumsum(chosen)]
 
 
 def _device_synchronized(events: TraceEvents) -> np.ndarray:

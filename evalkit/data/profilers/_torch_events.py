@@ -122,13 +122,13 @@ class TraceEvents:
         return self.each(lambda kind: kind.symbol is not None).astype(bool)
 
     def streams(self) -> Iterator[np.ndarray]:
-        """Yield the positions of each stream's kernels, in order of their start."""
+        """Yield the positions of each stream's kernels and copies, in order of their start."""
         numbers: dict[tuple[str, str], int] = {}
         stream = self.each(
             lambda kind: numbers.setdefault((kind.device, kind.stream), len(numbers))
         )
         start = self.activities["start"].to_numpy()
-        is_placed = self.is_kernel() & ~np.isnan(start)
+        is_placed = ~np.isnan(start)
         for stream_number in numbers.values():
             positions = np.flatnonzero(is_placed & (stream == stream_number))
             if len(positions):

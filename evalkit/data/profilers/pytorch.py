@@ -5,6 +5,7 @@ Its times are microseconds, whatever ``displayTimeUnit`` says.
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from evalkit.data.profilers._document import Document, is_json, mapping, number,
 from evalkit.data.profilers._export import Export, Layout
 from evalkit.data.profilers._launch import US_PER_S, LaunchBatch, ReportedGpu
 from evalkit.data.profilers._torch_damage import (
+    KERNEL_LAUNCH,
     cut_overlong_kernels,
     drop_lost_records,
     kernel_launch_calls,
@@ -47,8 +49,10 @@ def _read(export: Export) -> Iterator[LaunchBatch]:
     overlaps = any((gpu.compute_capability or 0) >= _PROGRAMMATIC_LAUNCH for gpu in gpus.values())
     cut_overlong_kernels(events, export, kernels_may_overlap=overlaps)
     _add_work(events)
+    is_kernel = events.is_kernel()
     for stream in events.streams():
-        _recognise_earlier_step(stream, events)
+        if is_kernel[stream].any():
+            _recognise_earlier_step(stream[is_kernel[stream]], events)
     _note_understood(events, export)
 
     export.timeline = timeline_of(
@@ -172,6 +176,17 @@ def _note_understood(events: TraceEvents, export: Export) -> None:
             "the work of 0% of the kernel time is understood. For FLOPs and bytes, profile with "
             "`record_shapes=True` and CPU activity, outside CUDA graphs.",
         )
+
+
+def is_host_only_trace(path: Path) -> bool:
+    """Tell whether a file is the trace of a process that launched nothing, such as a web server."""
+    export = Export(path)
+    if not is_json(export, "traceEvents"):
+        return False
+    return not any(
+        str(event.get("cat")).lower() == "kernel" or KERNEL_LAUNCH.match(str(event.get("name")))
+        for event in Document(export).entries("traceEvents")
+    )
 
 
 def _matches(export: Export) -> bool:

@@ -4,6 +4,7 @@ import pytest
 from traces import A100, CASES, H100, Trace, load
 
 from evalkit import InputError
+from evalkit.data.profilers.pytorch import is_host_only_trace
 
 DAMAGE = ("no-timestamps", "lost-kernels", "overlap")
 
@@ -36,7 +37,7 @@ def read(trace, tmp_path):
         ("control_graph", 12, None),
         ("zero_timestamps", 8, "8 of 16 launches have no timestamps"),
         ("dropped_kernels", 8, "8 of 16 launch calls have no kernel"),
-        ("overlong_duration", 16, "duration of 1 kernel runs past the next launch"),
+        ("overlong_duration", 16, "duration of 1 launch runs past the next launch"),
     ],
 )
 def test_every_launch_that_is_kept_has_its_true_time(case, launches, warning):
@@ -84,6 +85,20 @@ def test_only_newer_gpus_start_a_kernel_before_the_last_has_ended(trace, read, g
     trace.kernel("first", 10, first, launched=0)
     trace.kernel("second", 110, 200, launched=5)
     assert read(gpu) == ({"first": kept, "second": 200}, [] if kept == first else ["overlap"])
+
+
+def test_an_overlong_copy_is_cut_too(trace, tmp_path):
+    trace.add("gpu_memcpy", "Memcpy HtoD", 10, 900_000, device=0, stream=7)
+    trace.kernel("layer", 110, 200, launched=5)
+    (timeline,) = load(trace.write(tmp_path / "trace.json")).timelines
+    assert timeline.activities["end"].tolist() == pytest.approx([100e-6, 300e-6])
+
+
+def test_a_trace_that_lost_its_kernels_is_not_a_host_only_one(trace, tmp_path):
+    trace.operator("aten::add", 0, 10, [4], [4])
+    assert is_host_only_trace(trace.write(tmp_path / "host.json"))
+    assert not is_host_only_trace(CASES / "launches_without_kernels.json")
+    assert not is_host_only_trace(CASES / "nvbench_own_gpu.json")
 
 
 def test_the_kernels_of_one_graph_may_run_side_by_side(trace, read):
