@@ -2,6 +2,7 @@ name: amaris2016-published
 description: Reproduces the learned models of Amaris et al. (2016) on the authors' own table.
 data:
   source: amaris2016-published
+  drop: []
 protocols:
   - split: leave-one-gpu-out
     counters: own
@@ -27,3 +28,4 @@ models:
       - achieved_occupancy
   - {model: svr, params: {kernel: linear}, per_kernel: true, features: *features}
   - {model: random-forest, params: {n_estimators: 50, max_features: 5}, per_kernel: true, features: *features}
+rank_by: mape_pooled

@@ -2,6 +2,7 @@ name: amaris2016
 description: The four models of Amaris et al. (2016), told the same things, with 0 to 8 calibration runs.
 data:
   source: amaris2016
+  drop: []
   require: [fp32_fma_instructions, global_load_requests, achieved_occupancy]
 models:
   - bsp
@@ -38,6 +39,7 @@ protocols:
     calibration: 1
     data:
       source: amaris2016
+      drop: []
       where: {threads_per_block: [128, 256]}
       require: [fp32_fma_instructions, global_load_requests, achieved_occupancy]
     models:
@@ -49,3 +51,4 @@ protocols:
       - {name: linear-fitted, model: linear, per_kernel: true, fit_scale: true, features: *features}
       - {name: svr-fitted, model: svr, params: {kernel: linear}, per_kernel: true, fit_scale: true, features: *features}
 compare_to: bsp
+rank_by: mape

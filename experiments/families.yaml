@@ -25,4 +25,3 @@ models:
   - mlp
   - xgboost-residual
   - hybrid
-rank_by: log_error

@@ -32,4 +32,3 @@ models:
   - {name: without-other-gpus, model: hybrid, params: {without: other-gpus}}
   - {name: without-nearness, model: hybrid, params: {without: nearness}}
 compare_to: hybrid
-rank_by: log_error

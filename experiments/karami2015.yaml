@@ -2,6 +2,7 @@ name: karami2015
 description: Regression and principal components of counters, and each kernel's bottlenecks (Karami et al., 2015).
 data:
   source: amaris2016
+  drop: []
   require: &counted
     [warp_instructions, global_load_transactions, l2_bytes, counted_bytes, counted_flops, achieved_occupancy]
 protocols:
@@ -10,13 +11,13 @@ protocols:
   # The paper's setting: training rows and held-out rows come from one GPU.
   - name: one-gpu-new-kernel
     split: leave-one-kernel-out
-    data: &one {source: amaris2016, where: {gpu: Tesla K40}, require: *counted}
+    data: &one {source: amaris2016, where: {gpu: Tesla K40}, require: *counted, drop: []}
   - {name: one-gpu-random-rows, split: random-rows, data: *one}
   # OpenCL kernels, as in the papers. A simulator's features stand in for the counters.
   - name: opencl-new-application
     split: leave-one-group-out
     group: application
-    data: &opendwarfs {source: opendwarfs}
+    data: &opendwarfs {source: opendwarfs, drop: []}
     models: &on-features
       - model: karami
         features: &features
@@ -39,3 +40,4 @@ models:
   - {name: karami-components, model: karami, params: {variant: components}}
   - linear
   - {name: roofline-fitted, model: roofline, fit_scale: true}
+rank_by: mape

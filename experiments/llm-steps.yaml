@@ -2,6 +2,7 @@ name: llm-steps
 description: A language model serving a batch of requests, from shapes alone, against PipeWeave's published predictions.
 data:
   source: [datacenter, llm-steps]
+  drop: []
   configs_per_kernel: 1000
 protocols:
   # The five GPUs that PipeWeave never trained on. The other models learn without the target.

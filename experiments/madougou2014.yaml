@@ -2,11 +2,12 @@ name: madougou2014
 description: The models surveyed by Madougou et al. (2014), on tiled matrix multiplication, then another GPU or kernel.
 data:
   source: amaris2016
+  drop: []
   require: &counted [warp_instructions, l2_bytes, counted_bytes, shared_load_transactions, shared_store_transactions]
 protocols:
   - name: tiled-matmul
     split: random-rows
-    data: &tiled {source: amaris2016, where: {kernel: MMSC}, require: *counted}
+    data: &tiled {source: amaris2016, where: {kernel: MMSC}, require: *counted, drop: []}
   - {name: another-gpu, split: leave-one-gpu-out, counters: own, data: *tiled}
   - {name: another-kernel, split: leave-one-kernel-out}
   # One timed run of the new kernel on each GPU. Only a model that fits something can use it.
@@ -43,3 +44,4 @@ models:
   - {name: stargazer-logs, model: stargazer, params: {logs: true}}
   # To score a simulator beside them, copy this spec and add its predictions:
   # - {name: gpgpu-sim, model: external, params: {table: simulated.csv}}
+rank_by: mape

@@ -2,6 +2,7 @@ name: neusight-steps
 description: Whole training and inference steps, from shapes alone, against NeuSight's published predictions.
 data:
   source: [neusight, neusight-steps]
+  drop: []
 protocols:
   # The three GPUs that NeuSight never trained on. No model here trains on any of them.
   - name: unseen-gpus

@@ -2,24 +2,24 @@ name: poppl2015-opencl
 description: >-
   Kernel time from OpenCL source, on this machine's own device. The first run calibrates and measures it.
   The results hold for that device alone: a CPU's say nothing of a GPU.
-data: opencl-local
+data: {source: opencl-local, drop: []}
 protocols:
   # As in the paper: models know the microbenchmarks only.
   - name: random-kernels
     split: leave-one-group-out
     group: family
     folds: [random]
-    data: {source: opencl-local, where: {family: [calibration, random]}}
+    data: {source: opencl-local, where: {family: [calibration, random]}, drop: []}
   - name: suite
     split: leave-one-group-out
     group: family
     folds: [suite]
-    data: {source: opencl-local, where: {family: [calibration, suite]}}
+    data: {source: opencl-local, where: {family: [calibration, suite]}, drop: []}
   # Learned models do better on kernels like those that they were trained on.
   - name: trained-on-random-kernels
     split: leave-one-kernel-out
     n_folds: 5
-    data: {source: opencl-local, where: {family: random}}
+    data: {source: opencl-local, where: {family: random}, drop: []}
 models:
   - cache-aware
   - cache-unaware

@@ -2,6 +2,7 @@ name: poppl2015
 description: Kernel time by class of access, with and without caches, and copies in and out (Pöppl and Herz, 2015).
 data:
   source: amaris2016
+  drop: []
   require:
     - fp32_instructions
     - integer_instructions
@@ -18,7 +19,7 @@ protocols:
   - random-rows
   - name: copies
     split: random-rows
-    data: amaris2016-copies
+    data: {source: amaris2016-copies, drop: []}
     models:
       - transfer-time
       - {name: transfer-time-line, model: transfer-time, params: {method: line}}
@@ -27,3 +28,4 @@ models:
   - cache-unaware
   - {name: roofline-fitted, model: roofline, fit_scale: true}
   - linear
+rank_by: mape

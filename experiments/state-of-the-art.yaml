@@ -4,6 +4,7 @@ description: Six later systems, from 2015 to 2025, on a new GPU, a new architect
 # few rows, each `where` keeps what ran on more than one GPU, or on more than one architecture where that is held out.
 data:
   source: amaris2016
+  drop: []
   where: {threads_per_block: [64, 128, 256]}
   require:
     - fp32_instructions
@@ -26,7 +27,7 @@ protocols:
       - {name: roofline-fitted, model: roofline, fit_scale: true}
   - name: datacenter-new-gpu
     split: leave-one-gpu-out
-    data: {source: datacenter, configs_per_kernel: 100, sample_seed: 3}
+    data: {source: datacenter, configs_per_kernel: 100, sample_seed: 3, drop: []}
     models: &without-counters
       - wave-scaling
       - bandwidth-scaling
@@ -37,6 +38,7 @@ protocols:
     split: leave-one-architecture-out
     data:
       source: datacenter
+      drop: []
       configs_per_kernel: 100
       sample_seed: 3
       where:
@@ -46,7 +48,7 @@ protocols:
   - name: neusight-new-gpu
     split: leave-one-gpu-out
     counters: none
-    data: {source: neusight, where: {kernel: [bmm, linear]}, configs_per_kernel: 300}
+    data: {source: neusight, where: {kernel: [bmm, linear]}, configs_per_kernel: 300, drop: []}
     models: *without-counters
 models:
   - quantitative-roofline
@@ -57,3 +59,4 @@ models:
   - scaling-clusters
   - neusight
   - {name: roofline-fitted, model: roofline, fit_scale: true}
+rank_by: mape

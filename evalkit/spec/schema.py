@@ -81,7 +81,7 @@ class Spec(Section):
         list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(as_list), Field(min_length=1)
     ] = [0]
     metrics: Annotated[list[Reference], BeforeValidator(as_list)] = []
-    rank_by: str = "mape"
+    rank_by: str = "log_error"
     compare_to: str | None = None
     importance: bool = False
     timeout: float | None = Field(None, gt=0)
