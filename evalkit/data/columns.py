@@ -30,6 +30,9 @@ WORK = (
     "operator",
 )
 
+# What a user can set on the GPU before a run. `clock_mhz` is a GPU specification as well.
+SETTINGS = ("power_limit_w", "memory_clock_mhz", "clock_mhz")
+
 # About how the row was measured, not about the work.
 BOOKKEEPING = (
     "launches",
@@ -160,7 +163,7 @@ TEXT = (
 STAND_INS = {"flops": "counted_flops", "bytes": "counted_bytes"}
 
 _BY_ROLE: dict[Role, tuple[str, ...]] = {
-    "static": (*KEY, *WORK, *SOURCE_COUNTS, *BOOKKEEPING, *SPECIFICATIONS),
+    "static": (*KEY, *WORK, *SOURCE_COUNTS, *BOOKKEEPING, *SPECIFICATIONS, *SETTINGS),
     "counter": COUNTERS,
     "timing": TIMINGS,
 }

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalkit.data.checks.audit import audit
 from evalkit.data.checks.disguises import refuse_disguises
-from evalkit.data.checks.suspects import drop_suspects, spike_findings
+from evalkit.data.checks.outliers import drop_outliers, kept_spike_findings
 from evalkit.data.columns import GPU
 from evalkit.data.datasets import dataset_names
 from evalkit.data.deriving import (
@@ -77,14 +77,15 @@ def load_measurements(
     if audited:
         findings += refuse_disguises(frame if is_public else whole, roles, spec)
     frame, gaps = with_specifications(frame, catalogue)
-    frame, dropped = drop_suspects(frame, whole, roles, spec.drop, catalogue)
-    findings += dropped + gaps + derived_findings(frame, formulas, roles)
+    table = Measurements(frame, roles, findings, data.credits, data.timelines)
+    drop_outliers(table, whole, spec.drop, catalogue)
+    table.findings += gaps + derived_findings(table.frame, formulas, roles)
     if audited and "spikes" not in spec.drop:
-        findings += spike_findings(frame, whole, roles)
+        table.findings += kept_spike_findings(table, whole)
     del whole
 
-    table = finished(Measurements(frame.reset_index(drop=True), roles, findings, data.credits))
-    table.timelines = data.timelines
+    table.frame = table.frame.reset_index(drop=True)
+    table = finished(table)
     if audited:
         table.findings += audit(table, catalogue)
     return table

@@ -1,6 +1,7 @@
 """Rows that need no time, made ready for a model by the steps that a run's rows go through."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from evalkit.data.readers.sheet import Sheet
 from evalkit.data.readers.titles import title_for, titles_meaning
 from evalkit.data.readers.user_table import measurements_of, read_user_sheet
 from evalkit.data.roles import assign_roles
+from evalkit.data.settings import with_settings_in_config
 from evalkit.data.sources import name_workloads
 from evalkit.data.specifications import resolve_gpus, with_specifications
 from evalkit.data.table import Measurements
@@ -74,6 +76,8 @@ def prepare_rows(
     data.frame = data.frame.drop(columns=list(formulas), errors="ignore")
     data.roles |= {name: role for name, role in trained.items() if name in data.frame}
     name_workloads(data, table, spec)
+    data.frame, settings = with_settings_in_config(data.frame)
+    data.findings += settings
     frame = without_false_ratings(data.frame, spec)
     if on:
         frame = frame.drop(columns=list(SPECIFICATIONS), errors="ignore")
@@ -123,7 +127,7 @@ def finished(data: Measurements) -> Measurements:
     rest = [name for name in frame if name in data.roles and name not in first]
     kept = [*first, *(name for name in rest if name in GPU or frame[name].count())]
     roles = {name: data.roles[name] for name in kept}
-    return Measurements(frame[kept], roles, findings, data.credits)
+    return replace(data, frame=frame[kept], roles=roles, findings=findings)
 
 
 def _as_far_as_it_applies(spec: DataSpec, sheet: Sheet) -> DataSpec:

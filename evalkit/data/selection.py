@@ -14,7 +14,7 @@ from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.precisions import precision_name
 from evalkit.spec.data import Condition, DataSpec
 
-_TRUTH = {"true": 1.0, "false": 0.0}  # a DataFrame's booleans are loaded as numbers
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}  # booleans are loaded as numbers
 
 
 def meets_where(

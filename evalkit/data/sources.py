@@ -14,6 +14,7 @@ from evalkit.data.readers.sheet import Source
 from evalkit.data.readers.titles import names_work
 from evalkit.data.readers.user_table import measurements_of, read_user_sheet
 from evalkit.data.roles import shape_roles, strictest
+from evalkit.data.settings import with_settings_in_config
 from evalkit.data.specifications import resolve_gpus
 from evalkit.data.table import CREDITS_ATTRIBUTE, ROLES_ATTRIBUTE, Credit, Measurements, config_from
 from evalkit.hardware.catalogue import Catalogue
@@ -159,9 +160,16 @@ def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
 
 def _joined(by_source: dict[str, Measurements]) -> Measurements:
     parts = list(by_source.values())
-    if len(parts) == 1:
-        return parts[0]
-    _refuse_overlap(by_source)
+    joined = parts[0] if len(parts) == 1 else _concatenated(parts)
+    joined.frame, findings = with_settings_in_config(joined.frame)
+    joined.findings += findings
+    if len(parts) > 1:
+        sources = pd.Index(by_source).repeat([len(part.frame) for part in parts])
+        _refuse_overlap(joined.frame[[*KEY, "time_s"]].assign(source=sources))
+    return joined
+
+
+def _concatenated(parts: list[Measurements]) -> Measurements:
     frame = pd.concat([part.frame for part in parts], ignore_index=True)
     mixed = frame.columns[frame.dtypes == "object"]
     joined = Measurements(frame.astype(dict.fromkeys(mixed, "str")))
@@ -174,18 +182,15 @@ def _joined(by_source: dict[str, Measurements]) -> Measurements:
     return joined
 
 
-def _refuse_overlap(by_source: dict[str, Measurements]) -> None:
+def _refuse_overlap(rows: pd.DataFrame) -> None:
+    """Refuse a workload that two values of the column ``source`` both measured on one GPU."""
     key = list(KEY)
-    firsts = {
-        source: part.frame[[*key, "time_s"]].drop_duplicates(key)
-        for source, part in by_source.items()
-    }
-    rows = pd.concat(firsts, names=["source", None])
+    rows = rows.drop_duplicates([*key, "source"])
     overlapping = rows[rows.duplicated(key, keep=False)]
     if overlapping.empty:
         return
     (kernel, config, gpu), alike = next(iter(overlapping.groupby(key, sort=False)))
-    holders = " and ".join(alike.index.get_level_values("source"))
+    holders = " and ".join(alike["source"])
     is_copy = alike["time_s"].duplicated().any()
     copy = ", with the same time, so one is probably a copy" if is_copy else ""
     raise InputError(

@@ -16,6 +16,7 @@ from evalkit.spec.data import Role
 # The keys in ``DataFrame.attrs`` under which a loaded table carries its roles and credits.
 ROLES_ATTRIBUTE = "evalkit_roles"
 CREDITS_ATTRIBUTE = "evalkit_credits"
+LEFT_OUT_COLUMNS = (*KEY, "time_s", "reason")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Measurements:
 
     As a source gives it, ``frame`` may hold repeats and columns without a role. As
     ``load_measurements`` gives it, there is one row per workload per GPU, sorted by ``KEY``, and
-    every column has a role.
+    every column has a role. ``left_out`` has the rows that the spec's ``drop`` removed, each with
+    its ``reason``: ``spikes`` or ``impossible``.
     """
 
     frame: pd.DataFrame
@@ -57,6 +59,7 @@ class Measurements:
     findings: list[Finding] = field(default_factory=list)
     credits: list[Credit] = field(default_factory=list)
     timelines: list[Timeline] = field(default_factory=list)  # of the traces among the sources
+    left_out: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=LEFT_OUT_COLUMNS))
 
     def having(self, role: Role) -> list[str]:
         """The columns with this role."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Role = Literal["static", "counter", "timing"]
+Outlier = Literal["spikes", "impossible"]
 
 
 class FrameSource(str):
@@ -123,7 +124,7 @@ class DataSpec(Section):
     derive: dict[str, str] = {}
     where: dict[str, Condition] = {}
     require: Names = []
-    drop: Annotated[list[Literal["spikes", "impossible"]], BeforeValidator(as_list)] = []
+    drop: Annotated[list[Outlier], BeforeValidator(as_list)] = ["spikes", "impossible"]
     configs_per_kernel: int | None = Field(None, ge=1)
     sample_seed: int = Field(0, ge=0)
     columns: dict[str, Annotated[ColumnSpec, named("from")]] = {}

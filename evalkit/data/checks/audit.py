@@ -9,8 +9,8 @@ import pandas as pd
 
 from evalkit._support.frames import column
 from evalkit.data.checks.grid import Grid
+from evalkit.data.checks.outliers import too_fast_findings
 from evalkit.data.checks.ranges import range_findings
-from evalkit.data.checks.suspects import too_fast_findings
 from evalkit.data.checks.time_units import unit_findings
 from evalkit.data.columns import KEY
 from evalkit.data.findings import Finding

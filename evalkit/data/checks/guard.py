@@ -22,7 +22,7 @@ import pandas as pd
 from evalkit.data.checks.rounded import steps_with_time
 from evalkit.data.checks.sample import ENOUGH, EXACT, FEW, Sample
 from evalkit.data.checks.shortlist import Shortlist
-from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, SPECIFICATIONS
+from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, SETTINGS, SPECIFICATIONS
 from evalkit.data.readers.titles import names_work
 from evalkit.hardware.precisions import RATINGS
 from evalkit.spec.data import Role
@@ -190,7 +190,7 @@ def _achieved_rating(sample: Sample, name: str) -> Leak | None:
 
 
 def _rounded(sample: Sample, name: str) -> Leak | None:
-    if name in (*BOOKKEEPING, *SPECIFICATIONS):
+    if name in (*BOOKKEEPING, *SPECIFICATIONS, *SETTINGS):
         return None
     steps = steps_with_time(sample, name)
     if steps is None:

@@ -39,6 +39,8 @@ _RANGES = {
         if precision.rating
     },
     "clock_mhz": Range(100, 10_000, "It is in MHz."),
+    "memory_clock_mhz": Range(100, 50_000, "It is in MHz."),
+    "power_limit_w": Range(5, 5000, "It is in watts."),
     "bandwidth_gb_s": Range(10, 100_000, "It is in GB/s."),
     "l2_mib": Range(0, 1024, "It is in MiB."),
     "tdp_w": Range(5, 5000, "It is the board's power limit, in watts."),

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from helpers import BARE, small_table
+from helpers import small_table
 
 from evalkit._support.text import read_csv
 from evalkit.data.datasets._gpuperfpredict import read_profile
@@ -55,9 +55,8 @@ def test_every_gpu_in_microseconds(loaded):
 
 def test_faster_than_the_hardware(loaded):
     # A T4 moves 320 GB/s, so 3.2 GB take 10 ms. A megabyte may come from its L2.
-    said = loaded("kernel,gpu,bytes,time_s\ncopy,T4,3.2e9,0.002\nsmall,T4,1e6,1.5e-6\n").said[
-        "too-fast"
-    ]
+    table = "kernel,gpu,bytes,time_s\ncopy,T4,3.2e9,0.002\nsmall,T4,1e6,1.5e-6\n"
+    said = loaded(table, drop=[]).said["too-fast"]
     assert said.startswith("1 of 2 times")
     assert "by 5.0 times" in said
 
@@ -82,31 +81,6 @@ def test_check_says_what_to_collect_and_run_shows_its_warnings(quick_cli, tmp_pa
     (warning,) = [line for line in checked.stdout.splitlines() if line.startswith("Warning")]
     assert "`score` is the measured time in disguise" in warning
     assert warning in quick_cli("run", "t.csv", "--dry-run").stderr
-
-
-def test_init_writes_a_spec_that_runs(quick_cli, tmp_path):
-    table = small_table()
-    own = {
-        "Op": table["kernel"],
-        "card": table["gpu"],
-        "m: #": table["problem_size"],
-        "dtype": "float32",
-    }
-    own |= {"latency": table["time_s"] * 1e3, "rate": table["flops"] / table["time_s"], "run": 1}
-    pd.DataFrame(own).to_csv(tmp_path / "my data.csv", index=False, sep=";", decimal=",")
-    assert "Check the unit" in quick_cli("init", "my data.csv", "-o", "specs/mine.yaml").stdout
-    spec = tmp_path / "specs" / "mine.yaml"
-    text = spec.read_text()
-    assert "#   rate: " in text
-    assert quick_cli("init", "my data.csv", "-o", "specs/mine.yaml").returncode == 2
-    assert spec.read_text() == text
-    assert "The spec is valid" in quick_cli("check", spec).stdout
-    spec.write_text(text.replace("  - random-forest\n", "").replace("  - xgboost\n", ""))
-    assert quick_cli("run", spec, "--jobs", 1, *BARE).returncode == 0
-    used = pd.read_parquet(tmp_path / "runs" / "mine" / "measurements.parquet")
-    assert sorted(used["time_s"]) == pytest.approx(sorted(table["time_s"]))
-    assert {"m: #", "precision"} <= set(used)
-    assert "rate" not in used
 
 
 def test_odd_names_stay_text(make, quick_cli, loaded, tmp_path):

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 import evalkit
+from evalkit.data.load import load_measurements
+from evalkit.spec.data import DataSpec
 
 SIZES = (64, 128, 256, 512, 1024)
 LAUNCH_S = 1e-5
@@ -27,7 +29,7 @@ def scaled(rows, where, factor):
 
 
 def spikes(rows):
-    kept = evalkit.load_dataset(rows, roles=ROLES, drop=["spikes"])
+    kept = evalkit.load_dataset(rows, roles=ROLES)
     return set(rows["config"]) - set(kept["config"])
 
 
@@ -51,12 +53,36 @@ def test_rows_that_lack_a_size_are_compared_along_the_others():
     assert spikes(pd.concat([line, grid()], ignore_index=True)) == {"copy 256"}
 
 
+def test_drop_can_keep_a_spike_and_the_audit_then_warns_of_it():
+    rows = scaled(grid(), "m == 256 and n == 128", 10)
+    data = load_measurements(DataSpec(source=[rows], roles=ROLES, drop=[]))
+    assert len(data.frame) == len(rows)
+    (found,) = [found for found in data.findings if found.kind == "spikes"]
+    assert found.fields["config"] == "256x128"
+
+
+def test_a_shape_that_is_slow_on_two_gpus_is_real():
+    rows = scaled(grid(), "m == 256 and n == 128", 10)
+    assert len(evalkit.load_dataset(pd.concat([rows, rows.assign(gpu="L4")]), roles=ROLES)) == 50
+    assert len(evalkit.load_dataset(pd.concat([rows, grid().assign(gpu="L4")]), roles=ROLES)) == 49
+
+
+def test_a_sawtooth_is_real():
+    m = pd.Series(range(1000, 1020))
+    times = LAUNCH_S * (1 + 9 * (m % 2))
+    rows = pd.DataFrame({"kernel": "k", "gpu": "T4", "config": m.astype(str), "m": m, "n": 1})
+    assert spikes(rows.assign(time_s=times)) == set()
+
+
+def test_the_slow_strides_of_amaris2016_are_real(mirror):
+    # The uncoalesced matrix sum is up to 7 times as slow at multiples of 1,536, on two GPUs.
+    assert len(evalkit.load_dataset("amaris2016")) == 9_390
+
+
 def test_the_spikes_of_datacenter(datacenter):
-    key = ["kernel", "gpu", "config"]
-    whole = evalkit.load_dataset("datacenter", configs_per_kernel=None).set_index(key).index
-    kept = evalkit.load_dataset("datacenter", configs_per_kernel=None, drop=["spikes"])
-    dropped = whole.difference(kept.set_index(key).index)
-    assert len(dropped) == 32
+    data = load_measurements(DataSpec(source="datacenter"), audited=False)
+    assert data.left_out["reason"].tolist() == ["spikes"] * 32
+    dropped = data.left_out.set_index(["kernel", "gpu", "config"]).index
     assert ("mla_decode", "H200 SXM", "batch_size=16 seq_len=128 num_heads=4") in dropped
     # The A100's MLA decode is slow throughout. One time stands out: 830 µs among 16 to 32.
     on_a100 = [config for *place, config in dropped if place == ["mla_decode", "A100 SXM 80GB"]]
