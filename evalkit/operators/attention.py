@@ -1,9 +1,10 @@
-"""Fused attention: the last ``query_len`` of ``seq_len`` tokens attend to the keys that they see.
+"""Fused attention, and its multi-head latent form (MLA).
 
-Prefill has ``query_len`` equal to ``seq_len``, decoding has 1, and an encoder has ``causal`` 0.
-``window_size`` counts all the keys that a query may see, its own too, and 0 is no window. Without
-``causal`` the window is centred on the query. ``cache_bytes`` is the size of a cached element.
-``latent_cache`` is 1 where the values are a slice of the keys, and so are not read again.
+The last ``query_len`` of ``seq_len`` tokens are the queries: all of them in prefill, and one in
+decoding. ``causal`` is 0 for an encoder. ``window_size`` is the number of keys that a query may
+see, its own included, or 0 for no limit. Without ``causal``, the window is centred on the query.
+``cache_bytes`` is the size of one cached element. ``latent_cache`` is 1 if the values are a slice
+of the keys, so that they are not read separately.
 """
 
 import numpy as np
@@ -11,15 +12,22 @@ import pandas as pd
 
 from evalkit.operators.operator import Operator, Work
 
+# The head sizes of DeepSeek-V2 and V3
+_MLA_HEAD_DIM = 128.0
+_MLA_LATENT_DIM = 512.0
+_MLA_ROTARY_DIM = 64.0  # added to each key, for its rotary position embedding
+
+_MOST_DECODED_TOKENS = 16  # speculative decoding checks a few tokens in one step
+
 
 def window(shape: pd.DataFrame) -> pd.Series:
-    """The most keys that one query sees."""
+    """Return the largest number of keys that one query attends to."""
     length = shape["seq_len"]
     return np.minimum(shape["window_size"], length).where(shape["window_size"] > 0, length)
 
 
 def scores(shape: pd.DataFrame) -> pd.Series:
-    """The pairs of a query and a key that one head of one sequence scores."""
+    """Count the query-key pairs that the mask allows, for one head of one sequence."""
     keys = shape["seq_len"]
     queries = np.minimum(shape["query_len"], keys)
     before, after = _reach(shape)
@@ -30,7 +38,7 @@ def scores(shape: pd.DataFrame) -> pd.Series:
 
 
 def _reach(shape: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """How many keys before its own position a query may see, and how many after it."""
+    """Return how many keys a query may see before its own position, and how many after it."""
     others = (shape["window_size"] - 1).where(shape["window_size"] > 0, 2 * shape["seq_len"])
     after = np.floor(others / 2).mask(shape["causal"] > 0, 0.0)
     return others - after, after
@@ -42,7 +50,7 @@ def _neighbours(tokens: pd.Series, reach: pd.Series) -> pd.Series:
     return tokens * reach - reach * (reach + 1) / 2
 
 
-def _forward(shape: pd.DataFrame) -> Work:
+def _attention(shape: pd.DataFrame) -> Work:
     width = shape["head_dim"] + shape["value_head_dim"]
     cached_width = shape["head_dim"].where(shape["latent_cache"] > 0, width)
     before, _ = _reach(shape)
@@ -67,6 +75,37 @@ ATTENTION = Operator(
         "cache_bytes": "element_bytes",
         "latent_cache": 0,
     },
-    forward=_forward,
-    backward_flops=2.5,  # five products for the forward pass's two: the scores are made again
+    forward=_attention,
+    backward_flops=2.5,  # five products instead of two, as the scores are computed again
+)
+
+
+def mla_as_attention(shape: pd.DataFrame) -> pd.DataFrame:
+    """Restate multi-head latent attention in the dimensions of the ``attention`` operator.
+
+    Prefill, whole or in chunks, expands the cache to a key and a value for each head. Decoding
+    attends to the one compressed cache that all heads share.
+    """
+    decoding = (shape["query_len"] < shape["seq_len"]) & (
+        shape["query_len"] <= _MOST_DECODED_TOKENS
+    )
+    content = np.where(decoding, _MLA_LATENT_DIM, _MLA_HEAD_DIM)
+    return shape.assign(
+        head_dim=content + _MLA_ROTARY_DIM,
+        value_head_dim=content,
+        num_key_value_heads=shape["num_heads"].mask(decoding, 1.0),
+        latent_cache=decoding.astype(float),
+        causal=1.0,
+    )
+
+
+def _mla(shape: pd.DataFrame) -> Work:
+    return _attention(mla_as_attention(shape))
+
+
+MLA = Operator(
+    required=("batch_size", "seq_len", "num_heads"),
+    defaults={"query_len": "seq_len", "window_size": 0, "cache_bytes": "element_bytes"},
+    forward=_mla,
+    backward_flops=ATTENTION.backward_flops,
 )

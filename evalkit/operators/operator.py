@@ -1,4 +1,4 @@
-"""What every operator declares: its dimensions, and the work that they imply."""
+"""The definition of an operator, and the size of an element in each precision."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -6,9 +6,26 @@ from typing import NamedTuple
 
 import pandas as pd
 
+ELEMENT_BYTES = {
+    "fp64": 8.0,
+    "fp64_matrix": 8.0,
+    "fp32": 4.0,
+    "fp32_matrix": 4.0,
+    "tf32": 4.0,
+    "fp16": 2.0,
+    "bf16": 2.0,
+    "fp8": 1.0,
+    "int8": 1.0,
+    "int4": 0.5,
+    "fp4": 0.5625,  # NVFP4: four bits, and an fp8 scale for every 16 elements
+}
+
+# A product of narrow operands is stored in a wider type: 16-bit floats, or 32-bit integers.
+RESULT_BYTES = {**ELEMENT_BYTES, "fp8": 2.0, "fp4": 2.0, "int8": 4.0, "int4": 4.0}
+
 
 class Work(NamedTuple):
-    """The least that an operator must do. A fused multiply-add is two FLOPs."""
+    """The minimum FLOPs and bytes of each row. A fused multiply-add counts as two FLOPs."""
 
     flops: pd.Series
     bytes: pd.Series  # every operand read once, and every result written once
@@ -16,17 +33,18 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Operator:
-    """One kind of operator.
+    """An operator's dimensions, and the formula for its work.
 
     Attributes
     ----------
     required
         The dimensions that a row must give.
     defaults
-        The other dimensions, each with the number, or the other column, that stands in for it.
+        The optional dimensions. Each maps to its default: a number, or the name of another column.
     forward
-        The work of the forward pass. It is given a float column for each dimension, and
-        ``element_bytes`` and ``result_bytes``, the sizes of an operand's and a result's elements.
+        Computes the work of the forward pass. Its argument has a float column for each dimension,
+        and the bytes in one element of an operand (``element_bytes``) and of the result
+        (``result_bytes``).
     backward_flops, backward_bytes
         The work of the whole backward pass, as multiples of the forward pass's.
     """

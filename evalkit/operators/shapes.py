@@ -1,4 +1,4 @@
-"""The operators by name, and the work of a table's rows.
+"""The list of operators, and the computation of FLOPs and bytes for the rows of a table.
 
 A row names its ``operator`` and gives that operator's dimensions and a ``precision``. ``backward``
 is 1 for the whole backward pass, and 0 or missing for the forward one.
@@ -9,17 +9,10 @@ import pandas as pd
 
 from evalkit._support.frames import column, mapped
 from evalkit.hardware.peaks import DEFAULT_PRECISION
-from evalkit.operators.attention import ATTENTION
-from evalkit.operators.convolution import CONVOLUTION
-from evalkit.operators.elementwise import ELEMENTWISE
-from evalkit.operators.gemm import GEMM
-from evalkit.operators.mla import MLA
-from evalkit.operators.moe import MOE
-from evalkit.operators.norm import NORM
-from evalkit.operators.operator import Operator
-from evalkit.operators.precision import ELEMENT_BYTES, RESULT_BYTES
-from evalkit.operators.quantize import QUANTIZE
-from evalkit.operators.softmax import SOFTMAX
+from evalkit.operators.attention import ATTENTION, MLA
+from evalkit.operators.elementwise import ELEMENTWISE, NORM, QUANTIZE, SOFTMAX
+from evalkit.operators.matmul import CONVOLUTION, GEMM, MOE
+from evalkit.operators.operator import ELEMENT_BYTES, RESULT_BYTES, Operator
 
 OPERATORS: dict[str, Operator] = {
     "gemm": GEMM,
@@ -43,10 +36,10 @@ DIMENSIONS = (
 
 
 def shapes_of(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-    """The rows of the operator ``name`` that give all its required dimensions, under their index.
+    """Select the rows of operator ``name`` that have all its required dimensions.
 
-    The columns are floats: each dimension with its default filled in, ``backward``, and the sizes
-    ``element_bytes`` and ``result_bytes``.
+    The result keeps their index. Its columns are floats: each dimension with its default filled
+    in, ``backward``, ``element_bytes`` and ``result_bytes``.
     """
     operator = OPERATORS[name]
     chosen = (column(rows, "operator") == name).to_numpy(bool, na_value=False)
@@ -57,13 +50,13 @@ def shapes_of(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     shape["element_bytes"] = mapped(precision, ELEMENT_BYTES).to_numpy(float)
     shape["result_bytes"] = mapped(precision, RESULT_BYTES).to_numpy(float)
     for dimension, default in {**operator.defaults, "backward": 0}.items():
-        stand_in = shape[default] if isinstance(default, str) else default
-        shape[dimension] = np.where(shape[dimension].isna(), stand_in, shape[dimension])
+        fallback = shape[default] if isinstance(default, str) else default
+        shape[dimension] = np.where(shape[dimension].isna(), fallback, shape[dimension])
     return shape.dropna()
 
 
 def work_of(rows: pd.DataFrame) -> pd.DataFrame:
-    """The ``flops`` and ``bytes`` of each row: missing where its operator or shape is not known.
+    """Compute each row's ``flops`` and ``bytes``. An unknown operator or shape gives NaN.
 
     Examples
     --------
@@ -86,7 +79,7 @@ def work_of(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_work(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows, with ``flops`` and ``bytes`` from their shapes wherever they give none."""
+    """Fill in missing ``flops`` and ``bytes`` from each row's shape. Given values are kept."""
     work = work_of(rows)
     given = {name: column(rows, name) for name in work}
     return rows.assign(
@@ -95,6 +88,6 @@ def with_work(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def operators_in(rows: pd.DataFrame) -> list[str]:
-    """The known operators that the rows name."""
+    """List the known operators that appear in the ``operator`` column."""
     named = set(column(rows, "operator").dropna().unique())
     return [name for name in OPERATORS if name in named]
