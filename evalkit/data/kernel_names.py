@@ -23,11 +23,6 @@ _UNNAMED_SCOPE = re.compile(r"(?:\(anonymous namespace\)|(?:(?<!\w)<)?unnamed>|_
 _ABI_TAG = re.compile(r"\[(?:abi:|v\d+,)[^\]]*\]")
 _LIBRARY_SCOPES = re.compile(r"^(?:at::|native::)+|\b(?:THRUST|CUB|ROCPRIM)_\w+_NS::")
 _IDENTIFIER = re.compile(r"[A-Za-z_][\w:$]*")
-# The kernels of NCCL, RCCL, MSCCL and NVSHMEM, and the all-reduces of PyTorch and vLLM.
-_COLLECTIVE = re.compile(
-    r"(?<![a-z])(?:nccl|rccl|msccl|nvshmem)|cross_device_reduce|(?:shot|multimem)_all_?reduce",
-    re.IGNORECASE,
-)
 
 
 def _lambda_number(found: re.Match[str]) -> str:
@@ -244,6 +239,4 @@ def _start_of_template_arguments(text: str) -> int:
     return len(text)
 
 
-def is_collective(name: str) -> bool:
-    """Whether a kernel of this name passes data between GPUs, so that its time is the network's."""
-    return _COLLECTIVE.search(name) is not None
+from evalkit.data.collectives import is_collective as is_collective  # noqa  # MOVED

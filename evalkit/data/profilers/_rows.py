@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from evalkit.data.collectives import is_collective
 from evalkit.data.columns import COUNTERS, FULL_NAME, GPU, KEY, KNOWN_ROLES, TIMINGS, WORK
 from evalkit.data.profilers._counters import with_totals
 from evalkit.data.profilers._devices import GpuSpecification
@@ -32,6 +33,8 @@ def row_of(
     row |= {name: value for name, value in values.items() if name not in NOT_COLUMNS}
     if precision := _main_precision(values):
         row["precision"] = precision
+    if is_collective(workload.symbol):
+        row.setdefault("communication", 1)
     row["time_s"] = values.get("time_s") or None
     row |= {"kernel": kernel, "config": workload.config, "gpu": gpu, "tool": workload.tool}
     row[FULL_NAME] = workload.symbol

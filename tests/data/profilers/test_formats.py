@@ -232,6 +232,11 @@ def test_unequal_work_is_told_apart_by_counts_and_joined_by_order(make, imported
     assert frame["warp_instructions"].tolist() == [9005, 100]
 
 
+def test_a_collective_is_marked_whichever_tool_saw_it(make, imported):
+    frame = imported(make.nsys(("ncclDevKernel_AllReduce_Sum_f32(Args)", 9), ("k", 5))).frame
+    assert frame["communication"].fillna(0).tolist() == [1, 0]
+
+
 def test_time_alone_never_splits_a_workload(make, imported):
     data = imported(make.nsys(("k", 1000), ("k", 90000), ("k", 1200)))
     assert data.frame["time_s"].tolist() == approx([1.2e-6])
