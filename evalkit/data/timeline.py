@@ -1,13 +1,16 @@
-"""When each kernel of a traced program ran, and what the host did meanwhile."""
+"""The timeline of a traced program: when each kernel ran, and what the host did meanwhile."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from evalkit.data.kernel_names import without_suffix
+
 
 class Span(NamedTuple):
-    """From ``start`` to ``end``, in seconds."""
+    """An interval of time, in seconds."""
 
     start: float
     end: float
@@ -20,20 +23,21 @@ class Timeline:
     Attributes
     ----------
     activities
-        A row for each kernel and copy, with its ``start``, ``end`` and ``kind``.
+        A row for each kernel and copy, with its ``start``, its ``end``, and as ``kind`` its row in
+        ``kinds``.
     kinds
-        A row for each kind, with its ``device`` and ``stream``. ``kernel``, ``config`` and ``gpu``
-        name its row among the measurements, and are missing for a copy. ``communication`` is
-        true for a collective.
+        What many activities share: ``device``, ``stream``, and whether it is ``communication``.
+        ``kernel``, ``config`` and ``gpu`` name a row of the measurements, and are missing for a
+        copy.
     calls
-        When the host's call was ``launched`` and had ``returned``, for the activities whose call
-        was recorded.
+        When the runtime call behind an activity began (``launched``) and ``returned``. It has the
+        index of ``activities``, and lacks those whose call was not recorded.
     waits
-        The host's calls that return only when some work on the GPU is done.
+        The host's blocking calls, such as synchronizations and copies from pageable memory.
     stream_waits
-        When the host told one stream to wait for another, in order.
+        The times of the calls that made one stream wait for another's event, in order.
     steps
-        The steps that the program marked, on the host, in order.
+        The host's spans of the profiler's ``ProfilerStep`` marks, in order.
     lost
         How many kernels have no record, by the time of the call that launched them. It is
         infinite for a whole CUDA graph, whose size is not known.
@@ -64,6 +68,24 @@ class Timeline:
         return float(self._kernel_kinds()["total_s"].sum())
 
     def _kernel_kinds(self) -> pd.DataFrame:
+        """Return the kinds that are kernels, each with the ``total_s`` of its launches."""
         durations = self.activities["end"] - self.activities["start"]
         total_s = durations.groupby(self.activities["kind"]).sum()
         return self.kinds.assign(total_s=total_s).dropna(subset=["kernel", "total_s"])
+
+
+def with_names(
+    timeline: Timeline,
+    file: int,
+    kernel_of: Mapping[tuple[int, str], str],
+    gpu_of: Mapping[Any, str],
+) -> Timeline:
+    """Rename a timeline's kernels and GPUs from the file's spelling to the imported table's.
+
+    ``kernel_of`` is keyed by a file's number and a symbol, and ``gpu_of`` by a reported GPU.
+    """
+    kinds = timeline.kinds
+    symbols = kinds["kernel"].dropna().unique()
+    kernels = {symbol: kernel_of.get((file, without_suffix(symbol))) for symbol in symbols}
+    gpus = [gpu_of.get(gpu) for gpu in kinds["gpu"]]
+    return replace(timeline, kinds=kinds.assign(kernel=kinds["kernel"].map(kernels), gpu=gpus))

@@ -1,4 +1,8 @@
-"""The events of a PyTorch trace, sorted by what they are. Every time here is in microseconds."""
+"""Parse a PyTorch trace's events: GPU activities, runtime calls, and operators with their inputs.
+
+Every time here is in microseconds. An activity is a kernel or a memory copy. Its correlation id
+ties it to the runtime call that launched it, and its external id to the PyTorch operator.
+"""
 
 import math
 import re
@@ -8,6 +12,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,17 +21,42 @@ import pandas as pd
 from evalkit.data.profilers._document import mapping, number, sequence, text
 from evalkit.data.profilers._export import COPIES, Export
 from evalkit.data.profilers._launch import LaunchShape, grid_in_blocks, sides
-from evalkit.data.profilers._torch_inputs import Inputs, inputs_of
 
-# Categories in lower case. The shorter ones are those of PyTorch before 1.13.
+# By the C++ name of a tensor's elements: their size in bytes, and their precision if they have one.
+_ELEMENTS: dict[str, tuple[int, str | None]] = {
+    "double": (8, "fp64"),
+    "float": (4, "fp32"),
+    "c10::Half": (2, "fp16"),
+    "c10::BFloat16": (2, "bf16"),
+    "c10::Float8_e4m3fn": (1, "fp8"),
+    "c10::Float8_e4m3fnuz": (1, "fp8"),
+    "c10::Float8_e5m2": (1, "fp8"),
+    "c10::Float8_e5m2fnuz": (1, "fp8"),
+    "c10::Float4_e2m1fn_x2": (1, "fp4"),  # two values in each element
+    "signed char": (1, "int8"),
+    "unsigned char": (1, None),
+    "bool": (1, None),
+    "short": (2, None),
+    "short int": (2, None),
+    "int": (4, None),
+    "long": (8, None),
+    "long int": (8, None),
+    "long long": (8, None),
+    "__int64": (8, None),
+}
+_MOST_ELEMENTS = 2**63
+_INTEGER = re.compile(r"-?\d{1,18}")
+
+# Event categories, in lower case. PyTorch before 1.13 wrote the shorter names.
 _COPY_CATEGORIES = ("gpu_memcpy", "gpu_memset", "memcpy", "memset")
 _CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "runtime")
 _OPERATOR_CATEGORIES = ("cpu_op", "operator")
 _STEP = "ProfilerStep#"
+# These ROCm calls give their grid in threads, not in blocks.
 _GRID_IN_THREADS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
 _KEPT_CALL = re.compile("Launch|Memcpy|Memset|Synchronize|StreamWaitEvent|(?:Begin|End)Capture")
 _SHAPE_KEYS = ("grid", "block", "registers per thread", "shared memory")
-# With the type codes of `array`.
+# The columns of `TraceEvents.activities`, each with its type code for `array`.
 _ACTIVITY_COLUMNS = {
     "kind": "i",
     "start": "d",
@@ -41,10 +71,77 @@ Thread = tuple[str, str]
 _Value = TypeVar("_Value")
 
 
-class ActivityKind(NamedTuple):
-    """What many kernels or copies have in common. A copy's ``symbol`` is None.
+class UnknownWork(Exception):
+    """The trace lacks something that is needed to count an operator's work."""
 
-    It is ``understood`` if the work of the operator that launched it is known.
+
+class Tensor(NamedTuple):
+    """A tensor argument.
+
+    ``stored`` is the number of elements in memory. It is less than the product of ``sizes`` where a
+    dimension is broadcast with a stride of zero. ``precision`` is None for integers and booleans.
+    """
+
+    sizes: tuple[int, ...]
+    stored: int
+    element_bytes: int
+    precision: str | None
+
+    @property
+    def bytes(self) -> int:
+        return self.stored * self.element_bytes
+
+
+class Argument(NamedTuple):
+    """One argument: a tensor, the sizes in a list of tensors, or the text of a plain value."""
+
+    tensor: Tensor | None = None
+    listed_sizes: tuple[tuple[int, ...], ...] = ()
+    value: str = ""
+
+
+class OperatorInputs(NamedTuple):
+    """The arguments of one operator call, by position, as ``record_shapes=True`` writes them."""
+
+    arguments: tuple[Argument, ...]
+
+    def tensor(self, position: int) -> Tensor:
+        """Return the tensor at a position, or raise ``UnknownWork`` if there is none."""
+        tensor = self._at(position).tensor
+        if tensor is None:
+            raise UnknownWork
+        return tensor
+
+    def tensors(self) -> list[Tensor]:
+        return [argument.tensor for argument in self.arguments if argument.tensor is not None]
+
+    def list_lengths(self) -> list[int]:
+        """Count the elements in each list of tensors. PyTorch does not record long lists."""
+        lists = (argument.listed_sizes for argument in self.arguments)
+        return [sum(map(prod, sizes)) for sizes in lists if sizes]
+
+    def integers(self, position: int) -> list[int]:
+        """Parse an integer or a list of integers. The result is empty if it was not recorded."""
+        return [int(digits) for digits in _INTEGER.findall(self._at(position).value)]
+
+    def scalars(self) -> list[int]:
+        """Return all the arguments that are single integers, in order."""
+        values = (argument.value for argument in self.arguments)
+        return [int(value) for value in values if _INTEGER.fullmatch(value)]
+
+    def flags(self, position: int) -> list[bool]:
+        """Parse a boolean or a list of booleans. The result is empty if it was not recorded."""
+        return [word == "True" for word in re.findall("True|False", self._at(position).value)]
+
+    def _at(self, position: int) -> Argument:
+        return self.arguments[position] if position < len(self.arguments) else Argument()
+
+
+class ActivityKind(NamedTuple):
+    """The fields that many kernels or copies share, stored once for all of them.
+
+    ``symbol`` is the kernel's name, or None for a copy. ``understood`` says whether the FLOPs and
+    bytes of the operator that launched it could be counted.
     """
 
     symbol: str | None
@@ -55,7 +152,7 @@ class ActivityKind(NamedTuple):
 
 
 class HostCall(NamedTuple):
-    """A call of the CUDA or HIP runtime. On ROCm, ``shape`` is the launch that it asked for."""
+    """A call of the CUDA or HIP runtime. On ROCm, ``shape`` holds the launch's grid and block."""
 
     name: str
     start: float
@@ -66,21 +163,32 @@ class HostCall(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class OperatorCall:
-    """One call of a PyTorch operator. ``parent`` is the call that made it."""
+    """One call of a PyTorch operator. ``parent`` is the operator that called it."""
 
     name: str
     start: float
     end: float
-    inputs: Inputs | None
+    inputs: OperatorInputs | None
     parent: "OperatorCall | None" = None
 
 
 class TraceEvents:
-    """What is kept from one pass over a trace's events.
+    """The events that evalkit uses, collected in one pass over a trace.
 
-    A trace may hold millions of kernels and copies, so ``activities`` is a table of numbers. It has
-    each one's ``start``, ``duration``, ``correlation`` and ``external_id``, and as its ``kind`` a
-    position in ``kinds``. ``call_of`` has the call that launched it, by its correlation.
+    Attributes
+    ----------
+    activities
+        A row for each kernel and copy: ``start``, ``duration``, ``correlation``, ``external_id``,
+        and as ``kind`` an index into ``kinds``. It holds only numbers, as it may have millions of
+        rows.
+    kinds
+        The distinct names, streams and launch shapes.
+    calls, call_of
+        The runtime calls that launch, copy, wait or capture a graph: all, and by correlation id.
+    steps
+        The start and end of each ``ProfilerStep`` mark on the host.
+    categories
+        Every event category that was seen, in lower case.
     """
 
     def __init__(self, events: Iterable[dict[str, Any]], export: Export) -> None:
@@ -92,11 +200,11 @@ class TraceEvents:
         self._columns: dict[str, array[Any]] = {
             name: array(code) for name, code in _ACTIVITY_COLUMNS.items()
         }
-        self._code_of_kind: dict[ActivityKind, int] = {}
-        self._code_of_spelling: dict[str, int] = {}
+        self._index_of_kind: dict[ActivityKind, int] = {}
+        self._index_of_raw_kind: dict[str, int] = {}
         self._operator_of: dict[int, OperatorCall] = {}
         self._operators: dict[Thread, list[OperatorCall]] = defaultdict(list)
-        self._distinct: dict[Any, Any] = {}
+        self._interned: dict[Any, Any] = {}
         for event in events:
             skipped = self._add(event)
             if skipped:
@@ -106,25 +214,25 @@ class TraceEvents:
         columns = {name: np.asarray(values) for name, values in self._columns.items()}
         self.activities = pd.DataFrame(columns, copy=False)
 
-    def code_of(self, kind: ActivityKind) -> int:
-        """Its position in ``kinds``, where it is added if it is new."""
-        if kind not in self._code_of_kind:
-            self._code_of_kind[kind] = len(self.kinds)
+    def kind_index(self, kind: ActivityKind) -> int:
+        """Return a kind's index in ``kinds``, adding it if it is new."""
+        if kind not in self._index_of_kind:
+            self._index_of_kind[kind] = len(self.kinds)
             self.kinds.append(kind)
-        return self._code_of_kind[kind]
+        return self._index_of_kind[kind]
 
-    def each(self, of_kind: Callable[[ActivityKind], Any]) -> np.ndarray:
-        """A number or a truth for each activity, from its kind."""
+    def per_activity(self, of_kind: Callable[[ActivityKind], Any]) -> np.ndarray:
+        """Evaluate a function once for each kind, and return its value for each activity."""
         return np.array([of_kind(kind) for kind in self.kinds])[self.activities["kind"]]
 
     def is_kernel(self) -> np.ndarray:
         """Tell for each activity whether it is a kernel, and not a copy."""
-        return self.each(lambda kind: kind.symbol is not None).astype(bool)
+        return self.per_activity(lambda kind: kind.symbol is not None).astype(bool)
 
     def streams(self) -> Iterator[np.ndarray]:
         """Yield the positions of each stream's kernels and copies, in order of their start."""
         numbers: dict[tuple[str, str], int] = {}
-        stream = self.each(
+        stream = self.per_activity(
             lambda kind: numbers.setdefault((kind.device, kind.stream), len(numbers))
         )
         start = self.activities["start"].to_numpy()
@@ -140,12 +248,12 @@ class TraceEvents:
         return self.activities["correlation"].map(pd.Series(starts, dtype=float))
 
     def is_linked(self) -> pd.Series:
-        """Whether the trace has each activity's call or its operator."""
+        """Tell for each activity whether the trace has its runtime call or its operator."""
         has_call = self.activities["correlation"].isin(self.call_of)
         return has_call | self.activities["external_id"].isin(self._operator_of)
 
     def operator_of(self, correlation: int, external_id: int) -> OperatorCall | None:
-        """The innermost operator that was running when an activity was launched."""
+        """Find the innermost operator that was running when an activity was launched."""
         call = self.call_of.get(correlation)
         named = self._operator_of.get(external_id)
         if call is None or (named is not None and named.start <= call.start <= named.end):
@@ -159,7 +267,7 @@ class TraceEvents:
         return operator
 
     def _add(self, event: dict[str, Any]) -> str | None:
-        """Keep an event if it is of use. Returns why it is not a launch, unless it is one."""
+        """Store an event if it is useful. Return None for a kernel, or else why it is not one."""
         category = str(event.get("cat")).lower()
         self.categories.add(category)
         name = text(event.get("name"))
@@ -192,12 +300,12 @@ class TraceEvents:
         args = mapping(event.get("args"))
         device = args.get("device", event.get("pid"))
         stream = args.get("stream", event.get("tid"))
-        # Reading a shape is slow, so it is done once for each spelling.
-        spelling = repr((symbol, device, stream, *map(args.get, _SHAPE_KEYS)))
-        if spelling not in self._code_of_spelling:
+        # Parsing a launch shape is slow, so equal raw values are parsed only once.
+        raw_kind = repr((symbol, device, stream, *map(args.get, _SHAPE_KEYS)))
+        if raw_kind not in self._index_of_raw_kind:
             kind = ActivityKind(symbol, str(device), str(stream), _launch_shape(args))
-            self._code_of_spelling[spelling] = self.code_of(kind)
-        self._columns["kind"].append(self._code_of_spelling[spelling])
+            self._index_of_raw_kind[raw_kind] = self.kind_index(kind)
+        self._columns["kind"].append(self._index_of_raw_kind[raw_kind])
         self._columns["start"].append(math.nan if start is None else start)
         self._columns["duration"].append(duration)
         self._columns["correlation"].append(_identifier(args.get("correlation")))
@@ -210,7 +318,7 @@ class TraceEvents:
         shape = _launch_shape(args) if name.startswith("hip") else LaunchShape()
         if name in _GRID_IN_THREADS:
             shape = shape._replace(grid=grid_in_blocks(shape.grid, shape.block))
-        call = HostCall(name, start, end, self._thread(event), self._shared(shape))
+        call = HostCall(name, start, end, self._thread(event), self._intern(shape))
         self.calls.append(call)
         correlation = _identifier(args.get("correlation"))
         if correlation != NO_ID:
@@ -218,18 +326,18 @@ class TraceEvents:
 
     def _add_operator(self, name: str, start: float, end: float, event: dict[str, Any]) -> None:
         args = mapping(event.get("args"))
-        operator = OperatorCall(name, start, end, self._shared(inputs_of(args)))
+        operator = OperatorCall(name, start, end, self._intern(_parse_inputs(args)))
         self._operators[self._thread(event)].append(operator)
         external_id = _external_id(args)
         if external_id != NO_ID:
             self._operator_of[external_id] = operator
 
     def _thread(self, event: dict[str, Any]) -> Thread:
-        return self._shared((str(event.get("pid")), str(event.get("tid"))))
+        return self._intern((str(event.get("pid")), str(event.get("tid"))))
 
-    def _shared(self, value: _Value) -> _Value:
-        """An equal value that is kept already, if any: a trace repeats a few of them many times."""
-        return self._distinct.setdefault(value, value)
+    def _intern(self, value: _Value) -> _Value:
+        """Reuse an equal value that is already stored, since a trace repeats a few many times."""
+        return self._interned.setdefault(value, value)
 
 
 def _identifier(value: Any) -> int:
@@ -250,7 +358,7 @@ def _sides(lengths: Any) -> tuple[int, ...]:
 
 
 def _nest(operators: list[OperatorCall]) -> None:
-    """Put one thread's calls in order, and give each its parent."""
+    """Sort one thread's operator calls by their start, and set each one's ``parent``."""
     operators.sort(key=lambda operator: (operator.start, -operator.end))
     running: list[OperatorCall] = []
     for operator in operators:
@@ -258,3 +366,42 @@ def _nest(operators: list[OperatorCall]) -> None:
             running.pop()
         operator.parent = running[-1] if running else None
         running.append(operator)
+
+
+def _parse_inputs(args: Any) -> OperatorInputs | None:
+    """Parse an operator event's ``args``. Return None if shapes were not recorded."""
+    args = mapping(args)
+    dimensions = sequence(args.get("Input Dims", args.get("Input dims")))
+    if not dimensions:
+        return None
+    types, strides, values = (
+        dict(enumerate(sequence(args.get(key))))
+        for key in ("Input type", "Input Strides", "Concrete Inputs")
+    )
+    arguments = (
+        _parse_argument(sizes, str(types.get(at)), strides.get(at), values.get(at))
+        for at, sizes in enumerate(dimensions)
+    )
+    return OperatorInputs(tuple(arguments))
+
+
+def _parse_argument(dimensions: Any, type_name: str, strides: Any, value: Any) -> Argument:
+    if type_name == "TensorList":
+        listed = (_sizes(one) for one in sequence(dimensions))
+        return Argument(listed_sizes=tuple(sizes for sizes in listed if sizes is not None))
+    sizes = _sizes(dimensions)
+    if sizes is None or type_name not in _ELEMENTS:
+        return Argument(value=value if isinstance(value, str) else "")
+    stored = prod(sizes)
+    if len(sequence(strides)) == len(sizes):
+        pairs = zip(sizes, sequence(strides), strict=True)
+        stored = prod(size for size, stride in pairs if stride != 0)
+    return Argument(Tensor(sizes, stored, *_ELEMENTS[type_name]))
+
+
+def _sizes(dimensions: Any) -> tuple[int, ...] | None:
+    if not isinstance(dimensions, list):
+        return None
+    if not all(type(size) is int and 0 <= size < _MOST_ELEMENTS for size in dimensions):
+        return None
+    return tuple(dimensions) if prod(dimensions) < _MOST_ELEMENTS else None
