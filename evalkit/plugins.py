@@ -44,9 +44,9 @@ class Registry:
     kind : str
         What one is called, such as ``"split"``. Its entry points are in ``evalkit.splits``.
     built_in : callable
-        Gives the module path of each built-in one, by name.
+        Gives each built-in one by name, or else the path of the module that defines it.
     attribute : str
-        The name under which each of those modules holds it, such as ``"SPLIT"``.
+        The name under which each of those modules holds it, such as ``"MODEL"``.
     accepts : callable, optional
         Whether an object from outside evalkit is a thing of this kind.
     expected : str, optional
@@ -54,7 +54,7 @@ class Registry:
     """
 
     kind: str
-    built_in: Callable[[], Mapping[str, str]] = dict
+    built_in: Callable[[], Mapping[str, Any]] = dict
     attribute: str = ""
     accepts: Callable[[Any], bool] = lambda found: True
     expected: str = ""
@@ -94,7 +94,9 @@ class Registry:
         """
         built_in = self.built_in()
         if name in built_in:
-            return getattr(import_module(built_in[name]), self.attribute)
+            found = built_in[name]
+            is_module_path = isinstance(found, str)
+            return getattr(import_module(found), self.attribute) if is_module_path else found
         if name.endswith(".py"):
             raise InputError(
                 f'say what in the file is the {self.kind}, as in "{name}:My{self.kind.title()}".',
