@@ -14,8 +14,7 @@ from evalkit.data.columns import WORKLOAD
 from evalkit.data.findings import Finding
 from evalkit.data.timeline import Timeline
 from evalkit.forecast.boundaries import atypical_steps, find_steps
-from evalkit.forecast.replay import Run, replay
-from evalkit.forecast.schedule import schedule_of
+from evalkit.forecast.replay import Run, replay, schedule_of
 
 _PARTS = ["compute_s", "communication_s", "idle_s", "overlap_s"]
 _COLUMNS = [
@@ -34,11 +33,11 @@ LIMIT_PHRASES = {
     "host": "the host limits",
 }
 _HOW_FOUND = {
-    "marks": "The trace marks {steps}{of_times}.",
+    "marks": "The trace marks {steps}",
     "repeats": "The trace marks no steps. From one repeat of its kernels to the next, it has "
-    "{steps}{of_times}.",
-    "whole": "The trace marks no steps, so all of it is taken as {steps}{of_times}. To mark them, "
-    "give the profiler a `schedule` and call its `step()`.",
+    "{steps}",
+    "whole": "The trace marks no steps (the profiler's `schedule` and `step()` do that), so all of "
+    "it is taken as {steps}",
 }
 _WHY_SET_ASIDE = {
     "incomplete": "as incomplete: the profiler lost kernel records",
@@ -141,7 +140,10 @@ def _ranks_by_gpu(
 
 
 class _Trace:
-    """One timeline, ready to replay. Of several devices, it describes the busiest."""
+    """One timeline, ready to replay. If it has several devices, the parts are the busiest one's.
+
+    ``classes`` has a mask over the activities for compute, for communication and for copies.
+    """
 
     def __init__(self, timeline: Timeline) -> None:
         self._schedule = schedule_of(timeline)
@@ -160,7 +162,10 @@ class _Trace:
         self._is_shown = (activities["device"] == timeline.busiest_device()[0]).to_numpy()
 
     def measured_steps(self) -> pd.DataFrame:
-        """Describe each step as measured: its times, what it launched, and its share ``lost``."""
+        """Describe each step as measured: its times, its ``launches`` and their ``workloads``.
+
+        ``lost`` is the ratio of its lost kernels to its recorded ones, at most 1.
+        """
         activities = self._activities
         steps = self._times(Run(activities["start"].to_numpy(), activities["end"].to_numpy()))
         kernels = activities.dropna(subset="kernel").sort_values("launched")
@@ -236,9 +241,9 @@ class _Steps:
         each = [trace.measured_steps().assign(trace=at) for at, trace in enumerate(traces)]
         steps = pd.concat(each, ignore_index=True)
 
-        self.is_damaged = bool(steps["lost"].min() > _TOLERATED_LOSS)
-        tolerated = 1.0 if self.is_damaged else _TOLERATED_LOSS if steps["lost"].min() else 0.0
-        is_complete = steps["lost"] <= tolerated
+        least_lost = steps["lost"].min()
+        self.is_damaged = bool(least_lost > _TOLERATED_LOSS)
+        is_complete = self.is_damaged | (steps["lost"] <= (_TOLERATED_LOSS if least_lost else 0))
         reason = atypical_steps(steps[is_complete]).reindex(steps.index)
         steps["reason"] = reason.where(is_complete, "incomplete")
         self._set_aside = steps.dropna(subset="reason")
@@ -253,7 +258,7 @@ class _Steps:
         self.used = len(self._measured)
 
     def waiting(self) -> tuple[bool, float, float]:
-        """Give a sort key that puts first the rank that the others wait for."""
+        """Give a sort key that puts first the slowest rank, which spends least in collectives."""
         mean = self._measured[_PARTS].mean().round(9)
         return self.is_damaged, mean["communication_s"], -mean["compute_s"]
 
@@ -313,11 +318,10 @@ class _Steps:
     def findings(self, gpu: str) -> list[Finding]:
         """Say how the steps were found, and which were set aside."""
         times = _time_range(self._measured["step_s"])
-        wording = _HOW_FOUND[self._found_by]
-        if self.found > self.used:
-            wording = wording.replace("{of_times}", "") + " The table shows {used} of {times}."
-        else:
-            wording = wording.replace("{of_times}", " of {times}")
+        ending = (
+            ". The table shows {used} of {times}." if self.found > self.used else " of {times}."
+        )
+        wording = _HOW_FOUND[self._found_by] + ending
         used = count(self.used, "step")
         steps = count(self.found, "step")
         findings = [Finding.of("steps", wording, gpu=gpu, steps=steps, used=used, times=times)]
@@ -346,6 +350,7 @@ def _time_range(times: pd.Series) -> str:
 
 
 def _ranks_finding(ranks: dict[str, list[Timeline]], shown: str, steps: int) -> Finding:
+    """Say how many ranks were traced, and that the step in the table is that of ``shown``."""
     kernel_times = [sum(timeline.kernel_time_s() for timeline in own) for own in ranks.values()]
     return Finding.of(
         "ranks",

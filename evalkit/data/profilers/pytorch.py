@@ -73,12 +73,9 @@ def _read(export: Export) -> Iterator[LaunchBatch]:
         kind = events.kinds[code]
         if kind.symbol is None:
             continue
-        shape = kind.shape
-        if is_collective(kind.symbol):
-            shape = shape._replace(details=(*shape.details, ("communication", 1)))
         time_s = activities["duration"].to_numpy()[positions] / US_PER_S
         order = np.nan_to_num(activities["start"].to_numpy()[positions])
-        yield LaunchBatch(kind.symbol, gpus.get(kind.device, only_gpu), shape, time_s, order)
+        yield LaunchBatch(kind.symbol, gpus.get(kind.device, only_gpu), kind.shape, time_s, order)
 
 
 def _refuse_without_kernels(events: TraceEvents, export: Export) -> None:
