@@ -44,7 +44,6 @@ _ELEMENTS: dict[str, tuple[int, str | None]] = {
     "long long": (8, None),
     "__int64": (8, None),
 }
-_MOST_ELEMENTS = 2**63
 _INTEGER = re.compile(r"-?\d{1,18}")
 
 # Event categories, in lower case. PyTorch before 1.13 wrote the shorter names.
@@ -64,7 +63,7 @@ _ACTIVITY_COLUMNS = {
     "correlation": "q",
     "external_id": "q",
 }
-_ID_LIMIT = 2**63
+_INT64_LIMIT = 2**63
 NO_ID = -1
 
 Thread = tuple[str, str]
@@ -341,7 +340,16 @@ class TraceEvents:
 
 
 def _identifier(value: Any) -> int:
-    return value if type(value) is int and 0 <= value < _ID_LIMIT else NO_ID
+    whole = _whole_number(value)
+    return NO_ID if whole is None else whole
+
+
+def _whole_number(value: Any) -> int | None:
+    """Read an id or a size. A tool that rewrote the trace may have made it ``7.0`` or ``"7"``."""
+    if type(value) is not int:
+        real = number(value)
+        value = int(real) if real is not None and real.is_integer() else -1
+    return value if 0 <= value < _INT64_LIMIT else None
 
 
 def _external_id(args: dict[str, Any]) -> int:
@@ -402,6 +410,5 @@ def _parse_argument(dimensions: Any, type_name: str, strides: Any, value: Any) -
 def _sizes(dimensions: Any) -> tuple[int, ...] | None:
     if not isinstance(dimensions, list):
         return None
-    if not all(type(size) is int and 0 <= size < _MOST_ELEMENTS for size in dimensions):
-        return None
-    return tuple(dimensions) if prod(dimensions) < _MOST_ELEMENTS else None
+    sizes = tuple(size for size in map(_whole_number, dimensions) if size is not None)
+    return sizes if len(sizes) == len(dimensions) and prod(sizes) < _INT64_LIMIT else None

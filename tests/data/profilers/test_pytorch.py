@@ -1,5 +1,7 @@
 """Reading PyTorch traces whose records are lost or damaged. Times are in microseconds."""
 
+import json
+
 import pytest
 from traces import A100, CASES, H100, Trace, load
 
@@ -59,6 +61,16 @@ def test_a_kernel_too_short_for_whole_microseconds_is_kept(trace, read):
     for at, duration in enumerate([1, 0, 1]):
         trace.kernel("tiny", 100 + 10 * at, duration, launched=10 * at)
     assert read() == ({"tiny": 2}, [])
+
+
+@pytest.mark.parametrize("rewritten_as", [float, str])
+def test_ids_and_sizes_that_another_tool_rewrote_give_the_same_table(tmp_path, rewritten_as):
+    original = CASES / "dropped_kernels.json"
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps(json.loads(original.read_text(), parse_int=rewritten_as)))
+    data = load(path)
+    assert data.frame.equals(load(original).frame)
+    assert list(damage_of(data)) == ["lost-kernels"]
 
 
 def test_launches_that_rightly_have_no_kernel_are_not_lost(trace, read):
