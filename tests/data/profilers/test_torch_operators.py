@@ -1,7 +1,11 @@
 """The work of a PyTorch trace's kernels, against counts made by hand."""
 
+import re
+
 import pytest
 from traces import CASES, Trace, load
+
+from evalkit.data.profilers._torch_operators import _SHAPE_FUNCTIONS
 
 HEADS = [2, 8, 1024, 64]
 PAIRS = 1024 * 1025 // 2  # of a query and a key that it sees, under a causal mask
@@ -228,6 +232,12 @@ def test_what_is_not_understood_gets_no_work(launched, name, inputs):
     rows = launched(name, *inputs)
     assert "flops" not in rows
     assert rows["launched_by"].item() == name
+
+
+def test_the_docs_list_every_operator_that_is_understood():
+    page = (CASES.parents[1] / "docs/traces.md").read_text("utf-8")
+    listed = set(re.findall(r"`([\w:]+)`", page))
+    assert set(_SHAPE_FUNCTIONS) <= listed | {f"{name}_backward" for name in listed}
 
 
 def test_the_share_understood_leaves_out_communication(tmp_path):
