@@ -51,7 +51,7 @@ def command(
 ) -> None:
     """Predict the times of kernels, shapes and steps on GPUs that were not measured."""
     from evalkit.cli._console import reporting
-    from evalkit.cli._forecast_output import show_forecast
+    from evalkit.cli._predict_output import show_forecast
 
     files, targets, prices = _sorted_out(data, on or [], price or [])
     if model is not None:
@@ -82,7 +82,7 @@ def _use_saved_model(
     folder: Path, files: list[str], targets: list[str], gpus: Path | None, out: Path | None
 ) -> None:
     from evalkit.cli._console import reporting
-    from evalkit.cli._forecast_output import show_saved_models_times
+    from evalkit.cli._predict_output import show_saved_models_times
     from evalkit.saved.model import load_model
 
     if len(files) > 1:

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from evalkit.data.findings import Finding
-from evalkit.forecast.notes import note
-from evalkit.forecast.shapes import has_work
 from evalkit.hardware.peaks import precisions_of
+from evalkit.saved.notes import note
+from evalkit.saved.validation import has_work
 
 # For each way of being outside what the model learned from: the word in `assumed`, and the warning.
 _OUTSIDE = {

@@ -11,11 +11,11 @@ from evalkit.data.findings import Finding
 from evalkit.data.load import load_measurements
 from evalkit.data.table import Measurements
 from evalkit.forecast.recovering import LONGEST_LAUNCH_S, TILED
-from evalkit.forecast.shapes import has_work
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import precisions_of, stand_in_peak
 from evalkit.models.hybrid.model import Hybrid
 from evalkit.protocols.views import Context
+from evalkit.saved.validation import has_work
 from evalkit.spec.data import DataSpec, Role
 from evalkit.spec.schema import ProtocolSpec
 

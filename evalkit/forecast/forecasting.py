@@ -14,16 +14,17 @@ from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.repeats import WIDE_SPREAD
 from evalkit.forecast.doubts import doubts_about
 from evalkit.forecast.estimating import estimate, public_measurements
-from evalkit.forecast.notes import note
 from evalkit.forecast.reading import Request
 from evalkit.forecast.steps import forecast_steps
-from evalkit.forecast.targets import locked_gpus, resolve_gpu, resolve_targets, target_rows
+from evalkit.forecast.targets import locked_gpus, resolve_targets, target_rows
+from evalkit.forecast.uncounted import cover_uncounted_work
 from evalkit.forecast.workloads import Workloads, read_workloads
 from evalkit.hardware.catalogue import Catalogue
+from evalkit.saved.notes import note
+from evalkit.saved.validation import TIME_COLUMNS, blank_what_does_not_fit, resolve_gpu
 
-_TIMES = ["predicted_s", "low_s", "high_s"]
 _COLUMNS = [
-    *(*KEY, *_TIMES, "limit", "speedup"),
+    *(*KEY, *TIME_COLUMNS, "limit", "speedup"),
     *("source_gpu", "source_s", "launches", "total_s", "assumed"),
 ]
 _SECONDS_PER_HOUR = 3600
@@ -70,14 +71,14 @@ def forecast(
     folder = request.origin.folder
     with request.locating():
         catalogue = load_catalogue(folder / spec.gpus if spec.gpus else None)
-        workloads = read_workloads(spec, folder, catalogue)
+        workloads = read_workloads(spec, folder, catalogue, request.guessed_roles)
     names = [spec.gpu_names.get(name, name) for name in on]
     gpus, renamed = resolve_targets(names, workloads.measured, catalogue)
     rows, assumed = _predicted(workloads, gpus, public, catalogue)
     findings = [*request.guessed, *workloads.findings, *renamed, *assumed]
 
     table = rows[_COLUMNS]
-    totals = _totals(table)
+    totals = _totals(rows)
     steps, of_steps = forecast_steps(workloads.timelines, workloads.measured, table)
     if prices and steps is not None:
         steps = _by_cost(steps, "step_s", prices, catalogue)
@@ -102,7 +103,7 @@ def _predicted(
     is_collective = (rows["communication"] > 0) & rows["source_s"].notna()
     is_asked = ~is_measured & ~is_collective
 
-    rows = rows.assign(**dict.fromkeys(_TIMES, rows["source_s"]), limit="communication")
+    rows = rows.assign(**dict.fromkeys(TIME_COLUMNS, rows["source_s"]), limit="communication")
     tables, credits = public_measurements(public)
     findings += credits
     if not is_collective.all():
@@ -112,8 +113,12 @@ def _predicted(
         estimates = estimate(rows[~is_collective], known, workloads.roles, tables, catalogue)
         rows.loc[~is_collective, "limit"] = estimates["limit"]
         asked = estimates[is_asked[~is_collective]]
-        findings += doubts_about(asked)
-        rows.loc[is_asked, [*_TIMES, "assumed"]] = asked[[*_TIMES, "assumed"]]
+        cover_uncounted_work(asked, catalogue)
+        too_large = blank_what_does_not_fit(asked, catalogue)
+        runs = asked[asked["predicted_s"].notna()]
+        findings += doubts_about(runs) + too_large
+        asked.loc[runs.index, "assumed"] = runs["assumed"]
+        rows.loc[is_asked, [*TIME_COLUMNS, "assumed"]] = asked[[*TIME_COLUMNS, "assumed"]]
 
     findings += note(
         rows,
@@ -131,6 +136,7 @@ def _predicted(
         "Communication is kept as measured, since the network sets its time: {workloads}.",
         "notice",
     )
+    rows["limit"] = rows["limit"].mask(rows["predicted_s"].isna(), "memory")
     findings += _weigh(rows)
     rows.loc[is_measured, "assumed"] = "measured"
     return rows, findings + _method(rows, is_measured, is_asked)
@@ -141,6 +147,7 @@ def _weigh(rows: pd.DataFrame) -> list[Finding]:
     rows["launches"] = column(rows, "launches").fillna(1)
     # A time is a median. Where some launches take far longer, only their sum gives the total.
     weights = (column(rows, "total_time_s") / rows["source_s"]).fillna(rows["launches"])
+    rows["weight"] = weights
     rows["total_s"] = weights * rows["predicted_s"]
     rows["speedup"] = rows["source_s"] / rows["predicted_s"]
     return note(
@@ -174,9 +181,14 @@ def _method(rows: pd.DataFrame, is_measured: pd.Series, is_asked: pd.Series) -> 
 
 
 def _totals(table: pd.DataFrame) -> pd.DataFrame:
-    """Errors are taken to move together, so the ends of the intervals add."""
-    weights = table["total_s"] / table["predicted_s"]
-    times = table[[*_TIMES, "source_s"]].mul(weights, axis=0).assign(launches=table["launches"])
+    """Errors are taken to move together, so the ends of the intervals add.
+
+    A GPU that cannot run some row has no total.
+    """
+    weights = table["weight"]
+    times = (
+        table[[*TIME_COLUMNS, "source_s"]].mul(weights, axis=0).assign(launches=table["launches"])
+    )
     totals = times.groupby(table["gpu"], sort=False).sum(skipna=False)
     return totals.assign(speedup=totals["source_s"] / totals["predicted_s"]).reset_index()
 

@@ -9,9 +9,12 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, under
 from evalkit.advice.guessing import Guesses, guessed_data
+from evalkit.data.datasets import dataset_names
 from evalkit.data.findings import Finding
 from evalkit.data.preparing import is_measured
 from evalkit.data.profilers import is_export
+from evalkit.data.profilers.pytorch import is_host_only_trace
+from evalkit.data.table import ROLES_ATTRIBUTE
 from evalkit.spec.data import DataSpec, FrameSource
 from evalkit.spec.document import read_document
 from evalkit.spec.reading import Origin, read_spec
@@ -24,6 +27,7 @@ class Request:
     spec: DataSpec
     origin: Origin = field(default_factory=lambda: Origin("", Path()))
     guessed: list[Finding] = field(default_factory=list)
+    guessed_roles: tuple[str, ...] = ()
 
     def paths(self) -> list[Path]:
         """The files that it reads."""
@@ -44,11 +48,11 @@ def request_for(
 ) -> Request:
     """A request for a DataFrame, for tables and exports, or for one spec's ``data``."""
     if isinstance(data, pd.DataFrame):
-        request = Request(DataSpec(source=[FrameSource.of(data)]))
+        request = _of_frame(FrameSource.of(data), gpu)
     elif Path(data[0]).suffix.lower() in (".yaml", ".yml"):
         request = _of_spec(data)
     else:
-        request = _of_files(data, gpu)
+        request = _of_files([file for name in data for file in _files_in(name)], gpu)
     if gpu:
         request.spec.gpu = gpu
     if gpus:
@@ -63,7 +67,31 @@ def _of_files(names: Sequence[str], gpu: str | None) -> Request:
         timed = [path for path in paths if not is_export(path) and is_measured(path)]
         if timed:
             guesses = guessed_data(timed, gpu)
-    return Request(DataSpec(**guesses.keys | {"source": list(names)}), guessed=guesses.findings())
+    return _guessed(guesses, names)
+
+
+def _of_frame(source: FrameSource, gpu: str | None) -> Request:
+    needs_guesses = ROLES_ATTRIBUTE not in source.frame.attrs and is_measured(source.frame)
+    return _guessed(guessed_data([source], gpu) if needs_guesses else Guesses(), [source])
+
+
+def _guessed(guesses: Guesses, sources: Sequence[str]) -> Request:
+    spec = DataSpec(**guesses.keys | {"source": list(sources)})
+    return Request(spec, guessed=guesses.findings(), guessed_roles=tuple(spec.roles))
+
+
+def _files_in(name: str) -> list[str]:
+    """Expand a folder into the exports in it, such as the trace of each rank."""
+    folder = Path(name)
+    if name in dataset_names() or not folder.is_dir():
+        return [name]
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+    # Beside its traces, a serving stack saves a summary of the same kernels and a host-only trace.
+    traces = [path for path in files if path.name.endswith((".json", ".json.gz"))]
+    exports = [path for path in traces or files if is_export(path) and not is_host_only_trace(path)]
+    if not exports:
+        raise InputError(f"{folder}: holds no trace or profiler's export. Name the files to read.")
+    return list(map(str, exports))
 
 
 def _of_spec(names: Sequence[str]) -> Request:

@@ -4,58 +4,35 @@ import pandas as pd
 
 from evalkit._support.frames import column
 from evalkit.data.findings import Finding
-from evalkit.forecast.notes import note
+from evalkit.forecast.uncounted import BUSY_TENSOR_CORES, SETTLE_IT, bound_uncounted_work, has_any
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.occupancy import WARP
 from evalkit.hardware.peaks import HZ_PER_MHZ, own_peak, peak_at, precisions_of
 from evalkit.hardware.precisions import ON_MATRIX_UNITS, PRECISIONS
 from evalkit.hardware.roofline import SLACK, roofline_time
+from evalkit.operators.shapes import work_of
+from evalkit.saved.notes import note
+from evalkit.saved.validation import INSTRUCTIONS, shape_of
 
-INSTRUCTIONS = ("warp_instructions", "thread_instructions", "issued_instructions")
 LONGEST_LAUNCH_S = 8e-6  # that a profiler sees
 TILED = ("gemm", "convolution", "attention", "mla", "moe")
 
 _FAR_BELOW_ROOFLINE = 2.0  # a well-tuned kernel takes less than this many times its roofline
-_BUSY_TENSOR_CORES = 0.01  # a lower share of their peak is no reason for a kernel's time
 _ISSUE_WIDTHS = (2, 4)  # the fewest and the most warps that an SM issues in a cycle
 _ON_TENSOR_CORES = [name for name, precision in PRECISIONS.items() if precision.at_rated_clock]
-# For each kind of arithmetic beside fp32, the columns that show whether a kernel did any.
-_SHOWN_BY = {
-    "fp64": ("flops_fp64", "fp64_instructions"),
-    "fp16": ("flops_fp16", "fp16_instructions"),
-    "tensor": ("flops_tensor", "tensor_instructions", "tensor_utilization"),
-}
-_SETTLE = "Give `flops` and `precision` to settle it."
 
 
 def recover_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
     """Fill in the rows' work where their rates show it, and say what may still be missing."""
-    findings = _missing_counters(rows)
-    findings += _bytes_from_throughput(rows)
+    findings = _bytes_from_throughput(rows)
     findings += _flops_from_throughput(rows)
+    findings += bound_uncounted_work(rows, catalogue)
     _find_matrix_units(rows, catalogue)
     findings += _tensor_work_from_utilization(rows, catalogue)
     findings += _tensor_work_from_rate(rows, catalogue)
-    findings += _uncounted_tensor_work(rows)
     findings += _instructions_from_utilization(rows)
     _rule_out_the_cache(rows)
     return findings
-
-
-def _missing_counters(rows: pd.DataFrame) -> list[Finding]:
-    is_counted = column(rows, "flops").isna() & _has_any(rows, ("counted_flops", "flops_fp32"))
-    is_counted &= column(rows, "tool") == "ncu"
-    lacking = pd.DataFrame(
-        {kind: is_counted & ~_has_any(rows, names) for kind, names in _SHOWN_BY.items()}
-    )
-    return note(
-        rows,
-        lacking.any(axis=1),
-        "counters-missing",
-        "The export has no counters of {kinds} work for {workloads}. Any such work is missed, and "
-        "the prediction can be several times off. Profile with the metrics in docs/profilers.md.",
-        kinds=lacking.columns[lacking.any()],
-    )
 
 
 def _bytes_from_throughput(rows: pd.DataFrame) -> list[Finding]:
@@ -76,7 +53,7 @@ def _bytes_from_throughput(rows: pd.DataFrame) -> list[Finding]:
 
 def _flops_from_throughput(rows: pd.DataFrame) -> list[Finding]:
     rate = column(rows, "throughput_flops_s")
-    recovered = ~_has_any(rows, ("flops", "counted_flops")) & rate.notna()
+    recovered = ~has_any(rows, ("flops", "counted_flops")) & rate.notna()
     rows["flops"] = column(rows, "flops").mask(recovered, rate * rows["time_s"])
     wording = "The FLOPs of {workloads} were recovered from the achieved rate and time."
     return note(rows, recovered, "flops-from-throughput", wording, "notice")
@@ -95,7 +72,7 @@ def _tensor_work_from_utilization(rows: pd.DataFrame, catalogue: Catalogue) -> l
     busy = column(rows, "tensor_utilization")
     is_stated = rows["precision"].isin(_ON_TENSOR_CORES)
     peak = rows["peak_flops"].where(is_stated).fillna(peak_at(rows, "fp16", catalogue))
-    sized = ~_has_any(rows, ("flops", "flops_tensor")) & (busy > _BUSY_TENSOR_CORES) & peak.notna()
+    sized = ~has_any(rows, ("flops", "flops_tensor")) & (busy > BUSY_TENSOR_CORES) & peak.notna()
     rows["flops"] = rows["flops"].mask(sized, busy * peak * rows["time_s"])
     _set_precision(rows, sized & ~is_stated, "fp16", peak)
     return note(
@@ -103,7 +80,7 @@ def _tensor_work_from_utilization(rows: pd.DataFrame, catalogue: Catalogue) -> l
         sized,
         "tensor-from-utilization",
         "The tensor work of {workloads} was not counted. It was sized from the tensor cores' use, "
-        "as fp16. " + _SETTLE,
+        "as fp16, and the interval covers the other precisions. " + SETTLE_IT,
     )
 
 
@@ -115,12 +92,17 @@ def _tensor_work_from_rate(rows: pd.DataFrame, catalogue: Catalogue) -> list[Fin
     _set_precision(rows, is_rated, "fp16", rows["peak_flops"])
 
     # A shape's bytes are those of fp32 tensors, which tensor cores take as tf32.
-    precision = pd.Series("fp16", index=rows.index).mask(has_shape, "tf32")
+    could_be_tf32 = _flop_rate(rows) <= SLACK * peak_at(rows, "tf32", catalogue)
+    precision = pd.Series("fp16", index=rows.index).mask(has_shape & could_be_tf32, "tf32")
     peak = own_peak(rows.assign(precision=precision).drop(columns="peak_flops"), catalogue)
     reachable = SLACK * rows["peak_flops"]
     too_fast = is_plain & ~is_rated & (_flop_rate(rows) > reachable) & (peak > reachable)
     too_fast &= column(rows, "operator") != "convolution"  # which has faster algorithms
+    halved = (
+        too_fast & has_shape & (precision == "fp16") & (column(rows, "bytes") == _shape_bytes(rows))
+    )
     _set_precision(rows, too_fast, precision, peak)
+    rows["bytes"] = column(rows, "bytes").mask(halved, _shape_bytes(rows))
     return note(
         rows,
         is_rated | too_fast,
@@ -131,19 +113,9 @@ def _tensor_work_from_rate(rows: pd.DataFrame, catalogue: Catalogue) -> list[Fin
     )
 
 
-def _uncounted_tensor_work(rows: pd.DataFrame) -> list[Finding]:
-    busy = column(rows, "tensor_utilization")
-    instructions = column(rows, "tensor_instructions")
-    is_seen = (busy > _BUSY_TENSOR_CORES) | (busy.isna() & (instructions > 0))
-    is_possible = busy.isna() & instructions.isna() & (column(rows, "counted_flops") == 0)
-    uncounted = ~_has_any(rows, ("flops", "flops_tensor")) & (is_seen | is_possible)
-    wording = "Tensor work may be missing from the counts of {workloads}. " + _SETTLE
-    return note(rows, uncounted, "tensor-uncounted", wording)
-
-
 def _instructions_from_utilization(rows: pd.DataFrame) -> list[Finding]:
     busy = column(rows, "sm_utilization")
-    recovered = ~_has_any(rows, ("flops", "counted_flops", *INSTRUCTIONS)) & busy.notna()
+    recovered = ~has_any(rows, ("flops", "counted_flops", *INSTRUCTIONS)) & busy.notna()
     cycles = rows["time_s"] * rows["clock_mhz"] * HZ_PER_MHZ * rows["sm_count"]
     issue_width = (rows["fp32_lanes_per_sm"] / WARP).clip(*_ISSUE_WIDTHS)
     issued = column(rows, "issued_instructions")
@@ -152,8 +124,8 @@ def _instructions_from_utilization(rows: pd.DataFrame) -> list[Finding]:
         rows,
         recovered,
         "compute-from-utilization",
-        "The computing of {workloads} was sized from the SMs' measured use. No counters show fp64, "
-        "fp16 or tensor work, so it was taken to have none.",
+        "The computing of {workloads} was sized from the SMs' measured use.",
+        "notice",
     )
 
 
@@ -170,8 +142,8 @@ def _rule_out_the_cache(rows: pd.DataFrame) -> None:
     rows["counted_bytes"] = rows["counted_bytes"].fillna(traffic)
 
 
-def _has_any(rows: pd.DataFrame, names: tuple[str, ...]) -> pd.Series:
-    return rows.reindex(columns=list(names)).notna().any(axis=1)
+def _shape_bytes(rows: pd.DataFrame) -> pd.Series:
+    return work_of(shape_of(rows).assign(operator=rows["operator"]))["bytes"]
 
 
 def _flop_rate(rows: pd.DataFrame) -> pd.Series:

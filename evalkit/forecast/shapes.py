@@ -15,22 +15,16 @@ from evalkit.data.readers.sheet import Sheet
 from evalkit.data.readers.titles import titles_meaning
 from evalkit.data.readers.user_table import ONE_KERNEL, read_user_sheet
 from evalkit.data.table import Measurements
-from evalkit.forecast.recovering import INSTRUCTIONS
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import precisions_of
 from evalkit.hardware.precisions import PRECISIONS
 from evalkit.operators.shapes import DIMENSIONS, OPERATORS, with_work, work_of
+from evalkit.saved.validation import has_work, shape_of
 from evalkit.spec.data import ColumnSpec, DataSpec, FrameSource, Role
 
-_COUNTS = ("flops", "bytes", "counted_flops", "counted_bytes", *INSTRUCTIONS)
 # What a run would say of these rows, and that does not hold for a table of shapes.
 _UNSAID = ("columns", "config", "gpu-names", "no-peak", "precision", "unknown-gpu")
 _SAME_FLOPS = 0.01  # allows for a count that was rounded
-
-
-def has_work(rows: pd.DataFrame) -> pd.Series:
-    """Whether anything is known of each row's work."""
-    return (rows.reindex(columns=list(_COUNTS)) > 0).any(axis=1)
 
 
 def read_shapes(source: FrameSource | Path, spec: DataSpec, catalogue: Catalogue) -> Measurements:
@@ -72,9 +66,7 @@ def with_operators(rows: pd.DataFrame) -> pd.DataFrame:
     They do if the kernel has the operator's name. `m`, `n` and `k` show a product if the FLOPs are
     a product's, or if the row has nothing else. A row whose own FLOPs disagree gets no operator.
     """
-    numeric = [name for name in DIMENSIONS if pd.api.types.is_numeric_dtype(column(rows, name))]
-    sizes = rows.reindex(columns=numeric).where(lambda sizes: sizes >= 0)
-    shapes = sizes.assign(precision=precisions_of(rows))
+    shapes = shape_of(rows)
     flops = column(rows, "flops")
 
     name = rows["kernel"].str.lower()

@@ -1,11 +1,11 @@
 """The rows to predict: every workload on every GPU asked for, beside its nearest measurement."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from evalkit._support.errors import InputError, listing, unknown
+from evalkit._support.errors import InputError
 from evalkit._support.frames import column
 from evalkit.data.columns import GPU, KEY, WORKLOAD
 from evalkit.data.findings import Finding
@@ -13,8 +13,8 @@ from evalkit.data.specifications import with_specifications
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import precisions_of
 from evalkit.protocols.reference import nearest_rows
+from evalkit.saved.validation import REQUIRED_SPECIFICATIONS, is_specified, resolve_gpu
 
-SPECIFICATIONS = "`sm_count`, `fp32_lanes_per_sm`, `clock_mhz` and `bandwidth_gb_s`"
 # What a row keeps of its nearest measurement, under another name.
 SOURCE = {
     "gpu": "source_gpu",
@@ -25,33 +25,6 @@ SOURCE = {
 
 _OTHER_CLOCK = 0.03  # a clock nearer than this to the listed one is the same
 _OF_THE_CLOCK = ("clock_mhz", "peak_flops", "peak_fp32_flops", "peak_fp64_flops")
-
-
-def is_specified(rows: pd.DataFrame) -> pd.Series:
-    """Whether enough is known of each row's GPU to predict for it, or from it."""
-    has_peak = rows[["peak_fp32_flops", "peak_flops"]].notna().any(axis=1)
-    return has_peak & rows["bandwidth_bytes_s"].notna()
-
-
-def resolve_gpu(name: str, own: Iterable[str], catalogue: Catalogue, option: str) -> str:
-    """The GPU that ``name`` means after ``option``: one of ``own``, or of the catalogue."""
-    by_folded_name = {gpu.casefold(): gpu for gpu in own}
-    if name.casefold() in by_folded_name:
-        return by_folded_name[name.casefold()]
-    candidates = catalogue.candidates(name)
-    if len(candidates) > 1:
-        raise InputError(
-            f'{option}: the GPU "{name}" is ambiguous: it could be {listing(candidates)}. '
-            "Use the full name."
-        )
-    if not candidates:
-        known = [*catalogue.table.index, *by_folded_name.values()]
-        hint = (
-            f"`evalkit list gpus` shows them all. For another, give its {SPECIFICATIONS} in a "
-            "table after `--gpus`."
-        )
-        raise InputError(f"{option}: {unknown('GPU', name, known, hint)}")
-    return candidates[0]
 
 
 def resolve_targets(
@@ -105,7 +78,7 @@ def target_rows(
     specified = with_specifications(pd.DataFrame([{"gpu": gpu, **machine}]), catalogue)[0]
     if not is_specified(specified).all() and there["peak_flops"].isna().all():
         raise InputError(
-            f"--on: the specifications of {gpu} are incomplete. Give its {SPECIFICATIONS}."
+            f"--on: the specifications of {gpu} are incomplete. Give its {REQUIRED_SPECIFICATIONS}."
         )
 
     parts = [described] if len(described) else []

@@ -14,12 +14,13 @@ from evalkit.advice.applicable import is_data_file
 from evalkit.advice.guessing import guessed_data
 from evalkit.data.datasets import dataset_names
 from evalkit.data.load import load_measurements
+from evalkit.data.table import ROLES_ATTRIBUTE
 from evalkit.models.recipe import Recipe, recipes_of
 from evalkit.protocols.protocol import Protocol, find_protocol
 from evalkit.results.objective import objective_of
 from evalkit.results.scores import Score, ranking_score
 from evalkit.results.user_scores import find_scores
-from evalkit.spec.data import DataSpec
+from evalkit.spec.data import DataSpec, FrameSource
 from evalkit.spec.reading import Origin, read_spec
 from evalkit.spec.schema import ProtocolSpec, Spec
 from evalkit.spec.shipped import shipped_specs
@@ -129,8 +130,13 @@ def _with_model(spec: Spec, model: Any) -> Spec:
 def _spec_of_data(source: Source, model: Any, protocol: Any) -> tuple[Spec, Origin]:
     if model is None:
         raise InputError("say which model to fit. `evalkit list models` shows them all.")
-    if isinstance(source, str | os.PathLike) and Path(source).is_file():
-        guesses = guessed_data([Path(source)])
+    table: FrameSource | Path | None = None
+    if isinstance(source, pd.DataFrame) and ROLES_ATTRIBUTE not in source.attrs:
+        table = FrameSource.of(source)
+    elif isinstance(source, str | os.PathLike) and Path(source).is_file():
+        table = Path(source)
+    if table is not None:
+        guesses = guessed_data([table])
         for finding in guesses.findings():
             listener().say(finding.message)
         source = guesses.keys

@@ -115,7 +115,8 @@ def _view_of_all(entry: Entry, data: Measurements, counters: Counters) -> FoldVi
     """Every row as a training row, and as the pattern of what a held-out row will show."""
     every_row = RowSet.of(np.ones(len(data.frame), bool))
     fold = Fold("all", every_row, every_row, every_row, inner=entry.protocol.split.inner)
-    protocol = entry.protocol.spec.model_copy(update={"counters": counters})
+    # Only a comparison's protocol has a name, and there a pretrained model declines known GPUs.
+    protocol = entry.protocol.spec.model_copy(update={"counters": counters, "name": None})
     if counters != "reference":
         return make_view(data.frame, data.roles, protocol, fold, entry.spec.seeds[0])
     # A new GPU can borrow the counters of any of these rows, though they may not each other's.

@@ -21,7 +21,7 @@ from evalkit._support.staging import check_replaceable, checksums, folder_lock, 
 from evalkit._support.text import read_csv, write_csv
 from evalkit.data.columns import SPECIFICATIONS
 from evalkit.data.deriving import inputs_of, parse_formulas
-from evalkit.operators.shapes import DIMENSIONS
+from evalkit.data.readers.dimensions import SPELLINGS
 from evalkit.results.folder import TEXT_COLUMNS, settle
 from evalkit.saved.inputs import Inputs
 from evalkit.spec.data import DataSpec
@@ -178,7 +178,7 @@ def _accepted(inputs: Inputs) -> list[str]:
     given = [name for name in seen if name not in formulas]
     needed = inputs_of({name: formula for name, formula in formulas.items() if name in seen})
     # `operator` and its dimensions, or a precision, may come with rows though training had none.
-    optional = ["precision", "operator", *DIMENSIONS, *SPECIFICATIONS]
+    optional = ["precision", "operator", *SPECIFICATIONS, *SPELLINGS, *map(str.upper, SPELLINGS)]
     return list(dict.fromkeys([*given, *needed, *inputs.titles, *optional]))
 
 

@@ -8,16 +8,25 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from evalkit._support.errors import InputError
+from evalkit._support.errors import InputError, unknown
 from evalkit.data.columns import KEY
+from evalkit.data.preparing import _as_far_as_it_applies as as_far_as_it_applies
 from evalkit.data.preparing import prepare_rows
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.data.readers.user_table import ONE_KERNEL
+from evalkit.data.readers.user_table import ONE_KERNEL, read_user_sheet
 from evalkit.data.table import Measurements, as_text, config_from
 from evalkit.hardware.catalogue import Catalogue, built_in_catalogue
+from evalkit.hardware.peaks import precisions_of
+from evalkit.hardware.precisions import PRECISIONS
+from evalkit.operators.shapes import DIMENSIONS
 from evalkit.protocols.folds import Fold, RowSet
 from evalkit.protocols.views import make_view
-from evalkit.spec.data import DataSpec, Role
+from evalkit.saved.validation import (
+    is_specified,
+    refuse_unread_columns,
+    resolve_gpu,
+)
+from evalkit.spec.data import DataSpec, FrameSource, Role
 from evalkit.spec.schema import Counters, ProtocolSpec
 
 Rows: TypeAlias = pd.DataFrame | Path
@@ -53,9 +62,32 @@ class Inputs:
     lenders: pd.DataFrame
     sample: pd.DataFrame
 
-    def prepared(self, rows: Rows, on: Sequence[str], gpus: Path | None) -> Measurements:
+    def checked(
+        self, rows: Rows, on: Sequence[str], catalogue: Catalogue, trained_gpus: Sequence[str]
+    ) -> Measurements:
+        """Prepare the rows, refusing an unknown GPU or precision and an unread dimension."""
+        source = FrameSource.of(rows) if isinstance(rows, pd.DataFrame) else rows
+        sheet = read_user_sheet(source, self.reading)
+        names = self.reading.gpu_names
+        on = [resolve_gpu(names.get(gpu, gpu), trained_gpus, catalogue, "--on") for gpu in on]
+        data = self.prepared(rows, on, catalogue)
+        reading = as_far_as_it_applies(self.reading, sheet)
+        own_columns = [name for name in (*self.roles, *self.titles) if name not in DIMENSIONS]
+        refuse_unread_columns(sheet, reading, catalogue, own_columns)
+
+        frame = data.frame.set_axis(np.resize(sheet.cells.index, len(data.frame)))
+        for line, gpu in frame.loc[~is_specified(frame), "gpu"].drop_duplicates().items():
+            resolve_gpu(gpu, trained_gpus, catalogue, sheet.place(line))
+        known = [*PRECISIONS, *precisions_of(self.sample)]
+        for line, precision in precisions_of(frame).drop_duplicates().items():
+            if precision not in known:
+                raise InputError(
+                    f"{sheet.place(line)}: {unknown('precision', precision, PRECISIONS)}"
+                )
+        return data
+
+    def prepared(self, rows: Rows, on: Sequence[str], catalogue: Catalogue) -> Measurements:
         """The rows under evalkit's names, with their derived columns and GPU specifications."""
-        catalogue = self._catalogue(gpus)
         data = prepare_rows(rows, self.reading, catalogue=catalogue, roles=self.roles, on=on)
         # A config that is built from other columns than in training would match no known one.
         if self.config_columns is not None and any(f.kind == "config" for f in data.findings):
@@ -66,12 +98,12 @@ class Inputs:
             data.frame["kernel"] = kernels[0]
         return data
 
-    def lenders_for(self, rows: Rows, on: Sequence[str], gpus: Path | None) -> pd.DataFrame:
+    def lenders_for(self, rows: Rows, on: Sequence[str], catalogue: Catalogue) -> pd.DataFrame:
         """The training rows, and rows that were profiled on one GPU and are asked of another."""
         if not on or self.lenders.empty:
             return self.lenders
         try:
-            profiled = self.prepared(rows, (), gpus).frame
+            profiled = self.prepared(rows, (), catalogue).frame
         except InputError:  # they name no GPU of their own
             return self.lenders
         lenders = pd.concat([self.lenders, profiled.reindex(columns=self.lenders.columns)])
@@ -104,9 +136,11 @@ class Inputs:
                 rows[name] = np.nan
         return rows
 
-    def _catalogue(self, extra: Path | None) -> Catalogue:
+    def catalogue(self, extra: Path | None) -> Catalogue:
         """Today's catalogue, overridden by the GPUs as they were, and those by ``extra``."""
-        tables = [built_in_catalogue().table, self.gpus]
+        today = built_in_catalogue().table
+        # A model may be older than a column of the catalogue, such as `memory_gib`.
+        tables = [today, self.gpus.join(today[today.columns.difference(self.gpus.columns)])]
         if extra is not None:
             tables.append(own_gpus(load_catalogue(extra)))
         table = pd.concat(tables)

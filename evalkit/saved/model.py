@@ -17,7 +17,9 @@ from evalkit.models.base import check_needs, optional
 from evalkit.protocols.views import Context
 from evalkit.saved.folder import read_model, write_model
 from evalkit.saved.inputs import Inputs, Rows
-from evalkit.saved.lacking import check_lacking
+from evalkit.saved.lacking import blank_incomplete_rows
+from evalkit.saved.notes import note
+from evalkit.saved.validation import blank_impossible_times, blank_what_does_not_fit
 from evalkit.spec.schema import Counters
 
 PathLike = str | os.PathLike[str]
@@ -77,7 +79,7 @@ class FittedModel:
         on: str | Sequence[str] = (),
         gpus: PathLike | None = None,
     ) -> np.ndarray:
-        """The time of each row in seconds, or NaN where the model declines it.
+        """The time of each row in seconds, or NaN for a row that gets none.
 
         It is the column ``predicted_s`` of `table`, and takes the same parameters.
         """
@@ -105,34 +107,47 @@ class FittedModel:
         -------
         DataFrame
             ``kernel``, ``config``, ``gpu`` and ``predicted_s``, with ``low_s`` and ``high_s`` if
-            the model gives a 90% interval.
+            the model gives a 90% interval. ``assumed`` says why a row has no time.
 
         Raises
         ------
         InputError
-            If the rows lack a column that the model depends on, or it can predict none of them.
+            If a GPU is unknown, or every row lacks a column that the model depends on.
         """
         source = _as_rows(rows)
         targets = [on] if isinstance(on, str) else list(on)
         own_gpus = None if gpus is None else Path(gpus)
-        data = self._inputs.prepared(source, targets, own_gpus)
+        catalogue = self._inputs.catalogue(own_gpus)
+        data = self._inputs.checked(source, targets, catalogue, self.info["gpus"])
         for finding in data.findings:
             if finding.kind not in ("config", "ignored-columns"):
                 listener().say(finding.message, finding.level)
-        lenders = self._inputs.lenders_for(source, targets, own_gpus)
+        lenders = self._inputs.lenders_for(source, targets, catalogue)
         estimator, shown = self._estimator_for(data.frame, lenders)
         try:
             check_needs(estimator, shown.dropna(axis=1, how="all"), Context())
-            check_lacking(self.name, estimator, shown, self._inputs)
             times = answers(estimator, shown)
+            table = data.frame.assign(**times, assumed="")
+            findings = note(
+                table,
+                times["predicted_s"].isna(),
+                "declined",
+                "{model} declined {workloads}. No time is given.",
+                model=self.name,
+            )
+            findings += blank_incomplete_rows(self.name, estimator, shown, self._inputs, table)
         except InputError:
             raise
         except (NotApplicable, BadPrediction) as reason:
             raise InputError(f"{self.name} cannot predict these rows: it {reason}.") from None
         except Exception as error:
             raise InputError(f"{self.name} failed: {describe(error)}.") from error
-        self._tell_of(shown, times["predicted_s"].isna())
-        return pd.concat([shown[list(KEY)], times], axis=1)
+        findings += blank_what_does_not_fit(table, catalogue)
+        findings += blank_impossible_times(table, catalogue)
+        self._tell_of_new_kernels(shown)
+        for finding in findings:
+            listener().say(finding.message, finding.level)
+        return table[[*KEY, *times, "assumed"]]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """What the model learned, by name, such as its fitted ``parameters``."""
@@ -168,13 +183,10 @@ class FittedModel:
             )
         return self._estimators[counters], shown
 
-    def _tell_of(self, shown: pd.DataFrame, declined: pd.Series) -> None:
+    def _tell_of_new_kernels(self, shown: pd.DataFrame) -> None:
         new = sorted(set(shown["kernel"]).difference(self._inputs.sample["kernel"]))
         if new:
             listener().say(f"Kernels that {self.name} was not fitted on: {listing(new, 4)}.")
-        if declined.any():
-            message = f"{self.name} declined {declined.sum():,} of {len(shown):,} rows."
-            listener().say(f"{message} Their time is left blank.", "warning")
 
 
 def _as_rows(rows: Any) -> Rows:

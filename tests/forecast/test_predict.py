@@ -1,5 +1,6 @@
 """``evalkit predict`` on measurements. Every table here is invented."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ import evalkit
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ROOT = Path(__file__).parents[2]
 CASES = Path(__file__).parent / "cases"
+SHARED_CASES = Path(__file__).parents[1] / "cases"
 # At three quarters of an H100's 3,350 GB/s
 COPY = {"kernel": "copy", "gpu": "H100 SXM", "time_s": 0.004, "flops": 0, "bytes": 1e10}
 # At three quarters of its 989 TFLOP/s
@@ -325,3 +327,44 @@ def test_no_time_beats_the_targets_real_peak(predict, case, gpu, least_s):
     table, done = predict(CASES / f"{case}.csv", "--on", gpu)
     assert least_s <= table["predicted_s"][0] < 2 * least_s
     assert "roofline" not in done.stderr
+
+
+def test_an_impossible_measurement_is_left_out(predict, tmp_path):
+    """The 8192-cubed product takes 1.11 ms at an H100's peak."""
+    path = SHARED_CASES / "impossible_source.csv"
+    table, done = predict(path, "--on", "H100 SXM")
+    assert 1.11e-3 < table["predicted_s"].item() < 2e-3
+    assert "Warning: Left out 1 of 1 rows as impossible" in done.stderr
+    write(tmp_path / "spec.yaml", f"data: {{source: '{path}', drop: []}}")
+    assert len(predict("spec.yaml", "--on", "H100 SXM")[0]) == 2
+
+
+def test_work_that_was_only_inferred_gives_way_to_the_measured_time(predict):
+    """These sizes would take 14 ms as a softmax in fp32."""
+    row = {"kernel": "softmax", "gpu": "T4", "time_s": 1e-3, "m": 2**16, "k": 2**13}
+    assert "work-ignored" in predict([row], "--on", "L4")[0]["assumed"].item()
+
+
+def test_a_shape_with_no_precision_takes_the_one_that_its_rate_needs(predict):
+    """This is 275 TFLOP/s. An A100 has 156 in tf32 and 312 in fp16."""
+    row = {"operator": "gemm", "gpu": "A100 SXM 80GB", "time_s": 4e-3} | dict.fromkeys("mnk", 8192)
+    found, stated = (
+        predict([row | more], "--on", "B200")[0] for more in ({}, {"precision": "fp16"})
+    )
+    assert found["predicted_s"].item() == pytest.approx(stated["predicted_s"].item())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_dataframes_own_sizes_are_not_merged_as_repeats():
+    rows = pd.DataFrame({"kernel": "mix", "gpu": "T4", "tokens": [64, 512], "time_s": [1e-4, 8e-4]})
+    assert sorted(evalkit.predict(rows, on="L4")["source_s"]) == [1e-4, 8e-4]
+
+
+def test_a_folder_gives_the_traces_in_it(predict, quick_cli, tmp_path):
+    folder = shutil.copytree(SHARED_CASES / "ranks", tmp_path / "ranks")
+    expected = evalkit.predict(sorted(folder.iterdir()), on="B200")
+    write(folder / "notes.txt", "two ranks")
+    table, _ = predict(folder, "--on", "B200")
+    assert table["total_s"].tolist() == pytest.approx(expected["total_s"].tolist())
+    (tmp_path / "empty").mkdir()
+    assert "holds no trace" in quick_cli("predict", "empty", "--on", "B200").stderr

@@ -83,6 +83,7 @@ def test_new_rows_are_read_derived_and_given_specifications_as_in_the_run(tmp_pa
         "columns": {"kernel": "routine", "bytes": {"from": "traffic", "unit": "KB"}},
         "derive": {"intensity": "flops / bytes"},
         "gpus": tmp_path / "gpus.csv",
+        "drop": [],
     }
     with pytest.warns(UserWarning):  # in these units, the times beat the hardware
         folder = fit(data, PerIntensity()).save(tmp_path / "model")

@@ -9,13 +9,14 @@ import pandas as pd
 
 from evalkit._support.formatting import figures, number, seconds
 from evalkit.cli._console import printable, say
+from evalkit.cli._step_output import step_columns, step_headings
 
 if TYPE_CHECKING:
     from evalkit.forecast.forecasting import Forecast
 
 _ABRIDGED_ROWS = 20  # for each GPU, where a file gets them all or they are a trace's
 _LONGEST_CELL = 60
-_TEXT_COLUMNS = ("Kernel", "Config", "GPU", "Limit", "Source")
+_TEXT_COLUMNS = ("Kernel", "Config", "GPU", "Limit", "Source", "Note")
 
 
 def show_forecast(forecast: "Forecast", *, abridged: bool) -> None:
@@ -31,7 +32,7 @@ def show_forecast(forecast: "Forecast", *, abridged: bool) -> None:
     )
     _show({"GPU": totals["gpu"], **_times(totals), "Speed-up": _factors(totals), **_costs(totals)})
     if forecast.steps is not None:
-        _show_steps(forecast.steps, forecast.table["source_gpu"])
+        _show_steps(forecast.steps)
 
 
 def show_saved_models_times(table: pd.DataFrame, *, abridged: bool) -> None:
@@ -44,7 +45,8 @@ def show_saved_models_times(table: pd.DataFrame, *, abridged: bool) -> None:
         "Predicted": rows["predicted_s"].map(_time),
     }
     if "low_s" in rows:
-        columns["90% interval"] = _intervals(rows).where(rows["low_s"].notna(), "")
+        columns["90% interval"] = _intervals(rows)
+    columns["Note"] = rows["assumed"]
     _show(columns)
     if len(rows) < len(table):
         say(f"... and {len(table) - len(rows):,} more.")
@@ -56,7 +58,9 @@ def _show_workloads(gpu: str, rows: pd.DataFrame, most: int | None) -> None:
         _heading(f"On {gpu}, with no measurement")
     else:
         _heading(f"On {gpu}, from {'the nearest measured GPU' if len(sources) > 1 else sources[0]}")
-    shown = rows.sort_values("total_s", ascending=False, kind="stable").iloc[:most]
+    shown = rows.sort_values("total_s", ascending=False, kind="stable", na_position="first").iloc[
+        :most
+    ]
     columns = {
         "Kernel": shown["kernel"],
         "Config": shown["config"],
@@ -71,31 +75,25 @@ def _show_workloads(gpu: str, rows: pd.DataFrame, most: int | None) -> None:
         say(f"... and {len(rows) - len(shown):,} more, with less total time.")
 
 
-def _show_steps(steps: pd.DataFrame, measured_gpus: pd.Series) -> None:
-    _heading("The mean step. Compute and communication both include their overlap.")
-    parts = ("compute", "communication", "overlap", "idle")
-    _show(
-        {
-            "GPU": steps["gpu"],
-            "Step": steps["step_s"].map(_time),
-            "90% interval": _intervals(steps).mask(steps["gpu"].isin(measured_gpus), "measured"),
-            **{part.title(): steps[f"{part}_s"].round(9).map(_time) for part in parts},
-            **_costs(steps, "Cost per step"),
-        }
-    )
+def _show_steps(steps: pd.DataFrame) -> None:
+    _heading("\n".join(step_headings(steps)))
+    _show(step_columns(steps) | _costs(steps, "Cost per step"))
 
 
 def _times(rows: pd.DataFrame) -> dict[str, pd.Series]:
     return {
         "Launches": rows["launches"].map("{:,.0f}".format),
         "Measured": rows["source_s"].map(_time),
-        "Predicted": rows["predicted_s"].map(_time),
-        "90% interval": _intervals(rows).where(rows["low_s"] < rows["high_s"], "measured"),
+        "Predicted": rows["predicted_s"]
+        .map(_time)
+        .mask(rows["predicted_s"].isna(), "does not fit"),
+        "90% interval": _intervals(rows).mask(rows["low_s"] == rows["high_s"], "measured"),
     }
 
 
 def _intervals(rows: pd.DataFrame) -> pd.Series:
-    return rows["low_s"].map(_time) + " - " + rows["high_s"].map(_time)
+    ends = rows["low_s"].map(_time) + " - " + rows["high_s"].map(_time)
+    return ends.where(rows["low_s"].notna(), "")
 
 
 def _factors(rows: pd.DataFrame) -> pd.Series:
