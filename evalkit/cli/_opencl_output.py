@@ -10,9 +10,9 @@ from evalkit._support.formatting import number, seconds, size
 from evalkit.cli._console import reporting, say, show_table
 from evalkit.hardware.device_file import CalibratedDevice, Copy
 from evalkit.opencl.analysis import Analysis
-from evalkit.opencl.jobs import DeviceInfo
 from evalkit.opencl.launch import KernelLaunch
 from evalkit.opencl.predict import predict, predict_table
+from evalkit.opencl.session import DeviceInfo
 
 _GIGA = 1e9
 
@@ -55,7 +55,7 @@ def show_analysis(
     _warn(notes)
     if as_json:
         content = asdict(analysis) | {"notes": notes}
-        del content["followed"], content["overruns"]
+        del content["sampled"], content["overruns"]
         print(json.dumps(content, indent=1))
         return
 
@@ -69,7 +69,7 @@ def show_analysis(
             kind = f"local {access.verb}" if name == "local" else _words(name)
             accesses.append((access.place, access.buffer, kind, number(count)))
     show_table(["Where", "Buffer", "Class", "Per work item"], accesses, right=["Per work item"])
-    sample = f"a sample of {analysis.followed:,} of" if analysis.followed < launch.items else "all"
+    sample = f"a sample of {analysis.sampled:,} of" if analysis.sampled < launch.items else "all"
     say(
         f"Means over {sample} the {launch.items:,} work items. "
         f"Reads within {size(cache_bytes)} count as cached."

@@ -72,10 +72,10 @@ def calibrate(
     from evalkit.cli._console import reporting, say
     from evalkit.cli._opencl_output import show_calibration
     from evalkit.hardware.device_file import write_device
-    from evalkit.opencl import calibrate, destination
+    from evalkit.opencl import calibrate
     from evalkit.opencl.session import Session
 
-    destination.check_device_file(out)
+    calibrate.check_device_file(out)
     with reporting() as terminal, Session(on) as session:
         terminal.say(f"Calibrating {session.device.name} ({session.device.kind}).")
         device = calibrate.calibrate(session).device
@@ -103,12 +103,12 @@ def analyze(
     from evalkit.cli._opencl_output import show_analysis
     from evalkit.opencl.analysis import analyze_file
     from evalkit.opencl.launch import parse_launch
-    from evalkit.opencl.predict import cache_of, find_device
+    from evalkit.opencl.predict import cache_size_of, find_device
 
     if not size and not grid:
         size = "2**20"
     launch = parse_launch(size, grid, local, arguments or (), trips)
-    cache_bytes = cache_of(find_device(device) if device else None)
+    cache_bytes = cache_size_of(find_device(device) if device else None)
     analysis = analyze_file(file, defines or (), kernel, launch, cache_bytes)
     show_analysis(analysis, launch, cache_bytes, as_json)
 
@@ -168,20 +168,20 @@ def measure(
     """Time kernels into a measurements table. Run it again to resume, or to add sizes."""
     from evalkit.cli._console import reporting, say
     from evalkit.cli._opencl_output import show_measured
-    from evalkit.opencl import destination, measure
+    from evalkit.opencl import measure
+    from evalkit.opencl.cases import plan_cases
     from evalkit.opencl.launch import parse_launch
-    from evalkit.opencl.plan import plan_cases
-    from evalkit.opencl.predict import cache_of, find_device
+    from evalkit.opencl.predict import cache_size_of, find_device
     from evalkit.opencl.session import Session
 
     shapes = product(sizes or _NOT_GIVEN, groups or _NOT_GIVEN)
     launches = [parse_launch(size, grid, group, arguments or (), trips) for size, group in shapes]
     costs = find_device(device) if device else None
-    destination.check_table(out)
+    measure.check_writable(out, ".csv")
     cases, unreadable = plan_cases(files, defines or (), kernels or (), launches)
     with reporting() as terminal, Session(on, timeout) as session:
         try:
-            done = measure.measure(session, cases, out, cache_of(costs))
+            done = measure.measure(session, cases, out, cache_size_of(costs))
         except KeyboardInterrupt:
             terminal.say(
                 f"Interrupted. Finished rows are in {out}: run the same command to resume."

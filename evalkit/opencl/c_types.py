@@ -1,4 +1,4 @@
-"""The types of OpenCL C, as far as counting needs them: the kind of number, and its bytes."""
+"""The types of OpenCL C, with what the analysis needs of each: its kind of number and its size."""
 
 from dataclasses import dataclass
 
@@ -40,7 +40,7 @@ class Array:
 
 @dataclass(frozen=True, eq=False)
 class Struct:
-    """``fields`` gives each member's offset and type."""
+    """A struct or union. ``fields`` maps each member's name to its byte offset and type."""
 
     fields: dict[str, tuple[int, "CType"]]
     size: int
@@ -94,14 +94,14 @@ SIZE = NUMBERS["size_t"]
 
 
 def named(words: list[str]) -> Number | None:
-    """The type that words such as ``unsigned long`` name."""
+    """Return the type that specifiers such as ``unsigned long`` name, or None if it is unknown."""
     rest = [word for word in words if word not in ("signed", "unsigned", "int")]
     name = rest[-1] if rest else "int"
     return NUMBERS.get(f"u{name}" if "unsigned" in words else name)
 
 
 def common(*types: Number) -> Number:
-    """The type in which C does arithmetic on these."""
+    """Return the type that C's usual arithmetic conversions give for these operands."""
     floats = [kind.dtype for kind in types if kind.is_float]
     dtypes = floats or [INT.dtype, *(kind.dtype for kind in types)]
     widest = max(dtypes, key=lambda dtype: (dtype.itemsize, dtype.kind == "u"))
@@ -109,7 +109,7 @@ def common(*types: Number) -> Number:
 
 
 def struct_of(members: list[tuple[str, CType]], *, union: bool) -> Struct:
-    """The members laid out as C does, each at a multiple of its alignment."""
+    """Lay out the members as C does, each at a multiple of its alignment."""
     fields = {}
     end = 0
     for name, kind in members:
@@ -121,7 +121,7 @@ def struct_of(members: list[tuple[str, CType]], *, union: bool) -> Struct:
 
 
 def members_of(kind: CType, most: int) -> list[tuple[int, CType]]:
-    """The offset and type of the first members of an array, struct or vector."""
+    """Return the offset and type of the first ``most`` members of an array, struct or vector."""
     if isinstance(kind, Struct):
         return list(kind.fields.values())[:most]
     if isinstance(kind, Array):
@@ -133,7 +133,10 @@ def members_of(kind: CType, most: int) -> list[tuple[int, CType]]:
 
 
 def member(kind: CType, name: str) -> tuple[int, CType] | None:
-    """The offset and type of a struct's field, or of a vector's ``xy``, ``s0``, ``hi`` and such."""
+    """Return the offset and type of a struct's field or of a vector's components.
+
+    Components are named as in OpenCL: ``xy``, ``s0``, ``hi`` and so on. An unknown name gives None.
+    """
     if isinstance(kind, Struct):
         return kind.fields.get(name)
     if not isinstance(kind, Number) or kind.width == 1:
@@ -153,7 +156,7 @@ def member(kind: CType, name: str) -> tuple[int, CType] | None:
 
 
 def is_shuffle(name: str) -> bool:
-    """Whether a vector's member takes components out of order, or with gaps."""
+    """Tell whether a selection such as ``v.zx`` takes components out of order or with gaps."""
     in_order = name in _COMPONENT_LETTERS or name[1:].lower() in _COMPONENT_DIGITS
     return not in_order and name not in ("lo", "hi")
 

@@ -1,9 +1,11 @@
-"""Measuring what each class of work costs on a device."""
+"""Calibrating a device: measuring the cost of copies, launches, operations and accesses."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,16 @@ from evalkit.hardware.device_file import PUBLISHED_CACHE_BYTES, CalibratedDevice
 from evalkit.hardware.source_counts import CLASSES, SOURCE_COUNTS
 from evalkit.models.poppl_costs import fit_copies, fit_costs, seconds_by_class
 from evalkit.opencl.cases import Case
-from evalkit.opencl.jobs import DeviceInfo, KernelFailure
 from evalkit.opencl.kernels.microbenchmarks import cache_probe, microbenchmarks, usual_group
-from evalkit.opencl.session import Session
-from evalkit.opencl.timing import ROUNDS, Timed, time_cases, warn_if_busy, warn_if_noisy
+from evalkit.opencl.measure import (
+    ROUNDS,
+    Timing,
+    check_writable,
+    time_cases,
+    warn_if_busy,
+    warn_if_noisy,
+)
+from evalkit.opencl.session import DeviceInfo, KernelFailure, Session
 
 SMALLEST_SIDE = 2048
 _COPIES = tuple(4**power for power in range(5, 14))  # 1 KiB to 64 MiB
@@ -28,23 +36,24 @@ _ARRAYS_AT_ONCE = 12  # the buffers of the largest microbenchmark, and their spa
 _FASTEST_SPANS = 3  # the first so many are taken to fit in any cache
 _LEAST_STEP = 1.1  # a smaller rise in time than this shows no cache
 
-Alongside = Callable[[int], list[Case]]
+ExtraCases = Callable[[int], list[Case]]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """A device's costs, the rows that they were fitted to, and the kernels timed alongside."""
+    """The fitted device, the microbenchmarks' rows, and the timings of any extra cases."""
 
     device: CalibratedDevice
     microbenchmarks: pd.DataFrame
-    others: list[Timed]
+    others: list[Timing]
 
 
-def calibrate(session: Session, alongside: Alongside = lambda side: []) -> Calibration:
-    """Time the microbenchmarks, and fit a cost to each class of work.
+def calibrate(session: Session, extra_cases: ExtraCases = lambda side: []) -> Calibration:
+    """Time the microbenchmarks, and fit a cost to each class of operation and access.
 
-    ``alongside`` gives other kernels for a side of the arrays. They share the microbenchmarks'
-    rounds, so that a drift in the machine's speed is not taken for a model's error.
+    ``extra_cases`` takes the side of the square arrays and returns more kernels to time. They run
+    in the same rounds as the microbenchmarks, so that a drift in the machine's speed is not
+    mistaken for a model's error.
     """
     hardware = session.device
     warn_if_busy(hardware)
@@ -52,7 +61,7 @@ def calibrate(session: Session, alongside: Alongside = lambda side: []) -> Calib
     cache_bytes = _cache(session)
     side = _side(hardware, cache_bytes)
     cases = microbenchmarks(side, hardware.largest_group)
-    [results] = time_cases(session, cases + alongside(side), cache_bytes, "Timing kernels")
+    [results] = time_cases(session, cases + extra_cases(side), cache_bytes, "Timing kernels")
     rows = _rows(results[: len(cases)], hardware, cache_bytes)
 
     counts = rows[list(SOURCE_COUNTS)].set_axis(list(CLASSES), axis=1)
@@ -83,8 +92,22 @@ def calibrate(session: Session, alongside: Alongside = lambda side: []) -> Calib
     return Calibration(device, rows, results[len(cases) :])
 
 
+def check_device_file(path: Path) -> None:
+    """Refuse, before calibrating, a path that cannot be written or holds another kind of file."""
+    check_writable(path, ".json")
+    if path.exists() and path.stat().st_size and not _is_device_file(path):
+        raise InputError(f"{path}: exists, and is not a device file. Choose another with -o.")
+
+
+def _is_device_file(path: Path) -> bool:
+    try:
+        return "costs" in json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
 def _side(hardware: DeviceInfo, cache_bytes: float) -> int:
-    """The side of a square array of twice the cache's size, or the largest that memory allows."""
+    """Choose the side of the square arrays: twice the cache's size, if memory allows."""
     room = min(hardware.largest_buffer, hardware.memory_bytes // _ARRAYS_AT_ONCE)
     side = SMALLEST_SIDE
     while _FLOAT_BYTES * side**2 < 2 * cache_bytes and _FLOAT_BYTES * (2 * side) ** 2 <= room:
@@ -93,9 +116,10 @@ def _side(hardware: DeviceInfo, cache_bytes: float) -> int:
 
 
 def cache_size(spans: Sequence[int], times: Sequence[float]) -> int:
-    """The largest span, in bytes, before scattered reads become slow and stay so.
+    """Estimate the cache's size in bytes from the times of scattered reads over growing spans.
 
-    Slow is above the geometric mean of the fastest time and the slowest.
+    It is the last span before the reads become slow and stay slow. A read is slow if its time is
+    above the geometric mean of the fastest and slowest times.
     """
     fastest = float(np.median(times[:_FASTEST_SPANS]))
     limit = math.sqrt(fastest * max(times))
@@ -106,7 +130,7 @@ def cache_size(spans: Sequence[int], times: Sequence[float]) -> int:
 
 
 def _copies(session: Session) -> tuple[Copy, Copy]:
-    """The cost of copying in, and of copying out."""
+    """Measure the cost of copying to the device, and of copying back."""
     sizes = [size for size in _COPIES if size <= session.device.largest_buffer]
     rounds = []
     for turn in range(ROUNDS):
@@ -122,7 +146,7 @@ def _copies(session: Session) -> tuple[Copy, Copy]:
 
 
 def _cache(session: Session) -> int:
-    """The cache's bytes, as measured. Some drivers report a level too slow to help, or none."""
+    """Measure the cache's size in bytes. The size that drivers report is often of no use."""
     hardware = session.device
     largest = min(hardware.largest_buffer, hardware.memory_bytes // 4)
     if hardware.kind == "GPU":
@@ -137,11 +161,11 @@ def _cache(session: Session) -> int:
     return cache_size(spans, _rows(results, hardware, PUBLISHED_CACHE_BYTES)["time_s"].tolist())
 
 
-def _rows(results: list[Timed], hardware: DeviceInfo, cache_bytes: float) -> pd.DataFrame:
-    failed = next((timed for timed in results if timed.failure), None)
+def _rows(results: list[Timing], hardware: DeviceInfo, cache_bytes: float) -> pd.DataFrame:
+    failed = next((timing for timing in results if timing.failure), None)
     if failed:
         raise InputError(
             f"{hardware.name} cannot be calibrated: the microbenchmark {failed.case.kernel} "
             f"{failed.failure}. Check the driver, or choose another device with --on."
         )
-    return pd.DataFrame([timed.row(hardware, cache_bytes) for timed in results])
+    return pd.DataFrame([timing.row(hardware, cache_bytes) for timing in results])

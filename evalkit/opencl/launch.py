@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 
 from evalkit._support.errors import InputError
 
-MOST_ITEMS = 2**40
-_MOST_GROUP_ITEMS = 2**14
+MAX_ITEMS = 2**40
+_MAX_GROUP_ITEMS = 2**14
 _HIGHEST_POWER = 64
 _USUAL_GROUPS = {1: (256,), 2: (16, 16), 3: (8, 8, 4)}  # by the number of dimensions
 
 
 def _divide(a: float, b: float) -> float:
-    """Whole numbers divide as in C."""
+    """Divide, rounding down if both numbers are integers."""
     return a // b if isinstance(a + b, int) else a / b
 
 
 def _power(a: float, b: float) -> float:
-    """Infinity stands for one that would take long to work out."""
-    return a**b if abs(b) <= _HIGHEST_POWER and abs(a) <= MOST_ITEMS else math.inf
+    """Raise to a power. One that would take long to compute gives infinity, and is refused."""
+    return a**b if abs(b) <= _HIGHEST_POWER and abs(a) <= MAX_ITEMS else math.inf
 
 
 _OPERATORS: dict[type, Callable[[float, float], float]] = {
@@ -35,10 +35,10 @@ _OPERATORS: dict[type, Callable[[float, float], float]] = {
 
 @dataclass(frozen=True)
 class KernelLaunch:
-    """A kernel's work items, and what it is given.
+    """A kernel's global size, work-group size and arguments.
 
-    ``arguments`` has a scalar's value or a buffer's length. ``trips`` is the number of iterations
-    to assume for a loop that data ends.
+    ``arguments`` maps a parameter's name to a scalar's value or a buffer's length. ``trips`` is the
+    number of iterations to assume for a loop whose length depends on data.
     """
 
     grid: tuple[int, ...]
@@ -56,7 +56,7 @@ class KernelLaunch:
         return math.prod(self.group)
 
     def value(self, name: str) -> float | None:
-        """A scalar argument. One called ``n`` is the size, unless it is given."""
+        """Return a scalar argument. A parameter named ``n`` defaults to the size."""
         return self.arguments.get(name, self.size if name == "n" else None)
 
     def __str__(self) -> str:
@@ -74,13 +74,13 @@ def parse_launch(
     arguments: Iterable[str] = (),
     trips: int | None = None,
 ) -> KernelLaunch:
-    """A launch from the command line's text. Any number may be arithmetic on the size ``n``."""
+    """Parse the command line's options. Any number may be a formula in the size ``n``."""
     if size is None and grid is None:
         raise InputError("Say how many work items there are, with --size or --global.")
     n = _shape("--size", size, None, most=1)[0] if size is not None else None
     items = _shape("--global", grid or "n", n)
     shape = _usual_group(items) if group is None else _given_group(group, items, n)
-    if math.prod(items) > MOST_ITEMS or math.prod(shape) > _MOST_GROUP_ITEMS:
+    if math.prod(items) > MAX_ITEMS or math.prod(shape) > _MAX_GROUP_ITEMS:
         raise InputError(
             "That launch is larger than any device allows. "
             "Use a smaller --size, --global or --local."
@@ -97,7 +97,7 @@ def parse_launch(
 
 
 def _usual_group(items: tuple[int, ...]) -> tuple[int, ...]:
-    """The largest work-group, up to the usual one, that divides the work items."""
+    """Return the largest work-group, up to the default one, that divides the global size."""
     return tuple(
         next(part for part in range(most, 0, -1) if whole % part == 0)
         for whole, most in zip(items, _USUAL_GROUPS[len(items)], strict=True)

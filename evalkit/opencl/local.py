@@ -18,7 +18,7 @@ from evalkit.data.dataset import Dataset
 from evalkit.hardware.device_file import write_device
 from evalkit.opencl.calibrate import calibrate
 from evalkit.opencl.cases import Case
-from evalkit.opencl.kernels.generated import random_kernel
+from evalkit.opencl.kernels.random_kernels import random_kernel
 from evalkit.opencl.kernels.suite import SUITE, suite
 from evalkit.opencl.session import Session
 
@@ -26,7 +26,7 @@ SEEDS = range(1000, 1200)
 
 
 def _locate() -> list[Path]:
-    """The default device's table, measured now if this driver and these kernels have none."""
+    """Return the default device's table, measuring it first if it is not in the cache."""
     files = sorted(Path(__file__).parent.rglob("*"))
     code = [file_digest(path) for path in files if path.suffix in (".py", ".cl")]
     with Session() as session:
@@ -48,7 +48,7 @@ def _read(files: list[Path]) -> pd.DataFrame:
 
 @cache
 def _announce(message: str) -> None:
-    """Once, however many protocols ask for the table."""
+    """Show a message once, even if several protocols load the dataset."""
     listener().say(message)
 
 
@@ -61,12 +61,12 @@ def _measure(session: Session, folder: Path) -> None:
 
     calibration = calibrate(session, kernels)
     rows = calibration.microbenchmarks.assign(family="calibration").to_dict("records")
-    for timed in calibration.others:
-        if timed.failure:
-            listener().say(f"Left out: {timed.described_failure}", "warning")
+    for timing in calibration.others:
+        if timing.failure:
+            listener().say(f"Left out: {timing.failure_message}", "warning")
         else:
-            family = "suite" if timed.case.source.path == SUITE else "random"
-            rows.append(timed.row(hardware, calibration.device.cache_bytes) | {"family": family})
+            family = "suite" if timing.case.source.path == SUITE else "random"
+            rows.append(timing.row(hardware, calibration.device.cache_bytes) | {"family": family})
     table = pd.DataFrame(rows).drop(columns="source_hash")
     write_device(calibration.device, folder / "device.json")
     write_csv(table, folder / "measurements.csv")

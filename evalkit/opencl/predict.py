@@ -1,4 +1,4 @@
-"""A kernel's time from its counts and a device's costs. Nothing is run."""
+"""Predicting a kernel's time from its counts and a device's costs, without running it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +18,10 @@ _SHIPPED = Path(__file__).with_name("devices")
 
 @dataclass(frozen=True)
 class Prediction:
-    """The seconds of one launch and its copies.
+    """The predicted seconds of one launch and of its copies.
 
-    ``kernel`` has them by cause. ``uncharged`` are the classes that occur and have no cost on the
-    device.
+    ``kernel`` has the launch's seconds by class of operation. ``uncharged`` lists the classes that
+    the kernel uses and the device file has no cost for.
     """
 
     copy_in_s: float
@@ -41,7 +41,7 @@ class Prediction:
 
 
 def find_device(name: str) -> CalibratedDevice:
-    """A device file, or a shipped device by name."""
+    """Read a device file, given its path or the name of one that ships with evalkit."""
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.json"))}
     if Path(name).exists():
         return read_device(Path(name))
@@ -53,12 +53,12 @@ def find_device(name: str) -> CalibratedDevice:
     return read_device(shipped[name.lower()])
 
 
-def cache_of(device: CalibratedDevice | None) -> float:
+def cache_size_of(device: CalibratedDevice | None) -> float:
     return device.cache_bytes if device else PUBLISHED_CACHE_BYTES
 
 
 def predict_table(device: CalibratedDevice, rows: pd.DataFrame) -> pd.Series:
-    """The kernel's seconds for each row of a measurements table, or NaN where it has no counts."""
+    """Predict the seconds of each row of a measurements table. A row with no counts gets NaN."""
     counts = rows[list(SOURCE_COUNTS)].set_axis(list(CLASSES), axis=1).astype(float)
     items = rows["threads"].to_numpy(float)
     group = rows["threads_per_block"].to_numpy(float)
@@ -67,7 +67,7 @@ def predict_table(device: CalibratedDevice, rows: pd.DataFrame) -> pd.Series:
 
 
 def predict(device: CalibratedDevice, analysis: Analysis, launch: KernelLaunch) -> Prediction:
-    """Each buffer that the kernel reads is copied in whole, and each that it writes, out."""
+    """Predict one launch, with a copy in of each buffer read and a copy out of each written."""
     items = np.array([launch.items], float)
     group = np.array([launch.group_items], float)
     seconds = seconds_by_class(device.costs, pd.DataFrame([analysis.counts]), items, group).iloc[0]

@@ -1,16 +1,94 @@
-"""Finding a device, and talking to the process that drives it."""
+"""Choosing an OpenCL device, and sending jobs to the worker process that drives it."""
 
 import contextlib
 import os
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any, Self
 
+import numpy as np
+
 from evalkit._support.errors import InputError, listing
 from evalkit._support.processes import Died, Service, TimedOut
-from evalkit.opencl.jobs import DeviceInfo, KernelFailure
+from evalkit.opencl.source import Source
 
 DEVICE_VARIABLE = "EVALKIT_OPENCL_DEVICE"
 _START_S = 120.0
+
+
+class KernelFailure(Exception):
+    """A kernel did not build, crashed, timed out, or gave a wrong result."""
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device, as its driver describes it."""
+
+    number: int
+    name: str
+    kind: str
+    vendor: str
+    driver: str
+    compute_units: int
+    clock_mhz: int
+    memory_bytes: int
+    largest_buffer: int
+    cache_bytes: int
+    largest_group: int
+
+
+@dataclass(frozen=True)
+class BufferArgument:
+    """A global buffer, filled with seeded random numbers.
+
+    Floats lie between 1 and 2. Integers are below ``bound``, so that they are valid indices.
+    """
+
+    name: str
+    dtype: str
+    length: int
+    bound: int
+    read: bool
+    written: bool
+
+    @property
+    def bytes(self) -> int:
+        return self.length * np.dtype(self.dtype).itemsize
+
+    def contents(self) -> np.ndarray:
+        return _contents(self.name, self.dtype, self.length, self.bound)
+
+
+@dataclass(frozen=True)
+class LocalArgument:
+    """An argument in local memory, which has a size and no contents."""
+
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """One launch, as it is sent to the worker process."""
+
+    source: Source
+    kernel: str
+    grid: tuple[int, ...]
+    group: tuple[int, ...]
+    arguments: tuple[np.generic | BufferArgument | LocalArgument, ...]
+
+    @property
+    def buffers(self) -> list[BufferArgument]:
+        return [argument for argument in self.arguments if isinstance(argument, BufferArgument)]
+
+
+@lru_cache(maxsize=10)
+def _contents(name: str, dtype: str, length: int, bound: int) -> np.ndarray:
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    if np.dtype(dtype).kind == "f":
+        return (1 + random.random(length, np.float32)).astype(dtype, copy=False)
+    return random.integers(min(bound, np.iinfo(dtype).max), size=length, dtype=dtype)
 
 
 class _Crash(KernelFailure):
@@ -18,7 +96,7 @@ class _Crash(KernelFailure):
 
 
 class Session:
-    """One device. Its process is started when needed, and again after a crash."""
+    """A connection to one device. Its worker starts on first use, and again after a crash."""
 
     def __init__(self, wanted: str | None = None, timeout_s: float = 120.0) -> None:
         if find_spec("pyopencl") is None:
@@ -47,9 +125,9 @@ class Session:
         self.close()
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        """Call a method of ``worker.Driver``.
+        """Call a method of ``worker.Driver`` in the worker process.
 
-        After a crash it is tried once more, afresh, since an earlier kernel may have caused it.
+        A crash is retried once in a new process, because an earlier kernel may have caused it.
         """
         with contextlib.suppress(_Crash):
             return self._ask(method, arguments)
@@ -86,7 +164,7 @@ class Session:
 
 
 def _choose(devices: list[DeviceInfo], wanted: str | None) -> DeviceInfo:
-    """By number, or by part of the name. By default, the first GPU, or else the first device."""
+    """Pick a device by its number or part of its name. The default is the first GPU, if any."""
     if not devices:
         raise InputError(
             "No OpenCL driver was found. A GPU's comes with its vendor's driver: NVIDIA's, AMD's "

@@ -1,4 +1,4 @@
-"""OpenCL C to a syntax tree, by pcpp and pycparser."""
+"""Parsing OpenCL C into a syntax tree, with pcpp and pycparser."""
 
 import io
 import re
@@ -14,8 +14,8 @@ from pycparser.c_parser import ParseError
 from evalkit._support.errors import InputError, listing, unknown
 from evalkit.opencl.c_types import BUILT_IN_TYPES
 
-# pycparser knows only C. C's qualifiers change no count, so they are dropped, and their words
-# then carry OpenCL's address spaces.
+# pycparser parses only C. C's own qualifiers change no count, so they are removed from the source.
+# Their keywords are then free to represent OpenCL's address spaces.
 SPACES = {"volatile": "global", "const": "constant", "restrict": "local"}
 _KERNEL = "_Noreturn"
 _DROPPED = (*SPACES, "__restrict", "__restrict__", "__inline", "__inline__")
@@ -72,7 +72,7 @@ class Program:
         return [function.name for function in functions if _KERNEL in function.funcspec]
 
     def choose(self, name: str | None) -> str:
-        """The kernel of this name, or the only one."""
+        """Check that the program has the named kernel. With no name, return its only kernel."""
         if name is None and len(self.kernels) > 1:
             raise InputError(
                 f"{self.source.path}: has the kernels {listing(self.kernels)}. "
@@ -83,7 +83,7 @@ class Program:
         return name or self.kernels[0]
 
     def place(self, node: c_ast.Node) -> str:
-        """The file and line of a node."""
+        """Return the file and line of a node, for a message."""
         if node.coord and 0 < node.coord.line < len(self.places):
             return self.places[node.coord.line - 1]
         return next((self.place(child) for child in node), str(self.source.path))
@@ -106,7 +106,7 @@ def parse(source: Source) -> Program:
     expanded = "\n".join(lines)
     try:
         tree = _Parser().parse(f"typedef int {', '.join(BUILT_IN_TYPES)};{expanded}\n", "source")
-    except _Unparsed as error:
+    except _SyntaxError as error:
         at = min(error.line, len(lines)) - 1
         is_the_users = error.near.strip() and error.near not in (*SPACES, _KERNEL)
         shown = f' near "{error.near}"' if is_the_users else ""
@@ -121,14 +121,14 @@ def parse(source: Source) -> Program:
     return program
 
 
-class _Unparsed(Exception):
+class _SyntaxError(Exception):
     def __init__(self, line: int, near: str) -> None:
         self.line = line
         self.near = near
 
 
 class _Parser(CParser):
-    """Some of pycparser's errors have no line, so the last token read is kept."""
+    """A parser that tracks the last line read, since some of pycparser's errors have no line."""
 
     def parse(self, text: str, filename: str = "", debug: bool = False) -> c_ast.FileAST:
         read = self.clex.token
@@ -146,7 +146,7 @@ class _Parser(CParser):
         except (ParseError, RecursionError, AssertionError, AttributeError, ValueError) as error:
             line = re.match(r"source:(\d+)", str(error))
             near = str(error).partition("before: ")[2][:_LONGEST_QUOTE]
-            raise _Unparsed(int(line[1]) if line else last_line, near) from None
+            raise _SyntaxError(int(line[1]) if line else last_line, near) from None
 
 
 class _Preprocessor(Preprocessor):
@@ -162,7 +162,7 @@ class _Preprocessor(Preprocessor):
             self.define(define.replace("=", " ", 1) if "=" in define else f"{define} 1")
 
     def place(self, file: str, line: int) -> str:
-        """The file and line, with a file beside the kernel spelt as the user spelt the kernel."""
+        """Format a file and line. An included file's path starts as the user wrote the kernel's."""
         path = Path(file or self.main).resolve()
         folder = self.main.parent.resolve()
         if path.is_relative_to(folder):
@@ -198,7 +198,7 @@ class _Preprocessor(Preprocessor):
 
 
 def _preprocess(source: Source) -> tuple[list[str], list[str]]:
-    """Lines of plain C, and the place of each."""
+    """Return the source as lines of plain C, and the file and line that each came from."""
     preprocessor = _Preprocessor(source)
     lines = [""]
     places = [str(source.path)]

@@ -1,4 +1,4 @@
-"""The process that drives the device, so that a kernel's crash ends nothing else."""
+"""The worker process that drives the device, so that a kernel's crash does not end evalkit."""
 
 import contextlib
 import json
@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from evalkit._support.processes import serve
-from evalkit.opencl.jobs import DeviceInfo, Filled, Job, KernelFailure, Scratch
+from evalkit.opencl.session import BufferArgument, DeviceInfo, Job, KernelFailure, LocalArgument
 from evalkit.opencl.source import Source
 
-_MOST_HELD_BYTES = 2**30
-_FEWEST_HELD = 16  # buffers, so that none is let go while a launch still needs it
+_MAX_HELD_BYTES = 2**30
+_MIN_HELD = 16  # buffers, so that none is released while a launch still needs it
 # A job is launched so many times in a row, or until that has taken this long.
 _LAUNCHES = 5
 _ENOUGH_S = 0.025
 
 
 class Driver:
-    """``Session`` calls its public methods by name."""
+    """The calls to pyopencl. ``Session.ask`` invokes the public methods by name."""
 
     def __init__(self) -> None:
         import pyopencl
@@ -29,10 +29,10 @@ class Driver:
         self.programs: dict[Source, Any] = {}
         self.kernels: dict[tuple[Source, str], Any] = {}
         self.warm: set[Job] = set()
-        self.buffers: dict[tuple[Filled, bool], Any] = {}
+        self.buffers: dict[tuple[BufferArgument, bool], Any] = {}
 
     def answer(self, request: tuple[str, tuple[Any, ...]]) -> Any:
-        """The result of a method for its arguments, or its failure as a value."""
+        """Call the requested method. A failure is returned, not raised, to reach the parent."""
         method, arguments = request
         try:
             return getattr(self, method)(*arguments)
@@ -74,7 +74,7 @@ class Driver:
             return
         text = f"#line 1 {json.dumps(source.path.name, ensure_ascii=False)}\n{source.text}"
         options = " ".join(["-I .", *(f"-D {define}" for define in source.defines)])
-        # pyopencl's wrapper buries the compiler's log.
+        # pyopencl's public Program class does not give the compiler's log after a failure.
         program = self.cl._cl._Program(self.context, text)
         try:
             # Drivers disagree on how to quote a folder after -I.
@@ -88,16 +88,16 @@ class Driver:
         self.programs[source] = program
 
     def outputs(self, job: Job) -> dict[str, np.ndarray]:
-        """The written buffers after one launch on fresh contents."""
+        """Launch the job once on its initial data, and return the buffers that it writes."""
         self._launch(job, fresh=True)
-        written = [filled for filled in job.buffers if filled.written]
-        results = {filled.name: np.empty(filled.length, filled.dtype) for filled in written}
-        for filled in written:
-            self.cl.enqueue_copy(self.queue, results[filled.name], self._buffer(filled))
+        written = [spec for spec in job.buffers if spec.written]
+        results = {spec.name: np.empty(spec.length, spec.dtype) for spec in written}
+        for spec in written:
+            self.cl.enqueue_copy(self.queue, results[spec.name], self._buffer(spec))
         return results
 
     def time(self, job: Job) -> float:
-        """The quickest of a few launches in a row, since interference only ever adds time."""
+        """Return the shortest of a few consecutive launches, as interference only adds time."""
         if job not in self.warm:
             self._launch(job)
         times = [self._launch(job)]
@@ -106,11 +106,11 @@ class Driver:
         return min(times)
 
     def time_copies(self, size: int) -> tuple[float, float]:
-        """Seconds to copy ``size`` bytes in, and out: the quicker of two turns."""
-        filled = Filled("copied", "u1", size, bound=255, read=False, written=True)
-        sent = filled.contents()
+        """Time copying ``size`` bytes to the device and back. Each is the shorter of two tries."""
+        spec = BufferArgument("copied", "u1", size, bound=255, read=False, written=True)
+        sent = spec.contents()
         received = np.ones(size, np.uint8)
-        buffer = self._buffer(filled)
+        buffer = self._buffer(spec)
         inward = []
         outward = []
         for _ in range(2):
@@ -147,34 +147,34 @@ class Driver:
         self.warm.add(job)
         return seconds
 
-    def _argument(self, argument: np.generic | Filled | Scratch, fresh: bool) -> Any:
-        """As the kernel takes it. A buffer that it updates in place gets its contents back."""
-        if isinstance(argument, Scratch):
+    def _argument(self, argument: np.generic | BufferArgument | LocalArgument, fresh: bool) -> Any:
+        """Convert an argument for pyopencl, resetting a buffer that the kernel updates in place."""
+        if isinstance(argument, LocalArgument):
             return self.cl.LocalMemory(argument.bytes)
-        if not isinstance(argument, Filled):
+        if not isinstance(argument, BufferArgument):
             return argument
         buffer = self._buffer(argument)
         if argument.written and (fresh or argument.read):
-            self.cl.enqueue_copy(self.queue, buffer, self._buffer(argument, spare=True))
+            self.cl.enqueue_copy(self.queue, buffer, self._buffer(argument, pristine=True))
         return buffer
 
-    def _buffer(self, filled: Filled, *, spare: bool = False) -> Any:
-        """A buffer on the device. A spare is never written.
+    def _buffer(self, spec: BufferArgument, *, pristine: bool = False) -> Any:
+        """Return a device buffer, from a cache that drops the least recently used.
 
-        Buffers are shared between kernels, and the least recently used are let go.
+        Kernels share these buffers. A ``pristine`` one is never written, and serves to reset the
+        others.
         """
-        buffer = self.buffers.pop((filled, spare), None)
+        buffer = self.buffers.pop((spec, pristine), None)
         if buffer is None:
-            room = min(_MOST_HELD_BYTES, self.device.global_mem_size // 2) - filled.bytes
+            room = min(_MAX_HELD_BYTES, self.device.global_mem_size // 2) - spec.bytes
             while (
-                len(self.buffers) > _FEWEST_HELD
-                and sum(held.bytes for held, _ in self.buffers) > room
+                len(self.buffers) > _MIN_HELD and sum(held.bytes for held, _ in self.buffers) > room
             ):
                 del self.buffers[next(iter(self.buffers))]
             buffer = self.cl.Buffer(
-                self.context, self.cl.mem_flags.COPY_HOST_PTR, hostbuf=filled.contents()
+                self.context, self.cl.mem_flags.COPY_HOST_PTR, hostbuf=spec.contents()
             )
-        self.buffers[filled, spare] = buffer
+        self.buffers[spec, pristine] = buffer
         return buffer
 
 

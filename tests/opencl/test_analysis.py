@@ -211,9 +211,9 @@ def test_a_sampled_loop_counts_as_the_whole_one_does(seed, monkeypatch):
         for (int k = {start}; {test}; k += {step}) {{
             j = k * n; v += *p * a[3] + order[j + i] + a[i]; p += n; }}
         out[p - a] = v;"""
-    monkeypatch.setattr(loops, "_MOST_FOLLOWED", 0)
+    monkeypatch.setattr(loops, "_MAX_FOLLOWED", 0)
     sampled = analysis_of(body, size="64")
-    monkeypatch.setattr(loops, "_MOST_FOLLOWED", 10**9)
+    monkeypatch.setattr(loops, "_MAX_FOLLOWED", 10**9)
     whole = analysis_of(body, size="64")
     assert sampled.counts == pytest.approx(whole.counts)
     for name, buffer in whole.buffers.items():
@@ -224,7 +224,7 @@ def test_a_sampled_loop_counts_as_the_whole_one_does(seed, monkeypatch):
 def test_a_sample_of_work_items_gives_the_share_that_branch(local):
     body = "int y = get_global_id(1); if (i < y) out[y * n + i] = sqrt(a[y * n + i]);"
     analysis = analysis_of(body, size="4096", grid="n,n", local=local)
-    assert analysis.followed < 4096**2 / 20
+    assert analysis.sampled < 4096**2 / 20
     assert analysis.counts["sqrt"] == pytest.approx(0.5, abs=0.02)
     assert analysis.buffers["a"].length == 4096**2 - 1
 
@@ -294,7 +294,7 @@ def test_an_index_that_a_branch_on_data_decides_is_complex(body):
     ],
 )
 def test_what_cannot_be_counted_names_its_line(body, message, monkeypatch):
-    monkeypatch.setattr(loops, "MOST_STEPS", 1000)
+    monkeypatch.setattr(loops, "MAX_STEPS", 1000)
     with pytest.raises(InputError, match=f"^k.cl, line 2: .*{message}"):
         analysis_of(body, size=None, grid="256")
 
@@ -349,7 +349,7 @@ def mutated(seed):
 
 
 def test_fuzzing_gives_a_result_or_a_clear_error(monkeypatch):
-    monkeypatch.setattr(loops, "MOST_STEPS", 2000)
+    monkeypatch.setattr(loops, "MAX_STEPS", 2000)
     results = 0
     for seed in range(250):
         try:

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_bare, spec_for, wait_until, write
+from helpers import posix_only, run_bare, spec_for, wait_until, write
 from ruamel.yaml import YAML
 
 from evalkit._support.errors import InputError
@@ -23,11 +23,11 @@ from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.hardware.device_file import read_device
 from evalkit.hardware.source_counts import CLASSES, SOURCE_COUNTS
-from evalkit.opencl import calibrate, local, timing
+from evalkit.opencl import calibrate, local, measure
 from evalkit.opencl.analysis import analyze
 from evalkit.opencl.cases import Case
 from evalkit.opencl.kernels import microbenchmarks
-from evalkit.opencl.kernels.generated import random_kernel
+from evalkit.opencl.kernels.random_kernels import random_kernel
 from evalkit.opencl.kernels.suite import suite
 from evalkit.opencl.launch import parse_launch
 from evalkit.opencl.session import DEVICE_VARIABLE, Session, _choose
@@ -65,9 +65,9 @@ def session(common_folder):
 
 
 def failures_of(session, cases):
-    timed = [one for batch in timing.time_cases(session, cases, 256, "test", 5) for one in batch]
-    assert len(timed) == len(cases)
-    return [one.failure for one in timed if one.failure]
+    timings = [one for batch in measure.time_cases(session, cases, 256, "test", 5) for one in batch]
+    assert len(timings) == len(cases)
+    return [one.failure for one in timings if one.failure]
 
 
 def test_a_wrong_result_is_caught(session):
@@ -136,7 +136,7 @@ def test_the_cache_ends_where_reads_slow_for_good(times, size):
 
 
 def test_noise_is_the_gap_between_two_medians():
-    assert timing.noise_of([9, 9, 500, 11, 1, 11]) == pytest.approx(0.2)
+    assert measure.noise_of([9, 9, 500, 11, 1, 11]) == pytest.approx(0.2)
 
 
 def test_choosing_a_device(session):
@@ -265,6 +265,7 @@ def test_a_kernel_that_never_ends_is_stopped(session):
         assert failures_of(hasty, [case]) == ["did not finish in 1 s"]
 
 
+@posix_only
 def test_an_interrupt_keeps_the_finished_rows(session, quick_cli, tmp_path):
     write(tmp_path / "k.cl", SCALE + ENDLESS)
     table = tmp_path / "measurements.csv"

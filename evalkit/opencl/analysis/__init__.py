@@ -1,7 +1,9 @@
-"""Counting a kernel's operations and classing its accesses, without running it.
+"""Counting a kernel's operations and classifying its memory accesses, without running it.
 
-The kernel is followed for many work items at once, with NumPy. Indices, conditions and loop bounds
-are computed from the launch and the arguments. Whatever is read from a buffer is unknown.
+An abstract interpreter executes the source for many work items at once, with NumPy. It computes
+indices, conditions and loop bounds from the launch and the arguments, and treats every value read
+from a buffer as unknown. It is built in layers, each a subclass of the one before: ``State``,
+``Expressions``, ``Statements``, and ``Interpreter``, which adds loops.
 """
 
 import math
@@ -15,26 +17,26 @@ from pycparser import c_ast
 from evalkit._support.errors import InputError, unknown
 from evalkit.hardware.device_file import PUBLISHED_CACHE_BYTES
 from evalkit.hardware.source_counts import CLASSES
-from evalkit.opencl.analysis.items import WorkItems
-from evalkit.opencl.analysis.loops import Walk
+from evalkit.opencl.analysis.counts import AccessSite
+from evalkit.opencl.analysis.loops import Interpreter
 from evalkit.opencl.analysis.statements import space_of
-from evalkit.opencl.analysis.tally import Site
-from evalkit.opencl.analysis.values import Missing, Value
+from evalkit.opencl.analysis.values import MissingArgument, Value
+from evalkit.opencl.analysis.work_items import WorkItems
 from evalkit.opencl.c_types import CType, Number, Pointer
 from evalkit.opencl.launch import KernelLaunch
 from evalkit.opencl.source import Program, parse, read_source
 
-_FOLLOWED = 8192  # work items
-# Where work items take different paths, their mean needs a larger sample: up to this many, as far
-# as the work items times the kernel's steps stay within the most work.
-_MOST_FOLLOWED = 2**19
-_MOST_WORK = 10**8
+_SAMPLE_SIZE = 8192  # work items
+# When work items take different branches, the mean needs a larger sample. These limit its size,
+# and the product of its size and the interpreter's steps.
+_MAX_SAMPLE_SIZE = 2**19
+_MAX_ITEM_STEPS = 10**8
 _DECIMALS = 9  # of a count, to shed the rounding errors of the weights
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A buffer has its elements' ``type``, and a scalar is in the ``private`` space."""
+    """A kernel's parameter. A buffer's ``type`` is its element's. A scalar is ``private``."""
 
     name: str
     type: CType
@@ -43,6 +45,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Access:
+    """One read or write in the source, with its count for a work item by class of access."""
+
     place: str
     buffer: str
     verb: str
@@ -51,7 +55,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Buffer:
-    """``length`` is in elements. ``scattered`` says that data decides some of the indices."""
+    """A buffer's size and use. ``length`` is in elements. ``scattered``: indices depend on data."""
 
     length: int
     bytes: int
@@ -63,10 +67,11 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Analysis:
-    """What a kernel does.
+    """The counts of one launch.
 
-    ``counts`` has the mean of each class for one work item, over the ``followed`` ones. ``notes``
-    name each line where something was assumed, and ``overruns`` each that surely leaves its buffer.
+    ``counts`` has each class's mean for one work item, over the ``sampled`` items. ``notes`` lists
+    the lines where something had to be assumed, and ``overruns`` the accesses that are certain to
+    be out of bounds.
     """
 
     kernel: str
@@ -74,25 +79,25 @@ class Analysis:
     accesses: list[Access]
     buffers: dict[str, Buffer]
     notes: list[str]
-    followed: int
+    sampled: int
     overruns: list[str]
 
 
 def parameters_of(program: Program, kernel: str) -> list[Parameter]:
-    _, parameters = _start(program, kernel, KernelLaunch((1,), (1,)), followed=1)
+    _, parameters = _new_interpreter(program, kernel, KernelLaunch((1,), (1,)), sampled=1)
     return parameters
 
 
 def check_arguments(launch: KernelLaunch, parameters: list[Parameter]) -> None:
-    """Refuse an argument that is none of these parameters."""
+    """Refuse an argument whose name is not among the kernel's parameters."""
     names = [parameter.name for parameter in parameters]
-    strangers = [name for name in launch.arguments if name not in names]
-    if strangers:
-        raise InputError(f"--arg: {unknown('parameter', strangers[0], names)}")
+    unknown_names = [name for name in launch.arguments if name not in names]
+    if unknown_names:
+        raise InputError(f"--arg: {unknown('parameter', unknown_names[0], names)}")
 
 
 def scalar_of(parameter: Parameter, launch: KernelLaunch) -> np.generic | None:
-    """The value given for a scalar parameter, in its type."""
+    """Return the value given for a scalar parameter, in its C type, or None if none was."""
     value = launch.value(parameter.name)
     if value is None or not isinstance(parameter.type, Number):
         return None
@@ -114,21 +119,23 @@ def analyze(
 
     Reads that span no more than ``cache_bytes`` count as cached.
     """
-    walk, parameters, arguments = _follow(program, kernel, launch, _FOLLOWED)
-    affordable = min(_MOST_WORK // (walk.steps + 1), _MOST_FOLLOWED)
-    if walk.tally.diverged and len(walk.items.weights) < min(launch.items, affordable // 2):
-        walk, parameters, arguments = _follow(program, kernel, launch, affordable)
+    interpreter, parameters, arguments = _interpret(program, kernel, launch, _SAMPLE_SIZE)
+    affordable = min(_MAX_ITEM_STEPS // (interpreter.steps + 1), _MAX_SAMPLE_SIZE)
+    if interpreter.counts.diverged and len(interpreter.items.weights) < min(
+        launch.items, affordable // 2
+    ):
+        interpreter, parameters, arguments = _interpret(program, kernel, launch, affordable)
 
-    sites = list(walk.tally.sites.values())
+    sites = list(interpreter.counts.sites.values())
     accesses = [
         Access(site.place, site.memory.name, site.verb, site.counts(cache_bytes)) for site in sites
     ]
     counts = {}
     for name in CLASSES:
         accessed = sum(access.counts.get(name, 0.0) for access in accesses)
-        counts[name] = round(walk.tally.operations.get(name, 0.0) + accessed, _DECIMALS)
+        counts[name] = round(interpreter.counts.operations.get(name, 0.0) + accessed, _DECIMALS)
 
-    notes = [f"{program.place(node)}: {message}" for node, message in walk.notes]
+    notes = [f"{program.place(node)}: {message}" for node, message in interpreter.notes]
     buffers: dict[str, Buffer] = {}
     overruns: list[str] = []
     for parameter, argument in zip(parameters, arguments, strict=True):
@@ -141,7 +148,7 @@ def analyze(
         accesses=accesses,
         buffers=buffers,
         notes=list(dict.fromkeys(notes)),
-        followed=len(walk.items.weights),
+        sampled=len(interpreter.items.weights),
         overruns=overruns,
     )
 
@@ -155,36 +162,36 @@ def analyze_file(
     return analyze(program, kernel, launch, cache_bytes)
 
 
-def _follow(
-    program: Program, kernel: str, launch: KernelLaunch, followed: int
-) -> tuple[Walk, list[Parameter], list[Value]]:
-    walk, parameters = _start(program, kernel, launch, followed)
-    function = walk.functions[kernel]
+def _interpret(
+    program: Program, kernel: str, launch: KernelLaunch, sampled: int
+) -> tuple[Interpreter, list[Parameter], list[Value]]:
+    interpreter, parameters = _new_interpreter(program, kernel, launch, sampled)
+    function = interpreter.functions[kernel]
     with np.errstate(all="ignore"):
-        arguments = [_argument(walk, parameter) for parameter in parameters]
+        arguments = [_argument(interpreter, parameter) for parameter in parameters]
         try:
-            walk.enter(function, arguments, function)
+            interpreter.enter(function, arguments, function)
         except RecursionError:
-            walk.fail(
+            interpreter.fail(
                 function,
                 f"`{kernel}` is nested too deeply to follow. Split its longest expression.",
             )
-    return walk, parameters, arguments
+    return interpreter, parameters, arguments
 
 
-def _start(
-    program: Program, kernel: str, launch: KernelLaunch, followed: int
-) -> tuple[Walk, list[Parameter]]:
-    walk = Walk(program, launch, WorkItems(launch, followed))
+def _new_interpreter(
+    program: Program, kernel: str, launch: KernelLaunch, sampled: int
+) -> tuple[Interpreter, list[Parameter]]:
+    interpreter = Interpreter(program, launch, WorkItems(launch, sampled))
     with np.errstate(all="ignore"):
         for declaration in program.declarations:
             try:
-                walk.run(declaration)
+                interpreter.run(declaration)
             except InputError as error:  # it matters only to a kernel that uses it
-                walk.uncountable[getattr(declaration, "name", "")] = error
-                walk.scope.pop(getattr(declaration, "name", ""), None)
-        parameters = walk.parameters(walk.functions[kernel])
-    return walk, [_parameter(node, kind) for node, kind in parameters]
+                interpreter.uncountable[getattr(declaration, "name", "")] = error
+                interpreter.scope.pop(getattr(declaration, "name", ""), None)
+        parameters = interpreter.parameters(interpreter.functions[kernel])
+    return interpreter, [_parameter(node, kind) for node, kind in parameters]
 
 
 def _parameter(node: c_ast.Decl, kind: CType) -> Parameter:
@@ -194,23 +201,33 @@ def _parameter(node: c_ast.Decl, kind: CType) -> Parameter:
     return Parameter(node.name, kind.target, "global" if space == "private" else space)
 
 
-def _argument(walk: Walk, parameter: Parameter) -> Value:
+def _argument(interpreter: Interpreter, parameter: Parameter) -> Value:
     if parameter.space != "private":
-        return walk.address_of(walk.allocate(parameter.name, parameter.type, parameter.space))
+        return interpreter.address_of(
+            interpreter.allocate(parameter.name, parameter.type, parameter.space)
+        )
     if not isinstance(parameter.type, Number):
-        return walk.unknown(parameter.type, f"the struct `{parameter.name}`")
-    data = scalar_of(parameter, walk.launch)
-    return Value(Number(parameter.type.dtype), walk.tally.fresh(), data, Missing(parameter.name))
+        return interpreter.unknown(parameter.type, f"the struct `{parameter.name}`")
+    data = scalar_of(parameter, interpreter.launch)
+    return Value(
+        Number(parameter.type.dtype),
+        interpreter.counts.new_key(),
+        data,
+        MissingArgument(parameter.name),
+    )
 
 
 def _buffer(
     parameter: Parameter,
-    sites: list[Site],
+    sites: list[AccessSite],
     launch: KernelLaunch,
     notes: list[str],
     overruns: list[str],
 ) -> Buffer:
-    """Its length is the one given, or else what the kernel reaches. It adds to the two lists."""
+    """Size a buffer from its accesses, unless the user gave its length.
+
+    Assumptions are appended to ``notes``, and certain out-of-bounds accesses to ``overruns``.
+    """
     name = parameter.name
     element_bytes = max(parameter.type.size, 1)
     is_local = parameter.space == "local"

@@ -1,5 +1,6 @@
-"""Following types and expressions."""
+"""Interpreting C's types, constants and expressions."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,12 +9,12 @@ from pycparser import c_ast
 
 from evalkit._support.errors import InputError
 from evalkit.opencl import c_types
-from evalkit.opencl.analysis.items import WorkItems
-from evalkit.opencl.analysis.literals import read_number
 from evalkit.opencl.analysis.operators import BINARY, UNARY, Operation
 from evalkit.opencl.analysis.state import State
-from evalkit.opencl.analysis.values import DATA, Memory, Value, reason
+from evalkit.opencl.analysis.values import DATA, Memory, Value, unknown_reason
+from evalkit.opencl.analysis.work_items import WorkItems
 from evalkit.opencl.c_types import (
+    FLOAT,
     INT,
     LONG,
     NUMBERS,
@@ -32,7 +33,7 @@ _INT_LIMIT = 2**31
 
 
 class Expressions(State):
-    """``steps`` counts the expressions followed, and ``branches`` the choices made."""
+    """The layer for expressions. ``steps`` counts those evaluated, ``branches`` the conditions."""
 
     def __init__(self, program: Program, launch: KernelLaunch, items: WorkItems) -> None:
         super().__init__(program, launch, items)
@@ -65,7 +66,7 @@ class Expressions(State):
             case c_ast.UnaryOp():
                 return self._unary(node)
             case c_ast.TernaryOp():
-                return self._choice(node)
+                return self._ternary(node)
             case c_ast.FuncCall():
                 return self.call(node)
             case c_ast.Cast():
@@ -114,7 +115,7 @@ class Expressions(State):
         address = self.member_address(whole, *found)
         is_private = whole.memory is not None and whole.memory.space == "private"
         if isinstance(kind, Number) and c_types.is_shuffle(name) and is_private:
-            return replace(address, data=None, why="a shuffled vector")
+            return replace(address, data=None, reason="a shuffled vector")
         return address
 
     def initial(self, node: c_ast.Node, kind: CType) -> Value:
@@ -142,11 +143,11 @@ class Expressions(State):
                 parts[at] = value
             else:
                 parts |= {at + offset: part for offset, part in (value.parts or {}).items()}
-        why = reason(*values, self.unknown(kind, "a list of initial values"))
-        return Value(kind, self.tally.fresh(), why=why, parts=parts if in_order else None)
+        reason = unknown_reason(*values, self.unknown(kind, "a list of initial values"))
+        return Value(kind, self.counts.new_key(), reason=reason, parts=parts if in_order else None)
 
     def type_of(self, node: c_ast.Node, length: int = 0) -> CType:
-        """``length`` is that of an array declared without one."""
+        """Return a declaration's type. ``length`` is for an array that is declared without one."""
         match node:
             case c_ast.PtrDecl():
                 return Pointer(self.type_of(node.type))
@@ -191,7 +192,7 @@ class Expressions(State):
         is_shift = name in ("<<", ">>")  # whose type is that of its left side
         kind = c_types.common(kinds[0]) if is_shift else c_types.common(*kinds)
         keys = [operand.key for operand in operands]
-        key = self.tally.key(name, *(sorted(keys) if operation.commutes else keys))
+        key = self.counts.key(name, *(sorted(keys) if operation.commutes else keys))
         constant = all(operand.constant for operand in operands) and operation.compute is not None
         if not constant:
             self._count(node, operation, kind, key)
@@ -204,13 +205,13 @@ class Expressions(State):
             parts = {}
             for at in set(vectors[0]).intersection(*vectors):
                 components = [vector[at] for vector in vectors]
-                part_key = self.tally.key(key, at)
+                part_key = self.counts.key(key, at)
                 parts[at] = self._compute(node, name, operation, scalar, part_key, components)
             if parts:
-                return Value(result, key, why=reason(*operands), parts=parts)
+                return Value(result, key, reason=unknown_reason(*operands), parts=parts)
         value = self._compute(node, name, operation, kind, key, operands)
         data = None if value.data is None else value.data.astype(result.dtype, copy=False)
-        return Value(result, key, data, value.why, constant)
+        return Value(result, key, data, value.reason, constant)
 
     def _count(self, node: c_ast.Node, operation: Operation, kind: Number, key: int) -> None:
         prefix = "float_" if kind.is_float else "int_"
@@ -218,7 +219,7 @@ class Expressions(State):
             prefix + name if name in _BY_KIND else name: count
             for name, count in operation.counts.items()
         }
-        self.tally.count(classes, key, times=kind.width)
+        self.counts.count(classes, key, times=kind.width)
         if kind.dtype == np.float64:
             self.note(node, "double precision is counted as single.")
 
@@ -232,9 +233,9 @@ class Expressions(State):
         operands: Sequence[Value],
     ) -> Value:
         if any(operand.data is None for operand in operands):
-            return Value(kind, key, why=reason(*operands))
+            return Value(kind, key, reason=unknown_reason(*operands))
         if operation.compute is None:
-            return Value(kind, key, why=f"`{name}`, which is not followed")
+            return Value(kind, key, reason=f"`{name}`, which is not followed")
         try:
             data = operation.compute(
                 *(operand.data.astype(kind.dtype, copy=False) for operand in operands)
@@ -244,22 +245,24 @@ class Expressions(State):
         return Value(kind, key, data.astype(kind.dtype, copy=False))
 
     def truth(self, value: Value) -> np.ndarray | None:
-        """The active work items for which a condition holds, if that is known."""
+        """Return the active work items for which a condition holds, or None if it is unknown."""
         if value.data is None:
             return None
         holds = np.True_ if isinstance(value.type, Pointer) else value.data != 0
-        active = self.tally.active
+        active = self.counts.active
         return active if holds.all() else active & holds
 
-    def _under(self, active: np.ndarray | None, node: c_ast.Node, condition: Value) -> Value | None:
-        """Evaluate for some work items only. Where it is unknown which, all are counted."""
+    def _evaluate_for(
+        self, active: np.ndarray | None, node: c_ast.Node, condition: Value
+    ) -> Value | None:
+        """Evaluate ``node`` for the ``active`` work items. If they are unknown, count all."""
         if active is None:
-            with self.in_unknown_branch(condition.why):
+            with self.in_unknown_branch(condition.reason):
                 return self.evaluate(node)
-        outer = self.tally.active
-        self.tally.activate(active)
-        value = self.evaluate(node) if self.tally.share else None
-        self.tally.activate(outer)
+        outer = self.counts.active
+        self.counts.activate(active)
+        value = self.evaluate(node) if self.counts.share else None
+        self.counts.activate(outer)
         return value
 
     def _short_circuit(self, node: c_ast.BinaryOp) -> Value:
@@ -268,44 +271,44 @@ class Expressions(State):
         deciding = not is_and  # the value of one side that decides the whole
         left = self.evaluate(node.left)
         left_holds = self.truth(left)
-        undecided = left_holds if is_and or left_holds is None else self.tally.active & ~left_holds
-        right = self._under(undecided, node.right, left) or self.literal(deciding)
-        key = self.tally.key(node.op, left.key, right.key)
+        undecided = left_holds if is_and or left_holds is None else self.counts.active & ~left_holds
+        right = self._evaluate_for(undecided, node.right, left) or self.literal(deciding)
+        key = self.counts.key(node.op, left.key, right.key)
         constant = left.constant and right.constant
         if not constant:
-            self.tally.count({"logic": 1}, key)
+            self.counts.count({"logic": 1}, key)
 
         right_holds = self.truth(right)
         if right_holds is None:
-            return Value(INT, key, why=reason(left, right))
+            return Value(INT, key, reason=unknown_reason(left, right))
         if left_holds is None:
-            if np.array_equal(right_holds, self.tally.active & deciding):
+            if np.array_equal(right_holds, self.counts.active & deciding):
                 return Value(INT, key, np.int32(deciding))
-            return Value(INT, key, why=reason(left, right))
+            return Value(INT, key, reason=unknown_reason(left, right))
         data = left_holds & right_holds if is_and else left_holds | right_holds
         return self.literal(data.any()) if constant else Value(INT, key, data.astype(np.int32))
 
-    def _choice(self, node: c_ast.TernaryOp) -> Value:
+    def _ternary(self, node: c_ast.TernaryOp) -> Value:
         self.branches += 1
         condition = self.evaluate(node.cond)
         holds = self.truth(condition)
         if holds is None:
-            cause = self.blame(node, "a choice", condition.why)
+            cause = self.describe_unknown(node, "a choice", condition.reason)
             self.note(node, f"{cause}: both sides are counted.")
-        first = self._under(holds, node.iftrue, condition)
-        others = None if holds is None else self.tally.active & ~holds
-        second = self._under(others, node.iffalse, condition)
+        first = self._evaluate_for(holds, node.iftrue, condition)
+        others = None if holds is None else self.counts.active & ~holds
+        second = self._evaluate_for(others, node.iffalse, condition)
         sides = [side for side in (first, second) if side]
-        key = self.tally.key("?", condition.key, *(side.key for side in sides))
+        key = self.counts.key("?", condition.key, *(side.key for side in sides))
         if condition.constant:
             return sides[0]
 
-        self.tally.count({"logic": 1}, key)
+        self.counts.count({"logic": 1}, key)
         numbers = [side.type for side in sides if isinstance(side.type, Number)]
         kind = c_types.common(*numbers) if len(numbers) == len(sides) else sides[0].type
         sides = [self.convert(side, kind) for side in sides]
         if holds is None:
-            return Value(kind, key, why=condition.why, memory=sides[0].memory)
+            return Value(kind, key, reason=condition.reason, memory=sides[0].memory)
         chosen = self.merge(node, holds, *sides) if first and second else sides[0]
         return replace(chosen, key=key, constant=False)
 
@@ -321,7 +324,7 @@ class Expressions(State):
             # A buffer is neither another buffer nor null, so any two different numbers will do.
             return self.apply(node, symbol, BINARY[symbol], self.literal(1), self.literal(0))
         indices = [
-            Value(LONG, side.key, None if side.data is None else side.data // size, side.why)
+            Value(LONG, side.key, None if side.data is None else side.data // size, side.reason)
             for side in (left, right)
         ]
         return self.apply(node, symbol, BINARY[symbol], *indices)
@@ -353,7 +356,7 @@ class Expressions(State):
         if node.type == "string":
             return self.unknown(Pointer(NUMBERS["char"]), DATA)
         try:
-            return self.literal(*read_number(node))
+            return self.literal(*_read_number(node))
         except (ValueError, TypeError, SyntaxError, OverflowError):
             self.fail(node, f"{node.value} is not a number that OpenCL C can hold.")
 
@@ -362,3 +365,23 @@ class Expressions(State):
         if data is None or data.ndim or not least <= data < _INT_LIMIT:
             self.fail(node, "this must be a constant whole number, within range.")
         return int(data)
+
+
+def _read_number(node: c_ast.Constant) -> tuple[float, Number]:
+    """Return the value and type of a character or number. Bad text raises Python's own error."""
+    text = node.value.lower()
+    if text.endswith("'"):
+        return ord(ast.literal_eval(node.value)), INT
+    is_hex = "x" in text
+    if node.type.endswith(("float", "double")):
+        digits = text[:-1] if text[-1] in "fl" else text
+        return (float.fromhex(digits) if is_hex else float(digits)), FLOAT
+
+    digits = text.rstrip("ul")
+    is_octal = digits.isdigit() and digits[0] == "0"
+    number = int(digits, 8 if is_octal else 0)
+    # As in C, a hexadecimal number that needs the sign bit is unsigned.
+    is_unsigned = "u" in text or (is_hex and number.bit_length() in (32, 64))
+    is_long = "l" in text or number.bit_length() > (32 if is_unsigned else 31)
+    name = "long" if is_long else "int"
+    return number, NUMBERS[f"u{name}" if is_unsigned else name]

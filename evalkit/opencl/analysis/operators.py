@@ -9,7 +9,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Operation:
-    """``counts`` is for each component. ``add``, ``sub``, ``mul`` and ``div`` go by the type."""
+    """How an operation is counted and computed.
+
+    ``counts`` is for each component of a vector. ``add``, ``sub``, ``mul`` and ``div`` count as
+    float or integer operations, by the operands' type.
+    """
 
     counts: dict[str, int]
     compute: Callable[..., Any] | None = None
@@ -59,8 +63,8 @@ _ROUNDING = {
     "abs": np.abs,
     "fabs": np.abs,
 }
-_CURVES = {"exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2, "sin": np.sin}
-_OTHER_CURVES = (
+_TRANSCENDENTALS = {"exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2, "sin": np.sin}
+_OTHER_TRANSCENDENTALS = (
     "cbrt exp10 expm1 log10 log1p cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
     "sinpi cospi tanpi erf erfc tgamma lgamma"
 )
@@ -104,7 +108,7 @@ FUNCTIONS = {
     **dict.fromkeys(("any", "all"), Operation(_LOGIC, operands=1, is_test=True, reduces=True)),
     **dict.fromkeys(("pow", "powr", "pown"), Operation(_SPECIAL, np.power)),
     **dict.fromkeys(("atan2", "hypot", "rootn", "ldexp"), Operation(_SPECIAL)),
-    **dict.fromkeys(_OTHER_CURVES.split(), Operation(_SPECIAL, operands=1)),
+    **dict.fromkeys(_OTHER_TRANSCENDENTALS.split(), Operation(_SPECIAL, operands=1)),
     **{name: Operation(_LOGIC, compute, 1) for name, compute in _ROUNDING.items()},
-    **{name: Operation(_SPECIAL, compute, 1) for name, compute in _CURVES.items()},
+    **{name: Operation(_SPECIAL, compute, 1) for name, compute in _TRANSCENDENTALS.items()},
 }

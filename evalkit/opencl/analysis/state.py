@@ -1,4 +1,4 @@
-"""Variables and memory, for all the followed work items at once."""
+"""The interpreter's variables and memory, held for all the sampled work items at once."""
 
 from collections import ChainMap
 from collections.abc import Iterator
@@ -10,9 +10,16 @@ import numpy as np
 from pycparser import c_ast
 
 from evalkit._support.errors import InputError
-from evalkit.opencl.analysis.items import WorkItems
-from evalkit.opencl.analysis.tally import WORD, Site, Tally
-from evalkit.opencl.analysis.values import DATA, Memory, Missing, Reason, Value, reason
+from evalkit.opencl.analysis.counts import WORD, AccessSite, Counts
+from evalkit.opencl.analysis.values import (
+    DATA,
+    Memory,
+    MissingArgument,
+    Reason,
+    Value,
+    unknown_reason,
+)
+from evalkit.opencl.analysis.work_items import WorkItems
 from evalkit.opencl.c_types import INT, LONG, Array, CType, Number, Pointer, is_scalar, members_of
 from evalkit.opencl.launch import KernelLaunch
 from evalkit.opencl.source import Program
@@ -21,7 +28,7 @@ _LOOK_UP = "a private array whose index varies"
 
 
 class State:
-    """What is known at a point of the kernel.
+    """The variables, memory and counts at the interpreter's current point in the kernel.
 
     ``unknown_branches`` has the reason for each enclosing branch whose outcome is unknown.
     ``callers`` is the call stack.
@@ -31,7 +38,7 @@ class State:
         self.program = program
         self.launch = launch
         self.items = items
-        self.tally = Tally(self.items)
+        self.counts = Counts(self.items)
         self.scope: ChainMap[str, Memory] = ChainMap()
         self.unknown_branches: list[Reason] = []
         # After a branch on data, idle work items may be counted.
@@ -45,42 +52,44 @@ class State:
     def note(self, node: c_ast.Node, message: str) -> None:
         self.notes[node, message] = None
 
-    def blame(self, node: c_ast.Node, what: str, why: Reason) -> str:
-        """Words for a note on something unknown, unless the user can supply it."""
-        if isinstance(why, Missing):
-            name = why.argument
+    def describe_unknown(self, node: c_ast.Node, what: str, reason: Reason) -> str:
+        """Return "<what> depends on <reason>". If the reason is a missing argument, ask for it."""
+        if isinstance(reason, MissingArgument):
+            name = reason.argument
             self.fail(node, f"{what} depends on `{name}`. Give its value with --arg {name}=VALUE.")
-        return f"{what} depends on {why}"
+        return f"{what} depends on {reason}"
 
     @contextmanager
-    def in_unknown_branch(self, why: Reason) -> Iterator[None]:
-        """Whatever the block assigns to an outer variable is unknown."""
-        self.unknown_branches.append(why)
-        self.overcounting |= why == DATA
+    def in_unknown_branch(self, reason: Reason) -> Iterator[None]:
+        """Interpret a branch of unknown outcome: what it assigns to outer variables is unknown."""
+        self.unknown_branches.append(reason)
+        self.overcounting |= reason == DATA
         yield
         self.unknown_branches.pop()
 
     def literal(self, number: Any, kind: Number = INT) -> Value:
         data = np.array(number).astype(kind.dtype)[()]
-        key = self.tally.key("literal", kind.is_float, data.item())
+        key = self.counts.key("literal", kind.is_float, data.item())
         return Value(kind, key, data, constant=True)
 
-    def unknown(self, kind: CType, why: Reason = DATA) -> Value:
-        return Value(kind, self.tally.fresh(), why=why)
+    def unknown(self, kind: CType, reason: Reason = DATA) -> Value:
+        return Value(kind, self.counts.new_key(), reason=reason)
 
     def allocate(self, name: str, kind: CType, space: str = "private") -> Memory:
         depth = len(self.unknown_branches)
-        return Memory(name, kind, space, self.tally.fresh(), self.tally.active, depth)
+        return Memory(name, kind, space, self.counts.new_key(), self.counts.active, depth)
 
     def address_of(self, memory: Memory) -> Value:
-        return Value(Pointer(memory.type), self.tally.key(memory), np.int64(0), memory=memory)
+        return Value(Pointer(memory.type), self.counts.key(memory), np.int64(0), memory=memory)
 
     def offset(self, pointer: Value, index: Value, size: int, target: CType) -> Value:
-        """The address ``index`` times ``size`` bytes on. Arithmetic on addresses is not counted."""
+        """Advance a pointer by ``index`` times ``size`` bytes. This arithmetic is not counted."""
         stays = index.constant and not index.data
-        key = pointer.key if stays else self.tally.key(pointer.key, index.key, size)
+        key = pointer.key if stays else self.counts.key(pointer.key, index.key, size)
         if pointer.data is None or index.data is None:
-            return Value(Pointer(target), key, why=reason(pointer, index), memory=pointer.memory)
+            return Value(
+                Pointer(target), key, reason=unknown_reason(pointer, index), memory=pointer.memory
+            )
         data = pointer.data + index.data.astype(np.int64) * size
         return Value(Pointer(target), key, data, memory=pointer.memory)
 
@@ -92,10 +101,10 @@ class State:
         if not isinstance(kind, Number) or not isinstance(value.type, Number):
             return self.unknown(kind, "a cast")
         keeps_value = kind.is_float == value.type.is_float and kind.dtype.itemsize >= WORD
-        key = value.key if keeps_value else self.tally.key("as", kind, value.key)
+        key = value.key if keeps_value else self.counts.key("as", kind, value.key)
         if kind.width == 1:
             data = None if value.data is None else value.data.astype(kind.dtype)
-            return Value(kind, key, data, value.why, value.constant)
+            return Value(kind, key, data, value.reason, value.constant)
 
         parts = {}
         for number, (at, part) in enumerate(members_of(kind, kind.width)):
@@ -103,17 +112,17 @@ class State:
             component = value if value.type.width == 1 else (value.parts or {}).get(old_offset)
             if component:
                 parts[at] = self.convert(component, part)
-        return Value(kind, key, why=reason(value), parts=parts)
+        return Value(kind, key, reason=unknown_reason(value), parts=parts)
 
     def merge(self, node: c_ast.Node, chosen: np.ndarray, new: Value, old: Value) -> Value:
-        """``new`` for the ``chosen`` work items, and ``old`` for the others."""
+        """Combine two values: ``new`` for the ``chosen`` work items, and ``old`` for the others."""
         if new.memory and old.memory and new.memory is not old.memory:
             targets = f"`{new.memory.name}` or `{old.memory.name}`"
             self.note(node, f"a pointer is to {targets}: counted as the first.")
         known = new.data is not None and old.data is not None
         data = np.where(chosen, new.data, old.data) if known else None
-        key = new.key if new.key == old.key else self.tally.fresh()
-        return Value(new.type, key, data, reason(new, old), memory=new.memory or old.memory)
+        key = new.key if new.key == old.key else self.counts.new_key()
+        return Value(new.type, key, data, unknown_reason(new, old), memory=new.memory or old.memory)
 
     def load(self, node: c_ast.Node, address: Value) -> Value:
         memory, kind = self._target(node, address)
@@ -123,33 +132,40 @@ class State:
         held = memory.contents.get(at) if at is not None else None
         if held and held.type == kind and memory.space == "private":
             return self._as_loaded(held)
-        key = self.tally.key("read", memory.version, address.key, kind.size)
+        key = self.counts.key("read", memory.version, address.key, kind.size)
         if memory.space != "private":
             self.record(node, address, key, write=False)
             return replace(held, constant=False) if held and held.type == kind else Value(kind, key)
         if at is None:
-            why = reason(address, *memory.contents.values(), Value(kind, key, why=_LOOK_UP))
-            return Value(kind, key, why=why)
+            reason = unknown_reason(
+                address, *memory.contents.values(), Value(kind, key, reason=_LOOK_UP)
+            )
+            return Value(kind, key, reason=reason)
         parts = {
             offset - at: self._as_loaded(part)
             for offset, part in memory.contents.items()
             if at <= offset < at + kind.size
         }
-        return Value(kind, key, why=reason(*parts.values()) if parts else memory.why, parts=parts)
+        return Value(
+            kind,
+            key,
+            reason=unknown_reason(*parts.values()) if parts else memory.reason,
+            parts=parts,
+        )
 
     def store(self, node: c_ast.Node, address: Value, value: Value) -> Value:
         memory, kind = self._target(node, address)
         value = self.convert(value, kind)
         at = _one_offset(address)
-        memory.version = self.tally.fresh()
+        memory.version = self.counts.new_key()
         if memory.space != "private":
             self.record(node, address, memory.version, write=True)
         elif at is None:
-            self.forget(memory, reason(value, Value(kind, 0, why=_LOOK_UP)))
+            self.forget(memory, unknown_reason(value, Value(kind, 0, reason=_LOOK_UP)))
         elif is_scalar(kind):
             memory.contents[at] = self._as_stored(node, memory, at, value)
         else:
-            memory.why = value.why
+            memory.reason = value.reason
             memory.contents = {
                 offset: part
                 for offset, part in memory.contents.items()
@@ -159,27 +175,29 @@ class State:
                 memory.contents[at + offset] = self._as_stored(node, memory, at + offset, part)
         return value
 
-    def forget(self, memory: Memory, why: Reason) -> None:
+    def forget(self, memory: Memory, reason: Reason) -> None:
         """Make a variable's contents unknown. A pointer still points into the same buffer."""
-        memory.version = self.tally.fresh()
-        memory.why = why
+        memory.version = self.counts.new_key()
+        memory.reason = reason
         for at, held in memory.contents.items():
-            lost = held.why if held.data is None and held.why == DATA else why
-            memory.contents[at] = Value(held.type, self.tally.fresh(), why=lost, memory=held.memory)
+            lost = held.reason if held.data is None and held.reason == DATA else reason
+            memory.contents[at] = Value(
+                held.type, self.counts.new_key(), reason=lost, memory=held.memory
+            )
 
-    def record(self, node: c_ast.Node, address: Value, key: int, *, write: bool) -> Site:
+    def record(self, node: c_ast.Node, address: Value, key: int, *, write: bool) -> AccessSite:
         """Count an access to global, constant or local memory."""
         memory, kind = self._target(node, address)
         identity = (self.callers, node, memory, write)
-        if identity not in self.tally.sites:
+        if identity not in self.counts.sites:
             place = self.program.place(node)
             certain = not self.overcounting
-            self.tally.sites[identity] = Site(place, memory, write, kind.size, certain)
-        if address.data is None and address.why != DATA and memory.space != "local":
-            cause = self.blame(node, f"the index of `{memory.name}`", address.why)
+            self.counts.sites[identity] = AccessSite(place, memory, write, kind.size, certain)
+        if address.data is None and address.reason != DATA and memory.space != "local":
+            cause = self.describe_unknown(node, f"the index of `{memory.name}`", address.reason)
             self.note(node, f"{cause}: counted as complex.")
-        self.tally.access(self.tally.sites[identity], address, key)
-        return self.tally.sites[identity]
+        self.counts.access(self.counts.sites[identity], address, key)
+        return self.counts.sites[identity]
 
     def member_address(self, address: Value, offset: int, kind: CType) -> Value:
         return self.offset(address, self.literal(offset, LONG), 1, kind)
@@ -187,25 +205,25 @@ class State:
     def _as_loaded(self, held: Value) -> Value:
         if held.known_to is None:
             return held
-        known = not (self.tally.active & ~held.known_to).any()
+        known = not (self.counts.active & ~held.known_to).any()
         return replace(held, data=held.data if known else None, constant=False, known_to=None)
 
     def _as_stored(self, node: c_ast.Node, memory: Memory, at: int, value: Value) -> Value:
         """What a variable holds after the active work items, which may not be all, assign it."""
         if memory.depth < len(self.unknown_branches):
-            why = self.unknown_branches[-1]
-            return Value(value.type, self.tally.fresh(), why=why, memory=value.memory)
+            reason = self.unknown_branches[-1]
+            return Value(value.type, self.counts.new_key(), reason=reason, memory=value.memory)
         old = memory.contents.get(at)
-        active = self.tally.active
+        active = self.counts.active
         if old is None or old.type != value.type:
             return value
         if active is memory.owners or not (memory.owners & ~active).any():
             return value
         if value.data is not None and old.data is None:
-            return replace(value, why=old.why, known_to=active)
+            return replace(value, reason=old.reason, known_to=active)
         merged = self.merge(node, active, value, old)
         if value.data is not None and old.known_to is not None:
-            merged.why = old.why
+            merged.reason = old.reason
             merged.known_to = old.known_to | active
         return merged
 

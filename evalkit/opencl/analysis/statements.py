@@ -1,6 +1,6 @@
-"""Following declarations, branches and calls.
+"""Interpreting declarations, branches and calls.
 
-Work items that jump away are set aside until they rejoin.
+A work item that executes ``break``, ``continue`` or ``return`` is inactive until the jump's target.
 """
 
 from collections import ChainMap
@@ -13,24 +13,24 @@ from pycparser import c_ast
 
 from evalkit.opencl.analysis.built_ins import call_built_in
 from evalkit.opencl.analysis.expressions import Expressions
-from evalkit.opencl.analysis.items import WorkItems
 from evalkit.opencl.analysis.values import Reason, Value
+from evalkit.opencl.analysis.work_items import WorkItems
 from evalkit.opencl.c_types import Array, CType, Pointer, is_scalar
 from evalkit.opencl.launch import KernelLaunch
 from evalkit.opencl.source import SPACES, Program
 
 
 @dataclass
-class Exit:
-    """Where ``break``, ``continue`` or ``return`` leads.
+class JumpTarget:
+    """The target of ``break``, ``continue`` or ``return``, and the work items that jumped to it.
 
-    ``why_unknown`` is set where it is not known which work items went that way.
+    ``unknown_because`` is set if it is not known which work items jumped.
     """
 
     kind: type
     depth: int
     arrived: np.ndarray | None = None
-    why_unknown: Reason | None = None
+    unknown_because: Reason | None = None
     value: Value | None = None
     type: CType | None = None
 
@@ -39,14 +39,14 @@ class Statements(Expressions):
     def __init__(self, program: Program, launch: KernelLaunch, items: WorkItems) -> None:
         super().__init__(program, launch, items)
         self.functions: dict[str, c_ast.FuncDef] = {}
-        self.exits: list[Exit] = []
-        self.nobody = np.zeros_like(self.tally.active)
+        self.jump_targets: list[JumpTarget] = []
+        self.no_items = np.zeros_like(self.counts.active)
 
     def loop(self, node: c_ast.For | c_ast.While | c_ast.DoWhile) -> None:
         raise NotImplementedError
 
     def run(self, node: c_ast.Node | None) -> None:
-        if node is None or not self.tally.share:
+        if node is None or not self.counts.share:
             return
         match node:
             case c_ast.Compound():
@@ -113,22 +113,22 @@ class Statements(Expressions):
             self.fail(caller, f"`{name}` takes {len(parameters)} arguments, not {len(arguments)}.")
 
         outer_scope = self.scope
-        outer_exits = self.exits
-        active = self.tally.active
+        outer_targets = self.jump_targets
+        active = self.counts.active
         self.scope = ChainMap({}, outer_scope.maps[-1])
-        self.exits = []
+        self.jump_targets = []
         for (parameter, its_kind), argument in zip(parameters, arguments, strict=True):
             self.scope[parameter.name] = self.allocate(parameter.name, its_kind)
             self.store(parameter, self.address_of(self.scope[parameter.name]), argument)
-        with self.leaving_by(c_ast.Return) as way_out:
-            way_out.type = kind
+        with self.jump_target(c_ast.Return) as target:
+            target.type = kind
             self.run(function.body)
         self.scope = outer_scope
-        self.exits = outer_exits
-        self.tally.activate(active)
-        if way_out.why_unknown or not way_out.value:
-            return self.unknown(kind, way_out.why_unknown or "a function that returns nothing")
-        return way_out.value
+        self.jump_targets = outer_targets
+        self.counts.activate(active)
+        if target.unknown_because or not target.value:
+            return self.unknown(kind, target.unknown_because or "a function that returns nothing")
+        return target.value
 
     @contextmanager
     def block(self) -> Iterator[None]:
@@ -137,17 +137,17 @@ class Statements(Expressions):
         self.scope = self.scope.parents
 
     @contextmanager
-    def leaving_by(self, kind: type) -> Iterator[Exit]:
-        """Work items that take this kind of jump inside the block rejoin at its end."""
-        way_out = Exit(kind, len(self.unknown_branches))
-        self.exits.append(way_out)
-        yield way_out
-        self.exits.pop()
-        self.rejoin(way_out.arrived)
+    def jump_target(self, kind: type) -> Iterator[JumpTarget]:
+        """Make the block's end the target of one kind of jump. Items that jumped resume there."""
+        target = JumpTarget(kind, len(self.unknown_branches))
+        self.jump_targets.append(target)
+        yield target
+        self.jump_targets.pop()
+        self.rejoin(target.arrived)
 
     def rejoin(self, others: np.ndarray | None) -> None:
         if others is not None:
-            self.tally.activate(self.tally.active | others if self.tally.share else others)
+            self.counts.activate(self.counts.active | others if self.counts.share else others)
 
     def _declare(self, node: c_ast.Decl) -> None:
         if isinstance(node.type, c_ast.FuncDecl):
@@ -168,42 +168,42 @@ class Statements(Expressions):
     def _branch(self, node: c_ast.If) -> None:
         self.branches += 1
         condition = self.evaluate(node.cond)
-        outer = self.tally.active
+        outer = self.counts.active
         holds = self.truth(condition)
         if holds is None:
-            cause = self.blame(node, "a branch", condition.why)
+            cause = self.describe_unknown(node, "a branch", condition.reason)
             self.note(node, f"{cause}: every work item is counted on both sides.")
-        with self.in_unknown_branch(condition.why) if holds is None else nullcontext():
-            self.tally.activate(outer if holds is None else holds)
+        with self.in_unknown_branch(condition.reason) if holds is None else nullcontext():
+            self.counts.activate(outer if holds is None else holds)
             self.run(node.iftrue)
-            after = self.tally.active
-            self.tally.activate(outer if holds is None else outer & ~holds)
+            after = self.counts.active
+            self.counts.activate(outer if holds is None else outer & ~holds)
             self.run(node.iffalse)
         self.rejoin(after)
 
     def _switch(self, node: c_ast.Switch) -> None:
         self.branches += 1
         chosen = self.evaluate(node.cond)
-        outer = self.tally.active
+        outer = self.counts.active
         cases = [case for case in node.stmt if isinstance(case, c_ast.Case | c_ast.Default)]
         labels = {
             case: self.evaluate(case.expr).data for case in cases if isinstance(case, c_ast.Case)
         }
         known = chosen.data is not None and all(label is not None for label in labels.values())
         if not known:
-            cause = self.blame(node, "a switch", chosen.why)
+            cause = self.describe_unknown(node, "a switch", chosen.reason)
             self.note(node, f"{cause}: every work item is counted in every case.")
         entering = {
             case: outer & (chosen.data == label) if known else outer
             for case, label in labels.items()
         }
-        others = outer & ~np.any([self.nobody, *entering.values()], axis=0) if known else outer
-        self.tally.count({"logic": 1})
-        self.tally.activate(self.nobody)
+        others = outer & ~np.any([self.no_items, *entering.values()], axis=0) if known else outer
+        self.counts.count({"logic": 1})
+        self.counts.activate(self.no_items)
         with (
             self.block(),
-            nullcontext() if known else self.in_unknown_branch(chosen.why),
-            self.leaving_by(c_ast.Break),
+            nullcontext() if known else self.in_unknown_branch(chosen.reason),
+            self.jump_target(c_ast.Break),
         ):
             for case in cases:
                 self.rejoin(entering.get(case, others))
@@ -215,21 +215,21 @@ class Statements(Expressions):
 
     def _jump(self, node: c_ast.Break | c_ast.Continue | c_ast.Return) -> None:
         keyword = type(node).__name__.lower()
-        matching = [way_out for way_out in self.exits if isinstance(node, way_out.kind)]
+        matching = [target for target in self.jump_targets if isinstance(node, target.kind)]
         if not matching:
             self.fail(node, f"`{keyword}` is outside any loop.")
-        way_out = matching[-1]
-        active = self.tally.active
-        if way_out.depth < len(self.unknown_branches):
-            way_out.why_unknown = self.unknown_branches[-1]
+        target = matching[-1]
+        active = self.counts.active
+        if target.depth < len(self.unknown_branches):
+            target.unknown_because = self.unknown_branches[-1]
             self.note(node, f"what follows this `{keyword}` is counted as if it were never taken.")
-        if isinstance(node, c_ast.Return) and node.expr and way_out.type:
-            value = self.convert(self.evaluate(node.expr), way_out.type)
-            if way_out.value:
-                value = self.merge(node, active, value, way_out.value)
-            way_out.value = value
-        way_out.arrived = active if way_out.arrived is None else way_out.arrived | active
-        self.tally.activate(self.nobody)
+        if isinstance(node, c_ast.Return) and node.expr and target.type:
+            value = self.convert(self.evaluate(node.expr), target.type)
+            if target.value:
+                value = self.merge(node, active, value, target.value)
+            target.value = value
+        target.arrived = active if target.arrived is None else target.arrived | active
+        self.counts.activate(self.no_items)
 
 
 def space_of(declaration: c_ast.Decl) -> str:

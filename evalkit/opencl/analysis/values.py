@@ -1,4 +1,4 @@
-"""What a variable holds: a number for each work item, or the reason that none is known."""
+"""The interpreter's values: a number for each work item, or the reason that it is unknown."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,29 +12,30 @@ DATA = "data"
 
 
 @dataclass(frozen=True)
-class Missing:
-    """The reason, where the user could have given the value."""
+class MissingArgument:
+    """The reason for an unknown value that depends on an argument which the user did not give."""
 
     argument: str
 
 
-Reason = str | Missing
+Reason = str | MissingArgument
 
 
 @dataclass(slots=True, eq=False)
 class Value:
-    """A value of an expression.
+    """The value of an expression.
 
-    ``data`` is one NumPy scalar for all work items, an array with one each, or None for the reason
-    ``why``. It may be ``known_to`` some work items only. Values with the same ``key`` were computed
-    in the same way. A pointer's data is a byte offset in its ``memory``. An array, struct or vector
-    has no data, but may have ``parts`` by offset.
+    ``data`` is one NumPy scalar for all work items, an array with one for each, or None if it is
+    unknown. ``reason`` then says why. ``known_to`` marks the work items that know it, if only some
+    do. Values with the same ``key`` were computed in the same way. A pointer's data is a byte
+    offset in its ``memory``. An array, struct or vector has no data, but may have ``parts`` by
+    offset.
     """
 
     type: CType
     key: int
     data: Any = None
-    why: Reason = DATA
+    reason: Reason = DATA
     constant: bool = False
     memory: "Memory | None" = None
     parts: "dict[int, Value] | None" = None
@@ -45,9 +46,9 @@ class Value:
 class Memory:
     """A buffer or a variable.
 
-    ``contents`` has what is known of it, by offset, and ``why`` explains the rest. It was declared
-    by the work items ``owners``, inside ``depth`` branches of unknown outcome. ``version`` changes
-    with every write.
+    ``contents`` has its known values by offset, and ``reason`` says why the rest is unknown.
+    ``owners`` are the work items that declared it, and ``depth`` is the number of enclosing
+    branches of unknown outcome. ``version`` changes with every write.
     """
 
     name: str
@@ -57,14 +58,17 @@ class Memory:
     owners: np.ndarray
     depth: int
     contents: dict[int, Value] = field(default_factory=dict)
-    why: Reason = "a variable that was never set"
+    reason: Reason = "a variable that was never set"
 
 
-def reason(*values: Value) -> Reason:
-    """Why a result of these values is unknown. A missing argument is blamed last."""
-    reasons = [value.why for value in values if value.data is None]
+def unknown_reason(*values: Value) -> Reason:
+    """Choose the reason to report for an unknown result of these values.
+
+    Data from a buffer comes first, since giving a missing argument would not help then.
+    """
+    reasons = [value.reason for value in values if value.data is None]
     return min(
         reasons,
-        key=lambda why: (why != DATA, isinstance(why, Missing)),
+        key=lambda reason: (reason != DATA, isinstance(reason, MissingArgument)),
         default="arithmetic on vectors",
     )

@@ -1,4 +1,4 @@
-"""The kernels that ship: microbenchmarks, random kernels and a suite of ordinary ones.
+"""The OpenCL kernels that ship with evalkit: microbenchmarks, random kernels and a suite.
 
-Each checks its result.
+Each one's result is checked against NumPy.
 """

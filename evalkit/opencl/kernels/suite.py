@@ -1,4 +1,4 @@
-"""How each kernel of ``suite.cl`` is launched, and what NumPy says that it should give."""
+"""The launch of each kernel in ``suite.cl``, and its expected result computed by NumPy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ SUITE = Path(__file__).with_name("suite.cl")
 
 @dataclass(frozen=True)
 class _Kernel:
-    """``arguments`` are as on the command line, where n is the suite's side times ``scale``.
+    """A kernel's launch and expected output.
 
-    ``expected`` takes n and the buffers.
+    ``grid`` and ``arguments`` are written as on the command line, where n is the suite's side times
+    ``scale``. ``expected`` takes n and the input buffers.
     """
 
     grid: str
@@ -62,7 +63,7 @@ _KERNELS = {
 
 
 def suite(side: int) -> list[Case]:
-    """Each kernel on ``side`` squared elements, but the matrix products on a sixteenth of that."""
+    """Return each kernel on ``side`` squared elements, or a 16th of that for matrix products."""
     source = read_source(SUITE)
     cases = []
     for name, kernel in _KERNELS.items():

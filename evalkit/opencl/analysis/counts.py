@@ -1,4 +1,4 @@
-"""Counting operations, and classing accesses by the addresses that they reach."""
+"""Counting operations, and classifying memory accesses by the addresses that they reach."""
 
 import itertools
 import math
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalkit.opencl.analysis.items import WorkItems
 from evalkit.opencl.analysis.values import Memory, Value
+from evalkit.opencl.analysis.work_items import WorkItems
 
 SECTOR = 32  # bytes. Neighbours this far apart share no memory transaction
 WORD = 4  # bytes
@@ -17,11 +17,12 @@ _NEGLIGIBLE = 1e-12  # a count that is only rounding error
 
 
 @dataclass
-class Site:
-    """One read or write in the source.
+class AccessSite:
+    """The statistics of one read or write in the source.
 
-    ``first`` and ``repeated`` are its mean counts for a work item. It reaches the bytes from
-    ``low`` to ``high``. Of so many pairs of ``neighbours``, so many are ``apart`` by a sector or
+    ``first`` is how often a work item accesses a new address here, on average, and ``repeated`` how
+    often it repeats one. The bytes reached run from ``low`` to ``high``. ``neighbours`` counts the
+    pairs of adjacent work items seen, and ``apart`` those whose addresses differ by a sector or
     more.
     """
 
@@ -46,7 +47,7 @@ class Site:
         return "write" if self.write else "read"
 
     def pattern(self, cache_bytes: float) -> str:
-        """The class of Pöppl and Herz, tested in their order."""
+        """Classify the access by the patterns of Pöppl and Herz, tested in their order."""
         if self.memory.space == "local":
             return "local"
         cached = self.high - self.low <= cache_bytes and not self.write
@@ -59,9 +60,9 @@ class Site:
         return "continuous"
 
     def counts(self, cache_bytes: float) -> dict[str, float]:
-        """Four-byte words by class.
+        """Return the number of four-byte words accessed, by class.
 
-        A repeated continuous read is an identical one, and a repeated complex read is free.
+        A repeated continuous read counts as an identical read, and a repeated complex read is free.
         """
         pattern = self.pattern(cache_bytes)
         words = max(self.size / WORD, 1)
@@ -74,17 +75,17 @@ class Site:
         return {name: words * count for name, count in counts.items() if count > _NEGLIGIBLE}
 
 
-class Tally:
-    """The counts so far. Only the work items in ``active`` are counted, each with its weight."""
+class Counts:
+    """The running counts. Only the work items in ``active`` are counted, each with its weight."""
 
     def __init__(self, items: WorkItems) -> None:
         self.adjacent = items.adjacent
         self.in_a_row = items.in_a_row
         self.operations: dict[str, float] = defaultdict(float)
-        self.sites: dict[Hashable, Site] = {}
+        self.sites: dict[Hashable, AccessSite] = {}
         self._keys: dict[Hashable, int] = {}
         self._done_by: dict[int, np.ndarray] = {}
-        self.fresh = itertools.count().__next__
+        self.new_key = itertools.count().__next__
         self.weights = items.weights
         self.diverged = False
         self.activate(np.ones(len(items.weights), bool))
@@ -94,20 +95,23 @@ class Tally:
         self.share = float(self.weights @ active)
         self.diverged = self.diverged or bool(self.share and not active.all())
 
-    def key(self, *recipe: Hashable) -> int:
-        """The same number for the same operation on the same values."""
-        if recipe not in self._keys:
-            self._keys[recipe] = self.fresh()
-        return self._keys[recipe]
+    def key(self, *operation: Hashable) -> int:
+        """Return a number that is the same for the same operation on the same values.
+
+        This is value numbering: like a compiler, the analysis counts a common subexpression once.
+        """
+        if operation not in self._keys:
+            self._keys[operation] = self.new_key()
+        return self._keys[operation]
 
     def count(self, classes: dict[str, int], key: int | None = None, times: int = 1) -> None:
         """Count operations. With a ``key``, only for work items that have not done them yet."""
-        share = self.share if key is None else self._first_time(key)
+        share = self.share if key is None else self._share_doing_first(key)
         for name, count in classes.items():
             self.operations[name] += share * count * times
 
-    def access(self, site: Site, address: Value, key: int) -> None:
-        first = self._first_time(key)
+    def access(self, site: AccessSite, address: Value, key: int) -> None:
+        first = self._share_doing_first(key)
         site.first += first
         site.repeated += self.share - first
         if address.data is None:
@@ -125,7 +129,7 @@ class Tally:
                 site.rises |= bool((along > 0).any())
                 site.falls |= bool((along < 0).any())
 
-    def _first_time(self, key: int) -> float:
+    def _share_doing_first(self, key: int) -> float:
         before = self._done_by.get(key)
         if before is self.active:
             return 0.0

@@ -1,4 +1,4 @@
-"""Writing a kernel line by line, together with the NumPy that checks it."""
+"""Generating a kernel's source line by line, together with NumPy code that checks its result."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -33,11 +33,11 @@ INTERVAL = ("x", "y", "i & 1023")
 COMPLEX = ("x * n + y", "order[i]")
 
 
-class Draft:
-    """A kernel on n by n work items.
+class KernelBuilder:
+    """A kernel under construction, for a launch of n by n work items.
 
-    It has ``x``, ``y``, ``i = y * n + x``, a float ``s`` and an int ``m``. Methods return the name
-    of the variable that holds their result.
+    It starts with the variables ``x``, ``y``, ``i = y * n + x``, a float ``s`` and an int ``m``.
+    Each method adds a statement, and returns the name of the variable that holds its result.
     """
 
     def __init__(self, name: str) -> None:
@@ -79,7 +79,7 @@ class Draft:
         return self.let("float", f"{function}({name})", lambda v: getattr(np, function)(v[name]))
 
     def case(self, result: str, side: int, group: int, *, at: str = "i", m: int = 1) -> Case:
-        """The kernel that writes ``result``, launched in groups of ``group`` by 1."""
+        """Finish the kernel by writing ``result``, and launch it in groups of ``group`` by 1."""
         inputs = "".join(
             f"__global const {kind} *{name}, " for name, kind in sorted(self.buffers.items())
         )

@@ -1,4 +1,4 @@
-"""The work items that are followed: all of a small launch, or a sample of a large one."""
+"""The work items that are interpreted: all of a small launch, or a sample of a large one."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from evalkit.opencl.launch import KernelLaunch
 
 _SHORTEST_RUN = 64  # work items
-_FEWEST_RUNS = 8
+_MIN_RUNS = 8
 _CUTS_AT_ENDS = 8
 
 
@@ -17,15 +17,15 @@ class WorkItems:
     Attributes
     ----------
     weights
-        The share of the launch that each followed item stands for. They add up to 1.
+        The share of the launch that each sampled item represents. They add up to 1.
     adjacent, in_a_row
         Whether each item and the next are neighbours in that order, and also along dimension 0.
-    answers
-        What each work-item function returns, by dimension.
+    query_results
+        What ``get_global_id`` and the other work-item functions return, by dimension.
     """
 
-    def __init__(self, launch: KernelLaunch, followed: int) -> None:
-        numbers, weights = _sample(launch, followed)
+    def __init__(self, launch: KernelLaunch, sampled: int) -> None:
+        numbers, weights = _sample(launch, sampled)
         self.weights = weights / weights.sum()
         self.adjacent = np.diff(numbers) == 1
 
@@ -36,7 +36,7 @@ class WorkItems:
         local_id = np.unravel_index(numbers % launch.group_items, group, order="F")
         global_id = [group_id[axis] * group[axis] + local_id[axis] for axis in range(3)]
         self.in_a_row = self.adjacent & (np.diff(global_id[0]) == 1)
-        answers = {
+        query_results = {
             "get_global_id": global_id,
             "get_local_id": local_id,
             "get_group_id": group_id,
@@ -46,17 +46,17 @@ class WorkItems:
             "get_num_groups": groups,
             "get_global_offset": (0, 0, 0),
         }
-        self.answers = {
+        self.query_results = {
             name: [np.asarray(value, np.uint64)[()] for value in values]
-            for name, values in answers.items()
+            for name, values in query_results.items()
         }
 
 
-def _sample(launch: KernelLaunch, followed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of about ``followed`` work items, and how many items each stands for."""
+def _sample(launch: KernelLaunch, sampled: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw about ``sampled`` work items. Return their numbers, and how many each represents."""
     run_length = launch.group_items * math.ceil(_SHORTEST_RUN / launch.group_items)
     runs = math.ceil(launch.items / run_length)
-    wanted = max(followed // run_length, _FEWEST_RUNS)
+    wanted = max(sampled // run_length, _MIN_RUNS)
     if runs <= 2 * wanted:
         edges = np.arange(runs + 1)
     else:
@@ -69,7 +69,7 @@ def _sample(launch: KernelLaunch, followed: int) -> tuple[np.ndarray, np.ndarray
 
 
 def strata(length: int, parts: int, *, ends: int = 1) -> np.ndarray:
-    """Edges that cut ``length`` into equal parts, and cut it again 1, 4, 16, ... from each end."""
+    """Return the edges of ``parts`` equal strata, with extra edges 1, 4, 16, ... from each end."""
     equal = np.linspace(0, length, parts + 1).astype(np.int64)
     near = 4 ** np.arange(ends)
     near = near[near < max(length / parts, 2)]
