@@ -22,13 +22,13 @@ def command(
 
     with reporting() as terminal:
         terminal.say("Starting MLflow...")
-    with contextlib.suppress(KeyboardInterrupt), serving(port) as interface:
-        for name, address in interface.addresses.items():
+    with contextlib.suppress(KeyboardInterrupt), serving(port) as server:
+        for name, address in server.addresses.items():
             say(f"{name}: {address}")
         if not no_browser:
-            webbrowser.open(next(iter(interface.addresses.values())))
-        if interface.process:
+            webbrowser.open(next(iter(server.addresses.values())))
+        if server.process:
             say("Press Ctrl-C to stop.")
-            interface.process.wait()
+            server.process.wait()
         else:
             say('To keep the columns after a reload, press "Override saved view" there.', "dim")

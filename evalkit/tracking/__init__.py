@@ -1,4 +1,4 @@
-"""MLflow. Its runs are made from a run folder alone, and can be made again at any time."""
+"""Logging to MLflow. Its runs are made from a run folder alone, and can be made again."""
 
 import os
 

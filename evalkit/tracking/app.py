@@ -1,8 +1,8 @@
 """MLflow's own web application, with one script added to its page. ``server`` runs it.
 
-MLflow applies a shared view once, and forgets its columns on a reload or on Back. What lasts is
-the view that the browser has saved. So ``keep_view.js`` saves the leaderboard's view there before
-the page starts, as the button "Override saved view" would.
+MLflow applies a shared view once, and loses its columns on a reload or on Back. Only a view in the
+browser's local storage survives those. So ``keep_view.js`` stores the leaderboard's view there
+before the page starts, as the button "Override saved view" would.
 """
 
 from importlib import resources

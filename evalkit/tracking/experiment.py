@@ -1,84 +1,167 @@
-"""Making an experiment's runs a leaderboard."""
+"""Writing a leaderboard's records into an MLflow experiment.
+
+No run is ever deleted. A run whose result has been replaced is tagged as superseded, which takes it
+out of the leaderboard's view. A run's tags say which folder it came from, so several people can
+share one store.
+"""
 
 import contextlib
+import math
+import os
+import shutil
+import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.entities import Run as LoggedRun
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from evalkit._support.errors import listing
-from evalkit.tracking import ownership
-from evalkit.tracking.board import Board
+from evalkit._support.text import write_csv
+from evalkit.tracking.records import FOLDS_FILE, MAX_VALUE_LENGTH, LogRequest, Record
 from evalkit.tracking.store import every_page
-from evalkit.tracking.view import LOGGED_AT, VIEW_TAG
-from evalkit.tracking.writing import add_run, bring_up_to_date
+from evalkit.tracking.view import LOGGED_AT, POSITION, SUPERSEDED_POSITION, VIEW_TAG
 
-_NAMES_SHOWN = 4
-_DELETED = 'Marked deleted in {place}, where "State: Deleted" shows and restores them'
-_CHANGED = "Kept at the end of {place}, as somebody has changed or restored them"
-_REFUSED = "Kept at the end of {place}, as you may not delete there"
+# The tags by which evalkit recognises its runs.
+_FOLDER = "evalkit.folder"  # a hash of the user and the folder that the run came from
+_RESULT = "evalkit.result"  # Record.result
+_FILES = "evalkit.files"  # Record.files_hash, then the name of each file, one on a line
+_KEYS = "evalkit.keys"  # the names of the tags and metrics that evalkit wrote, one on a line
+_SUPERSEDED = "evalkit.superseded"
 
 
-def update_experiment(client: MlflowClient, board: Board) -> list[str]:
-    """Give each record a run, retire the owner's other runs, and say what became of those."""
-    owner = board.owner
-    experiment_id = _experiment(client, board)
-    active = every_page(partial(client.search_runs, [experiment_id]))
-    unclaimed = list(active)
-    # The table's default order is newest first, so the best goes in last.
-    for position, record in reversed(list(enumerate(board.records))):
-        logged = next((found for found in unclaimed if owner.has_logged(record, found)), None)
-        if logged is None:
-            logged = add_run(client, experiment_id, record, owner)
-        else:
-            unclaimed.remove(logged)
-        bring_up_to_date(client, logged, record, owner, position)
+def update_experiment(client: MlflowClient, request: LogRequest) -> list[str]:
+    """Give each record a run, and tag the folder's other runs as superseded.
 
-    names_by_fate = defaultdict(list)
-    for logged in filter(owner.wrote, unclaimed):
-        if fate := _retire(client, logged, active):
-            names_by_fate[fate].append(logged.info.run_name)
-    place = f'the experiment "{board.name}" at {board.store.label}'
-    return [
-        f"MLflow: earlier runs of {listing(names, _NAMES_SHOWN)}. {fate.format(place=place)}."
-        for fate, names in names_by_fate.items()
+    A record whose result is in the store already keeps its run. Returns the names of the runs that
+    this call superseded.
+    """
+    experiment_id = _open_experiment(client, request)
+    unmatched = [
+        logged
+        for logged in every_page(partial(client.search_runs, [experiment_id]))
+        if logged.data.tags.get(_FOLDER) in request.folder_keys
     ]
+    # MLflow's default order is newest first, so the best model is logged last.
+    for position, record in reversed(list(enumerate(request.records))):
+        same = [logged for logged in unmatched if logged.data.tags.get(_RESULT) == record.result]
+        if same:
+            logged = same[0]
+            unmatched.remove(logged)
+        else:
+            logged = _create_run(client, experiment_id, record, request)
+        _update_run(client, logged, record, f"{request.folder_keys[0]}-{position:06d}")
+
+    replaced = [logged for logged in unmatched if _SUPERSEDED not in logged.data.tags]
+    for logged in replaced:
+        tags = [RunTag(_SUPERSEDED, "true"), RunTag(POSITION, SUPERSEDED_POSITION)]
+        client.log_batch(logged.info.run_id, tags=tags)
+    return [logged.info.run_name for logged in replaced]
 
 
-def _experiment(client: MlflowClient, board: Board) -> str:
-    """The id of the experiment, which is created or restored if need be."""
-    experiment = client.get_experiment_by_name(board.name)
+def _open_experiment(client: MlflowClient, request: LogRequest) -> str:
+    """Create or restore the experiment, save its view, and return its id."""
+    experiment = client.get_experiment_by_name(request.experiment)
     if experiment is None:
         kind = {"mlflow.experimentKind": "custom_model_development"}
-        location = board.store.new_artifact_location()
-        experiment_id = client.create_experiment(board.name, location, kind)
+        location = request.store.new_artifact_location()
+        experiment_id = client.create_experiment(request.experiment, location, kind)
     else:
         experiment_id = experiment.experiment_id
-        if experiment.lifecycle_stage == "deleted":  # it would block its name
+        if experiment.lifecycle_stage == "deleted":  # no new experiment can take its name
             client.restore_experiment(experiment_id)
     client.set_experiment_tag(experiment_id, LOGGED_AT, str(time.time()))
-    client.set_experiment_tag(experiment_id, VIEW_TAG, board.view)
+    client.set_experiment_tag(experiment_id, VIEW_TAG, request.view)
     return str(experiment_id)
 
 
-def _retire(client: MlflowClient, logged: LoggedRun, active: Sequence[LoggedRun]) -> str | None:
-    """Mark a run as deleted unless somebody has changed it. Its fate, if that is news."""
+def _create_run(
+    client: MlflowClient, experiment_id: str, record: Record, request: LogRequest
+) -> LoggedRun:
+    """Create a run with only its identifying tags. ``_update_run`` writes the rest."""
+    tags = {
+        "mlflow.user": request.user,
+        "mlflow.note.content": record.description,
+        _FOLDER: request.folder_keys[0],
+        _RESULT: record.result,
+    }
+    return client.create_run(experiment_id, tags=tags, run_name=record.name)
+
+
+def _update_run(client: MlflowClient, logged: LoggedRun, record: Record, position: str) -> None:
+    """Write the values that the run lacks. Its name and the user's own additions are kept."""
     run_id = logged.info.run_id
-    tags = logged.data.tags
-    if ownership.POSITION in tags:
-        with contextlib.suppress(MlflowException):  # it only keeps its place in the table
-            client.delete_tag(run_id, ownership.POSITION)
-    if ownership.SUPERSEDED in tags:
-        return None  # it was kept before, or the user has restored it
-    client.set_tag(run_id, ownership.SUPERSEDED, "true")
-    if ownership.was_restored_in_0_1(logged, active) or not ownership.is_untouched(client, logged):
-        return _CHANGED
-    try:
-        client.delete_run(run_id)
-    except MlflowException:
-        return _REFUSED
-    return _DELETED
+    old = logged.data
+    own_keys = sorted({*record.tags, *map(_score_name, record.metrics)})
+    tags = record.tags | {
+        _FILES: "\n".join([record.files_hash, *record.files])[:MAX_VALUE_LENGTH],
+        _KEYS: "\n".join(own_keys)[:MAX_VALUE_LENGTH],
+        POSITION: position,
+    }
+    if old.tags.get(_FILES) != tags[_FILES]:
+        _write_files(client, logged, record)
+
+    # A value can stop applying, such as the p-value of a model that has become the reference.
+    # MLflow can remove a tag but not a metric, so such a metric becomes NaN.
+    written_before = {_SUPERSEDED, *old.tags.get(_KEYS, "").splitlines()}
+    for key in written_before.intersection(old.tags).difference(tags):
+        client.delete_tag(run_id, key)
+    withdrawn = {
+        key: math.nan
+        for key, value in old.metrics.items()
+        if _score_name(key) in written_before and not math.isnan(value)
+    }
+
+    now_ms = int(time.time() * 1000)
+    new_metrics = [
+        Metric(key, value, now_ms, step=0)
+        for key, value in (withdrawn | record.metrics).items()
+        if old.metrics.get(key) != value
+    ]
+    new_params = [
+        Param(key, value) for key, value in record.params.items() if key not in old.params
+    ]
+    new_tags = [RunTag(key, value) for key, value in tags.items() if old.tags.get(key) != value]
+    if new_metrics or new_params or new_tags:
+        client.log_batch(run_id, new_metrics, new_params, new_tags)
+    if logged.info.status == "RUNNING":
+        client.set_terminated(run_id, "FAILED" if record.failed else "FINISHED")
+
+
+def _score_name(key: str) -> str:
+    """Return a metric's name without its fold: ``fold_mape`` for ``fold_mape/T4``."""
+    return key.partition("/")[0]
+
+
+def _write_files(client: MlflowClient, logged: LoggedRun, record: Record) -> None:
+    """Store the record's artifacts, and remove the figures that its report no longer has."""
+    uri = logged.info.artifact_uri
+    if uri.startswith("file://"):
+        _place_files(record, Path(url2pathname(urlparse(uri).path)))
+    else:
+        with tempfile.TemporaryDirectory() as staged:
+            _place_files(record, Path(staged))
+            client.log_artifacts(logged.info.run_id, staged)
+    written_before = logged.data.tags.get(_FILES, "").splitlines()[1:]
+    for name in set(written_before).difference(record.files):
+        with contextlib.suppress(MlflowException, OSError):  # the user may not be allowed to
+            get_artifact_repository(uri, client.tracking_uri).delete_artifacts(name)
+
+
+def _place_files(record: Record, folder: Path) -> None:
+    """Put the artifacts in a folder, as hard links if possible, since every run has the report."""
+    if record.folds is not None:
+        write_csv(record.folds, folder / FOLDS_FILE)
+    for name, source in record.files.items():
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)

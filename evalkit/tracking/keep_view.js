@@ -23,7 +23,8 @@
 
     const ids = JSON.stringify([experiment.experiment_id]);
     const key = `MLflowLocalStorage-1.1-ExperimentPage-${ids}-ReactComponentState`;
-    const { name, createdAt, state, ...view } = JSON.parse(tag.value);
+    // A store from release 0.1 has the view itself in the tag, with no `state` around it.
+    const view = JSON.parse(JSON.parse(tag.value).state ?? tag.value);
     const saved = JSON.parse(localStorage.getItem(key) ?? "{}");
     localStorage.setItem(key, JSON.stringify({ ...saved, ...view }));
     localStorage.setItem(versionKey, version);

@@ -1,48 +1,62 @@
-"""Logging a run folder, or any other leaderboard, as an experiment's table of runs.
+"""Logging a run folder, or a benchmark's leaderboard, as an MLflow experiment."""
 
-A model whose result is there already keeps its run. The earlier run of a changed model is marked
-deleted, if it came from this user's same folder and nobody has changed it since.
-"""
-
+import contextlib
+import getpass
 import os
 import shlex
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evalkit._support.errors import InputError
+from evalkit._support.errors import InputError, listing
 from evalkit._support.events import listener
+from evalkit._support.fingerprint import digest
 from evalkit.results.folder import Run
-from evalkit.tracking.board import Board, Reply
-from evalkit.tracking.delivery import deliver
-from evalkit.tracking.ownership import Owner
-from evalkit.tracking.records import records_of, records_of_table
-from evalkit.tracking.store import Store, find_store
+from evalkit.tracking.records import LogRequest, Record, records_of, records_of_table
+from evalkit.tracking.store import Store, cause_of, find_store, opened
 from evalkit.tracking.view import view_of
 
-Send = Callable[[Board], Reply]
+_KEY_LENGTH = 16
+_NAMES_SHOWN = 4
+
+Reply = list[str] | str
+"""The names of the runs that were superseded, or the reason that logging failed."""
+
+
+def log_results(request: LogRequest, empty_store: Path | None = None) -> Reply:
+    """Write a leaderboard to its store.
+
+    A store that does not exist yet is copied from ``empty_store``, if that has been built already.
+    """
+    try:
+        with opened(request.store, empty_store) as client:
+            from evalkit.tracking.experiment import update_experiment  # it imports MLflow
+
+            superseded = update_experiment(client, request)
+            _write_receipt(request)
+    except Exception as error:  # MLflow lets through the errors of every library that it uses
+        return cause_of(error) or type(error).__name__
+    return superseded
 
 
 def experiment_name(default: str) -> str:
-    """``MLFLOW_EXPERIMENT_NAME``, or else the spec's name."""
+    """Return ``MLFLOW_EXPERIMENT_NAME`` if it is set, or else ``default``."""
     return os.environ.get("MLFLOW_EXPERIMENT_NAME") or default
 
 
-def log_run(run: Run, send: Send = deliver) -> Store:
+def log_run(run: Run, send: Callable[[LogRequest], Reply] = log_results) -> Store:
     """Log each protocol and model as one run, and return the store.
 
-    ``send`` does the logging: here by default, or in the process that `logger` has started.
+    ``send`` writes to the store: in this process by default, or else in a background one.
     """
-    store = find_store()
     metrics = ["rank", "coverage", run.rank_by.name, "mape", "bias", "rmse_s"]
     view = view_of(metrics, ["protocol", "standing", "model", "family", "status"])
-    name = experiment_name(run.name)
-    board = Board(store, name, Owner.of(run.path, store, name), view, records_of(run))
+    request = _request(run.path, run.name, view, records_of(run))
     later = f"Log them later with `evalkit log {shlex.quote(str(run.path))}`."
-    _log(board, send, f"They are safe in {run.path}. {later}")
-    return store
+    return _log(request, send, f"They are safe in {run.path}. {later}")
 
 
 def log_leaderboard(
@@ -63,31 +77,85 @@ def log_leaderboard(
     name
         The experiment, unless ``MLFLOW_EXPERIMENT_NAME`` names another.
     table_file
-        Where the table is kept. Only runs that came from this file are ever replaced.
+        Where the table is kept. Only runs that came from this file are ever superseded.
     table
         Has the columns ``model`` and ``group``. Its numbers become metrics, and its text tags.
     shown
-        The metrics in view. A row keeps its run while the first of them and ``params`` stay.
+        The metrics that the view shows. A row gets a new run if the first, or ``params``, changes.
     files
         Artifacts of every run, by their path from the folder of ``table_file``.
     """
-    store = find_store()
     artifacts = {file: table_file.absolute().parent / file for file in files}
     records = records_of_table(table, group, shown[0], params or {}, artifacts, description)
     view = view_of(shown, [column for column in (group, "model", "family") if column in table])
-    name = experiment_name(name)
-    board = Board(store, name, Owner.of(table_file, store, name), view, records)
-    _log(board, deliver, f"They are safe in {table_file}.")
-    return store
+    request = _request(table_file, name, view, records)
+    return _log(request, log_results, f"They are safe in {table_file}.")
 
 
-def _log(board: Board, send: Send, comfort: str) -> None:
-    if board.is_logged():
-        return
-    reply = send(board)
-    if reply.failure:
+def _request(source: Path, name: str, view: str, records: list[Record]) -> LogRequest:
+    store = find_store()
+    user = _user_name()
+    path = source.resolve()
+    # A folder beside its store is known by its relative path, so that both can be moved.
+    if store.file and path.is_relative_to(store.file.parent.resolve()):
+        location = [path.relative_to(store.file.parent.resolve()).as_posix()]
+    else:
+        location = [socket.gethostname(), str(path)]
+    key = digest(user, location)[:_KEY_LENGTH]
+    key_in_release_0_1 = digest(str(path))[:_KEY_LENGTH]
+    return LogRequest(store, experiment_name(name), user, (key, key_in_release_0_1), view, records)
+
+
+def _user_name() -> str:
+    try:
+        return os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def _log(request: LogRequest, send: Callable[[LogRequest], Reply], advice: str) -> Store:
+    if _has_receipt(request):
+        return request.store
+    reply = send(request)
+    if isinstance(reply, str):
         raise InputError(
-            f"MLflow at {board.store.label} did not take the results: {reply.failure}. {comfort}"
+            f"MLflow at {request.store.label} did not take the results: {reply}. {advice}"
         )
-    for notice in reply.notices:
-        listener().say(notice)
+    if reply:
+        listener().say(
+            f"MLflow: the earlier runs of {listing(reply, _NAMES_SHOWN)} are tagged as superseded. "
+            f'To see them, clear the search box in the experiment "{request.experiment}".'
+        )
+    return request.store
+
+
+def _has_receipt(request: LogRequest) -> bool:
+    """Tell whether logging this same request was the last change to a SQLite store.
+
+    An unchanged rerun then saves the seconds that importing MLflow takes.
+    """
+    if file := request.store.file:
+        with contextlib.suppress(OSError):
+            return _receipt_path(file).read_bytes() == _receipt(request, file)
+    return False
+
+
+def _write_receipt(request: LogRequest) -> None:
+    if file := request.store.file:
+        with contextlib.suppress(OSError):  # another user may own the file
+            _receipt_path(file).write_bytes(_receipt(request, file))
+
+
+def _receipt(request: LogRequest, file: Path) -> bytes:
+    """Hash the request together with the size and modification time of the store's file."""
+    contents = [
+        (record.name, record.tags, record.metrics, record.result, record.files_hash)
+        for record in request.records
+    ]
+    destination = (request.store.uri, request.experiment, request.folder_keys, request.view)
+    status = file.stat()
+    return digest(destination, contents, status.st_size, status.st_mtime_ns).encode()
+
+
+def _receipt_path(file: Path) -> Path:
+    return file.with_name(f".{file.name}.logged")

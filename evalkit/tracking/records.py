@@ -1,4 +1,4 @@
-"""What MLflow is told about each line of a leaderboard."""
+"""Converting each row of a leaderboard into the parameters, metrics and tags of an MLflow run."""
 
 import json
 import math
@@ -15,26 +15,28 @@ from evalkit.results.folder import Run
 from evalkit.results.leaderboard import comparisons_in_words
 from evalkit.results.scores import SCORES
 from evalkit.spec.schema import MODEL_KEYS, PROTOCOL_KEYS
+from evalkit.tracking.store import Store
 
 FOLDS_FILE = "folds.csv"
-LONGEST_VALUE = 5000
-_LONGEST_KEY = 250
-_LONGEST_FOLD_NAME = 100
+MAX_VALUE_LENGTH = 5000
+_MAX_KEY_LENGTH = 250
+_MAX_FOLD_NAME_LENGTH = 100
 # Each fold adds columns to the whole experiment. Past this many, only `folds.csv` has them.
-_MOST_NAMED_FOLDS = 100
+_MAX_NAMED_FOLDS = 100
 _SHOWN_BY_FOLD = ("mape", "rmse_s", "log_error")
-# With the parameters, these tell one result from another. Timings and ranks do not.
-_TELLING = ["seed", "fold", "status", "n", "mape", "rmse_s", "bias", "interval_width"]
+# With the parameters, these columns identify a result. Timings and ranks change between runs.
+_IDENTIFYING_COLUMNS = ["seed", "fold", "status", "n", "mape", "rmse_s", "bias", "interval_width"]
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~$@]|://|www\.")
 
 
 @dataclass(frozen=True)
 class Record:
-    """One MLflow run: a model under a protocol, or in a track. ``group`` is that one's name.
+    """The content of one MLflow run: one model under a protocol, or in a benchmark's track.
 
-    ``result`` is a hash of what the model is and what it predicted. Its rank, its verdict and its
-    report depend on the other models too, and may change while ``result`` stays.
-    ``files`` are by their path among the artifacts, and ``files_hash`` is of their content.
+    ``group`` is the protocol or track. ``result`` is a hash of the model and its predictions. The
+    rank, the verdict and the report also depend on the other models, so they can change while
+    ``result`` does not. ``files`` maps each artifact's path to its file, and ``files_hash`` is a
+    hash of their content.
     """
 
     group: str
@@ -51,28 +53,40 @@ class Record:
 
     @property
     def name(self) -> str:
-        return run_name(self.group, self.model)
+        return f"{self.model} | {self.group}"[:_MAX_KEY_LENGTH]
+
+
+@dataclass(frozen=True)
+class LogRequest:
+    """A leaderboard to log: its records in order, and the saved view that shows them.
+
+    ``folder_keys`` are the hashes by which runs from the same folder are known in the store. New
+    runs get the first.
+    """
+
+    store: Store
+    experiment: str
+    user: str
+    folder_keys: tuple[str, ...]
+    view: str
+    records: list[Record]
 
 
 @dataclass(frozen=True)
 class _ReportFile:
-    """A file of the report. It concerns every protocol or model unless it lists some."""
+    """A file of the report. An empty list of protocols or models means all of them."""
 
     name: str
     checksum: str
     protocols: list[str]
     models: list[str]
 
-    def concerns(self, protocol: str, model: str) -> bool:
+    def shows(self, protocol: str, model: str) -> bool:
         return protocol in (self.protocols or [protocol]) and model in (self.models or [model])
 
 
-def run_name(group: str, model: str) -> str:
-    return f"{model} | {group}"[:_LONGEST_KEY]
-
-
 def records_of(run: Run) -> list[Record]:
-    """A record for each line of the summary, in its order."""
+    """Return a record for each row of a run's summary, in order."""
     protocols = {protocol["name"]: protocol for protocol in run.info["protocols"]}
     models = {(model["protocol"], model["model"]): model for model in run.info["models"]}
     folds = run.metrics.groupby(["protocol", "model"])
@@ -83,7 +97,7 @@ def records_of(run: Run) -> list[Record]:
         standings = comparisons_in_words(lines, run.rank_by).replace("", None)
         for line in lines.assign(standing=standings).to_dict("records"):
             entry = (name, line["model"])
-            shown = [file for file in report if file.concerns(*entry)]
+            shown = [file for file in report if file.shows(*entry)]
             params = _params(run, protocol, models[entry])
             records.append(_record(run, line, params, folds.get_group(entry), shown))
     return records
@@ -97,7 +111,7 @@ def records_of_table(
     files: Mapping[str, Path],
     description: str,
 ) -> list[Record]:
-    """A record for each row of a leaderboard that no single run made."""
+    """Return a record for each row of a leaderboard that combines tasks, like the benchmark's."""
     as_params = _as_params(params)
     files_hash = digest({name: file_digest(path) for name, path in files.items()})
     return [
@@ -136,13 +150,13 @@ def _record(
         metrics=_metrics(line | _by_fold(run, folds)),
         folds=folds,
         files={file.name: run.path.absolute() / file.name for file in report},
-        result=digest(entry, params, folds[_TELLING].to_csv(index=False)),
+        result=digest(entry, params, folds[_IDENTIFYING_COLUMNS].to_csv(index=False)),
         files_hash=digest(folds.to_csv(index=False), {f.name: f.checksum for f in report}),
     )
 
 
 def _tags(line: Mapping[str, Any]) -> dict[str, str]:
-    """The text of a line, and its infinite scores, which as metrics MLflow would make 1.8e308."""
+    """Return a row's text values and infinite scores. MLflow stores infinity as 1.8e308."""
     return {
         name: _text(str(value))
         for name, value in line.items()
@@ -170,17 +184,17 @@ def _params(run: Run, protocol: dict[str, Any], model: dict[str, Any]) -> dict[s
 
 
 def _as_params(given: Mapping[str, Any]) -> dict[str, str]:
-    """MLflow refuses a whole batch for one key with other characters than these."""
+    """Convert values to MLflow's parameters. One key with another character fails the batch."""
     return {
-        re.sub(r"[^A-Za-z0-9_-]", "_", key)[:_LONGEST_KEY]: _text(value)
+        re.sub(r"[^A-Za-z0-9_-]", "_", key)[:_MAX_KEY_LENGTH]: _text(value)
         for key, value in given.items()
         if value is not None and value != {}
     }
 
 
 def _by_fold(run: Run, folds: pd.DataFrame) -> dict[str, float]:
-    """The main scores of each fold, averaged over seeds, under keys such as ``fold_mape/T4``."""
-    if folds["fold"].nunique() > _MOST_NAMED_FOLDS:
+    """Return each fold's main scores, averaged over seeds, under keys like ``fold_mape/T4``."""
+    if folds["fold"].nunique() > _MAX_NAMED_FOLDS:
         return {}
     wanted = {*_SHOWN_BY_FOLD, run.rank_by.fold_column, *(run.scores.keys() - SCORES.keys())}
     means = folds.groupby("fold")[[name for name in folds if name in wanted]].mean()
@@ -192,14 +206,14 @@ def _by_fold(run: Run, folds: pd.DataFrame) -> dict[str, float]:
 
 
 def _fold_key(fold: str) -> str:
-    """A fold's name in the characters that MLflow takes, and different for different folds."""
+    """Spell a fold's name in characters that MLflow accepts. A hash keeps changed names distinct."""
     plain = re.sub(r"[^\w .-]+", " ", fold)
-    plain = " ".join(plain.split())[:_LONGEST_FOLD_NAME].strip(". ")
+    plain = " ".join(plain.split())[:_MAX_FOLD_NAME_LENGTH].strip(". ")
     return plain if plain == fold else f"{plain} {digest(fold)[:4]}".strip()
 
 
 def _report_files(run: Run) -> list[_ReportFile]:
-    """The page and the PNGs of this run's report. One that an earlier run left is ignored."""
+    """List the page and the PNGs of this run's report. A report of an earlier run is ignored."""
     try:
         index = json.loads((run.path / "report.json").read_bytes())
         if index["stamp"]["runs"] != [run.info["id"]]:
@@ -217,11 +231,11 @@ def _report_files(run: Run) -> list[_ReportFile]:
 
 
 def _as_markdown(text: str) -> str:
-    """Text that reads the same in a table, which shows it raw, and on the run's page."""
+    """Quote text that Markdown would change. The run's page renders it, and the table does not."""
     if not _MARKDOWN.search(text):
         return text
     return "`" + " ".join(text.replace("`", "'").split()) + "`"
 
 
 def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value, default=str))[:LONGEST_VALUE]
+    return (value if isinstance(value, str) else json.dumps(value, default=str))[:MAX_VALUE_LENGTH]

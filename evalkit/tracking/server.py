@@ -1,4 +1,4 @@
-"""MLflow's UI, as one light server on loopback."""
+"""Serving MLflow's UI from one small process, on the loopback address only."""
 
 import contextlib
 import os
@@ -22,19 +22,19 @@ _START_UP_S = 180
 
 
 @dataclass(frozen=True)
-class Interface:
-    """``process`` is None where the store is a server, which has a UI of its own."""
+class Server:
+    """The leaderboards' addresses, and the serving process. A remote store needs no process."""
 
     addresses: dict[str, str]
     process: subprocess.Popen[bytes] | None
 
 
 @contextmanager
-def serving(port: int | None) -> Iterator[Interface]:
+def serving(port: int | None) -> Iterator[Server]:
     """Serve the UI while the block runs, on ``port`` or the first free one from 5000."""
     store = find_store()
     if store.is_server:
-        yield Interface(_addresses(store, store.label), None)
+        yield Server(_addresses(store, store.label), None)
         return
     port = _free_port(port)
     addresses = _addresses(store, f"http://{_HOST}:{port}")
@@ -46,16 +46,16 @@ def serving(port: int | None) -> Iterator[Interface]:
             command, env=_environment(store), stdin=subprocess.DEVNULL, stdout=log, stderr=log
         ) as process,
     ):
-        if not _answers(process, port):
+        if not _wait_until_listening(process, port):
             log.seek(0)
             lines = log.read().decode(errors="replace").strip().splitlines() or ["no message"]
             cause = without_passwords(lines[-1])
             raise InputError(f"MLflow's server did not start on {store.label}: {cause}")
-        yield Interface(addresses, process)
+        yield Server(addresses, process)
 
 
 def _environment(store: Store) -> dict[str, str]:
-    """What ``mlflow server`` tells the application that it starts."""
+    """Return the variables that ``mlflow server`` would set for its web application."""
     return os.environ | {
         "_MLFLOW_SERVER_FILE_STORE": store.uri,
         "_MLFLOW_SERVER_REGISTRY_STORE": store.uri,
@@ -96,7 +96,7 @@ def _free_port(wanted: int | None) -> int:
     raise InputError(f"port {wanted or _PORTS.start} is in use. Give another with `--port`.")
 
 
-def _answers(process: subprocess.Popen[bytes], port: int) -> bool:
+def _wait_until_listening(process: subprocess.Popen[bytes], port: int) -> bool:
     deadline = time.monotonic() + _START_UP_S
     while process.poll() is None and time.monotonic() < deadline:
         with contextlib.suppress(OSError), socket.create_connection((_HOST, port), timeout=1):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_FILE = Path("runs/mlflow.db")
 _SQLITE = "sqlite:///"
 _ARTIFACTS = "mlflow-artifacts"
-_LONGEST_CAUSE = 200
+_MAX_CAUSE_LENGTH = 200
 
 # MLflow's own settings wait for a silent server for a quarter of an hour. A server must first
 # answer one cheap request promptly. Once it has, it gets longer, since it may just be busy.
@@ -43,7 +43,7 @@ class Store:
 
     @property
     def label(self) -> str:
-        """The address for a message, without any password."""
+        """The store's address for a message, without any password."""
         return str(self.file) if self.file else without_passwords(self.uri)
 
     @property
@@ -52,7 +52,7 @@ class Store:
 
     @property
     def artifact_root(self) -> str | None:
-        """Beside the database. MLflow's own choice is the current folder, wherever that is."""
+        """The folder of artifacts, beside the database. MLflow's default is the current folder."""
         return (self.file.parent / _ARTIFACTS).as_uri() if self.file else None
 
     def new_artifact_location(self) -> str | None:
@@ -60,7 +60,7 @@ class Store:
 
 
 def find_store() -> Store:
-    """``MLFLOW_TRACKING_URI``, or else ``runs/mlflow.db``."""
+    """Return the store that ``MLFLOW_TRACKING_URI`` names, or else ``runs/mlflow.db``."""
     uri = os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         file = DEFAULT_FILE.absolute()
@@ -76,7 +76,7 @@ def without_passwords(text: str) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """Why MLflow failed, in a few words and without any password."""
+    """Summarise why MLflow failed, in a few words and without any password."""
     from urllib3.exceptions import NewConnectionError, ReadTimeoutError
 
     link: BaseException | None = error
@@ -86,14 +86,14 @@ def cause_of(error: BaseException) -> str:
         if isinstance(link, NewConnectionError):
             return "it cannot be reached"
         link = link.__cause__ or link.__context__
-    return without_passwords(" ".join(str(error).split()))[:_LONGEST_CAUSE].rstrip(".")
+    return without_passwords(" ".join(str(error).split()))[:_MAX_CAUSE_LENGTH].rstrip(".")
 
 
 @contextmanager
-def opened(store: Store, empty: Path | None = None) -> Iterator["MlflowClient"]:
-    """A client of the store. If it is a file, other evalkit processes wait until the block ends.
+def opened(store: Store, empty_store: Path | None = None) -> Iterator["MlflowClient"]:
+    """Yield a client of the store. A SQLite file is locked against other evalkit processes.
 
-    A file that does not exist is created, from ``empty`` if `build_empty` has made that already.
+    A file that does not exist is created, as a copy of ``empty_store`` if one is given.
     """
     import_mlflow()
     from mlflow import MlflowClient
@@ -107,14 +107,14 @@ def opened(store: Store, empty: Path | None = None) -> Iterator["MlflowClient"]:
         return
     with folder_lock(store.file):
         if not store.file.exists():
-            _create(store, store.file, empty)
+            _create(store, store.file, empty_store)
         client = MlflowClient(store.uri)
-        _follow_move(client, store.uri, store.file)
+        _update_artifact_paths(client, store.uri, store.file)
         yield client
 
 
 def every_page(search: Callable[..., Any]) -> list[Any]:
-    """All the results of one of the client's searches."""
+    """Return all the results of one of the client's paginated searches."""
     page = search()
     found = list(page)
     while page.token:
@@ -124,7 +124,7 @@ def every_page(search: Callable[..., Any]) -> list[Any]:
 
 
 def import_mlflow() -> None:
-    """Importing makes half a million objects that all stay, so collecting meanwhile is waste."""
+    """Import MLflow with garbage collection off, which is quicker: its objects are all kept."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
@@ -136,7 +136,7 @@ def import_mlflow() -> None:
 
 @contextmanager
 def _environment(defaults: Mapping[str, str]) -> Iterator[None]:
-    """Set those variables that the user has not, leaving their own use of MLflow as it was."""
+    """Set the variables that the user has not set, for the length of the block only."""
     added = {name: value for name, value in defaults.items() if name not in os.environ}
     os.environ.update(added)
     try:
@@ -151,27 +151,27 @@ def _uri_of(file: Path) -> str:
 
 
 def build_empty(store: Store, file: Path) -> None:
-    """Build in ``file`` an empty database, which can become that of ``store``."""
+    """Build an empty database in ``file``, ready to be copied to ``store``."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     SqlAlchemyStore(_uri_of(file), store.artifact_root).engine.dispose()
 
 
-def _create(store: Store, file: Path, empty: Path | None) -> None:
-    """Build the store elsewhere: if that is interrupted, MLflow can never open the file."""
+def _create(store: Store, file: Path, empty_store: Path | None) -> None:
+    """Build the store in a temporary file, since MLflow cannot open a half-built one."""
     with tempfile.TemporaryDirectory() as folder:
-        if empty is None:
-            empty = Path(folder, file.name)
-            build_empty(store, empty)
+        if empty_store is None:
+            empty_store = Path(folder, file.name)
+            build_empty(store, empty_store)
         if not file.exists():
             with atomic(file) as temporary:
-                shutil.copyfile(empty, temporary)
+                shutil.copyfile(empty_store, temporary)
 
 
-def _follow_move(client: "MlflowClient", uri: str, file: Path) -> None:
-    """MLflow stores absolute paths, and shows no artifacts once their folder has moved.
+def _update_artifact_paths(client: "MlflowClient", uri: str, file: Path) -> None:
+    """Point experiments and runs at their artifacts again, after the store has been moved.
 
-    Its client cannot change them, so this goes through its models of the experiment and the run.
+    MLflow stores absolute paths. Its client cannot change them, so this uses its database models.
     """
     from mlflow.entities import ViewType
     from mlflow.store.tracking.dbmodels.models import SqlExperiment

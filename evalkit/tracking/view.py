@@ -1,16 +1,17 @@
-"""The view in which MLflow's UI shows an experiment as a leaderboard."""
+"""The saved view in which MLflow's UI shows an experiment as a leaderboard."""
 
 import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from evalkit.tracking.ownership import POSITION
 from evalkit.tracking.store import every_page
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-LOGGED_AT = "evalkit.logged_at"
+LOGGED_AT = "evalkit.logged_at"  # an experiment's tag
+POSITION = "evalkit.position"  # a run's tag, by which the view sorts and filters
+SUPERSEDED_POSITION = "superseded"
 _VIEW = "leaderboard"
 VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
 
@@ -21,22 +22,23 @@ _TAG_WIDTH = 190
 
 
 def view_of(metrics: Iterable[str], tags: Iterable[str]) -> str:
-    """A saved view, as its tag holds it. MLflow hides every metric until a view asks for it."""
+    """Return the JSON of a view with these columns. MLflow hides the metrics that it omits."""
     widths = {f"metrics.`{name}`": _METRIC_WIDTH for name in metrics}
     widths |= {f"tags.`{name}`": _TAG_WIDTH for name in tags}
     state = {
         "selectedColumns": list(widths),
         "columnOrder": list(widths),
         "columnWidths": widths | {"attributes.`Run Name`": _RUN_NAME_WIDTH},
+        "searchFilter": f"tags.`{POSITION}` != '{SUPERSEDED_POSITION}'",
         "orderByKey": f"tags.`{POSITION}`",
         "orderByAsc": True,
     }
-    # A name lists it in the UI's menu of views. Older servers read the state from the top level.
-    return json.dumps(state | {"name": "Leaderboard", "createdAt": 0, "state": json.dumps(state)})
+    # The name lists it in the UI's menu of views.
+    return json.dumps({"name": "Leaderboard", "createdAt": 0, "state": json.dumps(state)})
 
 
 def leaderboards(client: "MlflowClient", base: str) -> dict[str, str]:
-    """The address of each experiment that evalkit has logged, by name, the latest first."""
+    """Return the address of each experiment that evalkit has logged, the latest first."""
     ours = [found for found in every_page(client.search_experiments) if LOGGED_AT in found.tags]
     ours.sort(key=lambda experiment: -float(experiment.tags[LOGGED_AT]))
     query = f"workflowType=machine_learning&viewStateShareKey={_VIEW}"

@@ -1,5 +1,7 @@
 """Reading an MLflow store back, with MLflow's own client."""
 
+import json
+
 from mlflow import MlflowClient
 
 
@@ -8,8 +10,10 @@ def client_of(project):
 
 
 def runs_in(client, experiment="test"):
-    """The runs that are not marked deleted."""
-    return client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    """The runs that the leaderboard's saved view shows."""
+    found = client.get_experiment_by_name(experiment)
+    view = json.loads(json.loads(found.tags["mlflow.sharedViewState.leaderboard"])["state"])
+    return client.search_runs([found.experiment_id], view["searchFilter"])
 
 
 def by_name(client, experiment="test"):

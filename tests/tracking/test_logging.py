@@ -63,7 +63,7 @@ def test_every_score_is_the_same_in_scikit_learn_the_summary_and_mlflow(logged):
 
 def test_an_unchanged_rerun_does_not_open_the_store(run, monkeypatch):
     log_run(run)
-    monkeypatch.setattr("evalkit.tracking.delivery.opened", None)
+    monkeypatch.setattr("evalkit.tracking.log.opened", None)
     log_run(run)
     with pytest.raises(evalkit.InputError, match="did not take"):  # as any change would need it
         monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "another")

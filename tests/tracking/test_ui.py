@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 from helpers import EVALKIT, free_port, launch_chromium
+from tracking.reading import client_of
 
 import evalkit
 
@@ -21,6 +22,9 @@ IS_ANY_ON_TOP = """cells => cells.some(cell => {
 @pytest.fixture(scope="module")
 def server(logged):
     """The leaderboard's address, and the processes that serve it. They end with the command."""
+    client = client_of(logged)
+    experiment = client.get_experiment_by_name("test").experiment_id
+    client.create_run(experiment, tags={"evalkit.position": "superseded", "protocol": "hidden"})
     command = [*EVALKIT, "ui", "--no-browser", "--port", str(free_port())]
     ui = subprocess.Popen(command, cwd=logged, stdout=subprocess.PIPE, text=True)
     try:
@@ -57,7 +61,7 @@ def column(page, name):
 
 def check_leaderboard(page, summary):
     assert column(page, "tags.`protocol`") == summary["protocol"].tolist()
-    for name in ("rank", "coverage", "mape", "bias", "rmse_s"):
+    for name in ("rank", "coverage", "log_error", "mape", "bias", "rmse_s"):
         shown = [
             float("nan" if text == "-" else text) for text in column(page, f"metrics.`{name}`")
         ]

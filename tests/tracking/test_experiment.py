@@ -1,14 +1,13 @@
-"""evalkit retires only a changed model's earlier run, from the same folder, that is untouched."""
+"""A changed model's earlier run from the same folder is tagged as superseded, and never deleted."""
 
 import shutil
 
 import pytest
 from helpers import run_bare, small_table
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 from tracking.reading import by_name, client_of, runs_in
 
 import evalkit
+from evalkit._support.fingerprint import digest
 from evalkit.tracking.log import log_run
 
 SAME = "constant | leave-one-gpu-out"
@@ -62,34 +61,44 @@ def test_only_the_changed_model_gets_a_new_run_and_notes_stay(client, rerun):
     assert after[SAME].info.run_id == before[SAME].info.run_id
     assert after[SAME].data.tags["mlflow.note.content"] == "my baseline"
     assert after[CHANGED].data.metrics["mape"] < before[CHANGED].data.metrics["mape"]
-    assert client.get_run(before[CHANGED].info.run_id).info.lifecycle_stage == "deleted"
-    assert f'earlier runs of {CHANGED}. Marked deleted in the experiment "test"' in said
+    assert f"earlier runs of {CHANGED} are tagged as superseded" in said
 
 
-def test_a_restored_run_is_not_deleted_again(client, rerun):
-    old = by_name(client)[CHANGED].info.run_id
+def test_a_superseded_run_is_kept_whole_and_returns_with_its_result(client, rerun):
+    old = by_name(client)[CHANGED]
+    run_id = old.info.run_id
+    client.set_tag(run_id, "paper", "figure 3")
+    client.update_run(run_id, name="the old roofline")
+    client.log_metric(run_id, "energy_j", 3.0)
+    client.log_text(run_id, "notes", "notes.txt")
+
+    def check_kept():
+        kept = client.get_run(run_id)
+        assert (kept.info.lifecycle_stage, kept.info.run_name) == ("active", "the old roofline")
+        assert kept.data.metrics == old.data.metrics | {"energy_j": 3.0}
+        assert kept.data.tags["paper"] == "figure 3"
+        assert "notes.txt" in [file.path for file in client.list_artifacts(run_id)]
+        return kept.data.tags
+
     rerun()
-    client.restore_run(old)
+    assert check_kept()["evalkit.superseded"] == "true"
+    assert run_id not in ids(client) and len(ids(client)) == 2
     assert rerun() == ""
-    assert old in ids(client) and len(ids(client)) == 3
+
+    rerun("runs/test")
+    assert "evalkit.superseded" not in check_kept()
+    assert run_id in ids(client) and len(ids(client)) == 2
 
 
-@pytest.mark.parametrize(
-    "touch",
-    [
-        lambda client, run_id: client.set_tag(run_id, "mlflow.note.content", "keep this"),
-        lambda client, run_id: client.set_tag(run_id, "paper", "figure 3"),
-        lambda client, run_id: client.update_run(run_id, name="the old roofline"),
-        lambda client, run_id: client.log_metric(run_id, "energy_j", 3.0),
-        lambda client, run_id: client.log_text(run_id, "notes", "notes.txt"),
-    ],
-    ids=["note", "tag", "name", "metric", "file"],
-)
-def test_a_run_that_somebody_changed_is_kept(client, rerun, touch):
-    old = by_name(client)[CHANGED].info.run_id
-    touch(client, old)
-    assert "Kept at the end" in rerun()
-    assert old in ids(client) and len(ids(client)) == 3
+def test_a_run_of_release_0_1_is_kept_and_superseded(client, rerun, tmp_path):
+    experiment = client.get_experiment_by_name("test").experiment_id
+    folder_key = digest(str((tmp_path / "runs/test").resolve()))[:16]
+    old = client.create_run(experiment, tags={"evalkit.folder": folder_key}, run_name=SAME)
+    client.log_metric(old.info.run_id, "mape", 12.5)
+    rerun()
+    kept = client.get_run(old.info.run_id)
+    assert (kept.info.lifecycle_stage, kept.data.metrics) == ("active", {"mape": 12.5})
+    assert kept.data.tags["evalkit.superseded"] == "true"
 
 
 @pytest.mark.parametrize(("user", "folder"), [("colleague", "runs/test"), ("", "elsewhere/test")])
@@ -101,12 +110,3 @@ def test_another_users_or_folders_runs_of_the_same_name_are_left_alone(
     assert rerun(folder=folder) == ""
     after = {run.info.run_id: run.data.tags for run in runs_in(client)}
     assert len(after) == 4 and all(after[run_id] == tags for run_id, tags in before.items())
-
-
-def test_a_user_who_may_not_delete_can_still_log(client, rerun, monkeypatch):
-    def refuse(*_):
-        raise MlflowException("Permission denied")
-
-    monkeypatch.setattr(MlflowClient, "delete_run", refuse)
-    assert "as you may not delete there" in rerun()
-    assert len(ids(client)) == 3
