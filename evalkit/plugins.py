@@ -1,4 +1,4 @@
-"""The one way to find a thing by name.
+"""Finding a model, dataset, split or other extension by its name.
 
 A name is one of four things, tried in this order:
 
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 
 def modules_of(package: str) -> dict[str, str]:
-    """Public name to module path, for each module of ``package``. None of them is imported.
+    """Map each public name to its module's path, for the modules of ``package``.
 
-    Modules that start with ``_`` are shared parts, and are left out.
+    No module is imported. Those whose names start with ``_`` hold shared code, and are left out.
     """
     modules = pkgutil.iter_modules(import_module(package).__path__)
     names = [module.name for module in modules if not module.name.startswith("_")]
@@ -37,7 +37,9 @@ def modules_of(package: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Registry:
-    """The things of one kind. Errors carry the key ``()``, to be placed in a spec by ``under``.
+    """The extensions of one kind, such as all the models.
+
+    Its errors have an empty spec key. The caller adds the right one with ``under``.
 
     Parameters
     ----------
@@ -60,7 +62,7 @@ class Registry:
     expected: str = ""
 
     def entry_points(self) -> "dict[str, EntryPoint]":
-        """What other packages add, by name. None can take the place of a built-in one."""
+        """Return the entry points of other packages, by name. None can replace a built-in name."""
         from importlib.metadata import entry_points
 
         built_in = self.built_in()
@@ -72,12 +74,12 @@ class Registry:
         return [*self.built_in(), *self.entry_points()]
 
     def all(self) -> dict[str, Any]:
-        """Each thing by its name. A plug-in that cannot be loaded is left out, with a warning."""
+        """Load everything, by name. A plug-in that fails to load is left out, with a warning."""
         built_in = {name: self.find(name) for name in self.built_in()}
         return built_in | self.plug_ins()
 
     def plug_ins(self) -> dict[str, Any]:
-        """As ``all``, without the built-in ones."""
+        """Load what other packages add, by name, with a warning for each that fails to load."""
         found = {}
         for name, entry in self.entry_points().items():
             try:
@@ -87,10 +89,10 @@ class Registry:
         return found
 
     def find(self, name: str, folder: Path = Path(), code: "UserCode | None" = None) -> Any:
-        """The thing that ``name`` means. A user's file starts at ``folder``.
+        """Return the object that ``name`` refers to. A user's file is relative to ``folder``.
 
-        Each call reads and runs that file afresh, so keep the result for the length of a run.
-        Or give ``code``, an earlier ``read_code`` of the same name, to use in its place.
+        Each call reads and runs that file again, so keep the result for the length of a run. To use
+        an earlier version of the file, pass the result of ``read_code`` as ``code``.
         """
         built_in = self.built_in()
         if name in built_in:
@@ -144,13 +146,13 @@ class Registry:
 
 
 def user_file(name: str, folder: Path) -> Path | None:
-    """The file of a ``file.py:name``, or None for any other kind of name."""
+    """Return the file of a ``file.py:name``, or None for any other kind of name."""
     file = name.rpartition(":")[0]
     return (folder / Path(file).expanduser()).absolute() if file.endswith(".py") else None
 
 
 def read_code(name: str, folder: Path) -> "UserCode | None":
-    """The code of a ``file.py:name`` as it is now, or None for any other kind of name."""
+    """Read the source files of a ``file.py:name``. Any other kind of name gives None."""
     from evalkit._support.user_code import UserCode
 
     file = user_file(name, folder)

@@ -32,7 +32,7 @@ _ORDER = (
     "cache",
     "opencl",
 )
-# Python's own 700 has it search the libraries' objects for garbage all through their imports.
+# With Python's default of 700, the garbage collector runs thousands of times during imports.
 _OBJECTS_PER_COLLECTION = 50_000
 
 

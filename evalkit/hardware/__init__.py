@@ -1,1 +1,1 @@
-"""GPUs: the catalogue, and one rule each for peaks, occupancy and the roofline."""
+"""What evalkit knows about GPUs: the catalogue, peak rates, occupancy and the roofline."""

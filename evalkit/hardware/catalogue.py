@@ -19,7 +19,7 @@ _BRANDS = {"nvidia", "amd", "intel", "geforce", "tesla", "instinct", "radeon", "
 _OPTIONAL = re.compile(
     r"pcie|sxm|nvl|\d+gb|gtx|rtx|quadro|pro|ada|generation|hbm\de?|blackwell|server|edition|ac"
 )
-_RESPELT = (
+_NORMALISATIONS = (
     (r" \(\d+\)$|\((?:tm|r)\)", ""),  # a device's index, and trade marks
     (r"pci[ -]express|pci-e", "pcie"),
     (r"sxm\d", "sxm"),
@@ -30,7 +30,7 @@ _RESPELT = (
 
 def _words(name: str) -> tuple[str, ...]:
     text = name.lower().strip()
-    for pattern, replacement in _RESPELT:
+    for pattern, replacement in _NORMALISATIONS:
         text = re.sub(pattern, replacement, text)
     return tuple(word for word in re.findall(r"[^\W_]+", text) if word not in _BRANDS)
 
@@ -41,12 +41,12 @@ def _all_optional(words: set[str]) -> bool:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Specifications, a row for each GPU, indexed by its name."""
+    """A table of specifications, with a row for each GPU, indexed by its name."""
 
     table: pd.DataFrame
 
     def resolve(self, name: str) -> str | None:
-        """The catalogue's name for this GPU, or None. An ambiguous name is refused."""
+        """Return the catalogue's name for a GPU, or None if it is unknown. Refuse an ambiguous one."""
         candidates = self.candidates(name)
         if len(candidates) > 1:
             raise InputError(
@@ -57,76 +57,77 @@ class Catalogue:
         return candidates[0] if candidates else None
 
     def listed_name(self, name: str) -> str:
-        """The catalogue's spelling of a whole name or alias. Any other name is unchanged."""
-        return self._by_letters.get("".join(_words(name)), name)
+        """Return the catalogue's spelling of a full name or alias. Other names are unchanged."""
+        return self._by_normalised_name.get("".join(_words(name)), name)
 
     def candidates(self, name: str) -> list[str]:
-        """The GPUs that a name could mean."""
+        """Return the GPUs that a name could mean. A name with no size or form can match several."""
         if name in self.table.index:
             return [name]
         words = _words(name)
-        exact = self._by_letters.get("".join(words))
+        exact = self._by_normalised_name.get("".join(words))
         if exact:
             return [exact]
         given = set(words)
         if _all_optional(given):
             return []
-        fitting = {
+        matching = {
             gpu
             for gpu, spelling in self._spellings
             if given <= set(spelling) and _all_optional(set(spelling) - given)
         }
-        return sorted(fitting)
+        return sorted(matching)
 
     def lookup(self, gpus: pd.Series) -> Callable[[str], pd.Series]:
-        """A function from a column's name to its value for each of ``gpus``, if it is listed."""
+        """Return a function that gives one column's value for each of ``gpus``. Unknown is NaN."""
         codes, distinct = pd.factorize(gpus, use_na_sentinel=False)
         table = self.table.reindex(distinct)
         return lambda name: pd.Series(table[name].array.take(codes), index=gpus.index)
 
     def updated(self, given: pd.DataFrame) -> "Catalogue":
-        """This catalogue with the GPUs of ``given`` added, or their filled cells replaced.
+        """Return a catalogue with new GPUs added, and known GPUs' cells overridden, from ``given``.
 
-        A known GPU's ratings follow a new clock or count of SMs, unless they are given too.
+        A known GPU's peak ratings scale with a new clock or number of SMs, unless they are given
+        too.
         """
         known = self.table.copy()
         changed = known.index.intersection(given.index)
-        known.loc[changed] = _restated(known.loc[changed], given.loc[changed])
+        known.loc[changed] = _rescale_ratings(known.loc[changed], given.loc[changed])
         table = given.combine_first(known)[known.columns]
         return Catalogue(table.astype(self.table.dtypes))
 
     @cached_property
     def _spellings(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Each GPU with the words of each alias. Its own name comes last, so that it prevails."""
+        """Pair each GPU with the words of each alias. Its own name is last, so that it wins ties."""
         aliases = self.table["aliases"].fillna("").str.split("|")
         spellings = [(gpu, alias) for gpu, some in aliases.items() for alias in some if alias]
         spellings += [(gpu, gpu) for gpu in self.table.index]
         return [(gpu, _words(spelling)) for gpu, spelling in spellings]
 
     @cached_property
-    def _by_letters(self) -> dict[str, str]:
+    def _by_normalised_name(self) -> dict[str, str]:
         return {"".join(words): gpu for gpu, words in self._spellings if words}
 
 
-def _restated(known: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
-    """Known GPUs with their ratings at the given SMs and clocks, to stand beside given ratings."""
+def _rescale_ratings(known: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
+    """Scale the known GPUs' peak ratings to the numbers of SMs and the clocks in ``given``."""
     new = given.reindex(columns=["sm_count", "clock_mhz", RATED_CLOCK]).astype(float)
     sm_share = (new["sm_count"] / known["sm_count"]).fillna(1.0)
     clock = new["clock_mhz"].fillna(known["clock_mhz"])
     boost_share = clock / known["clock_mhz"]
     rated_share = new[RATED_CLOCK].fillna(clock) / known[RATED_CLOCK].fillna(known["clock_mhz"])
 
-    restated = known.assign(**{RATED_CLOCK: np.nan})
+    rescaled = known.assign(**{RATED_CLOCK: np.nan})
     for precision in PRECISIONS.values():
         if precision.rating:
             clock_share = rated_share if precision.at_rated_clock else boost_share
-            restated[precision.rating] *= sm_share * clock_share
-    return restated
+            rescaled[precision.rating] *= sm_share * clock_share
+    return rescaled
 
 
 @cache
 def built_in_catalogue() -> Catalogue:
-    """The GPUs that evalkit ships with."""
+    """Read the catalogue that ships with evalkit."""
     table = pd.read_csv(
         Path(__file__).with_name("gpus.csv"),
         index_col="gpu",

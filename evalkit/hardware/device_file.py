@@ -1,4 +1,4 @@
-"""The file that ``evalkit opencl calibrate`` writes: what each class of work costs."""
+"""The device file that ``evalkit opencl calibrate`` writes: the cost of each class of work."""
 
 import json
 from pathlib import Path
@@ -23,14 +23,15 @@ Positive = Annotated[float, Field(gt=0)]
 Repeat = Literal["linear", "once", "shadowed", "hyperbolic"]
 
 
-class _Part(BaseModel):
+class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-class Cost(_Part):
-    """One operation on x work items takes ``per_item_s * x + fixed_s``.
+class Cost(_Section):
+    """The cost of one operation on x work items: ``per_item_s * x + fixed_s``.
 
-    ``repeat``, with its ``parameter``, says what several of them take.
+    ``repeat`` names the curve by which the cost grows when a work item repeats the operation, and
+    ``parameter`` is that curve's constant.
     """
 
     per_item_s: Amount
@@ -39,15 +40,15 @@ class Cost(_Part):
     parameter: Amount = 0.0
 
 
-class Copy(_Part):
-    """Copies in one direction: a straight line, and the (bytes, seconds) it was fitted to."""
+class Copy(_Section):
+    """The cost of copies in one direction: a line, and the (bytes, seconds) it was fitted to."""
 
     latency_s: Amount
     per_byte_s: Amount
     measured: list[tuple[Positive, Positive]] = []
 
 
-class Costs(_Part):
+class Costs(_Section):
     """The costs of an empty kernel, ``base``, and of each class of operation.
 
     Groups of g items multiply the time by 1 + the sum of B exp(-g / t) over ``work_group``'s
@@ -59,7 +60,7 @@ class Costs(_Part):
     work_group: list[tuple[Amount, Positive]] = []
 
 
-class CalibratedDevice(_Part):
+class CalibratedDevice(_Section):
     """A device's costs, and what it reports of itself.
 
     ``noise`` is the median relative gap between two measurements of one microbenchmark.
@@ -84,7 +85,7 @@ class CalibratedDevice(_Part):
 
 
 def read_device(path: Path) -> CalibratedDevice:
-    """The device in this file. One that is damaged, or of another format, is an ``InputError``."""
+    """Read a device file. One that is damaged or of another format raises ``InputError``."""
     fix = "Make one with `evalkit opencl calibrate`."
     try:
         content = json.loads(path.read_text("utf-8"))
@@ -104,9 +105,9 @@ def read_device(path: Path) -> CalibratedDevice:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise InputError(f"{path}: `{place}`: {first['msg'].lower()}. {fix}") from None
-    strangers = sorted(set(device.costs.classes).difference(CLASSES))
-    if strangers:
-        raise InputError(f"{path}: {unknown('class', strangers[0], CLASSES)}")
+    unknown_classes = sorted(set(device.costs.classes).difference(CLASSES))
+    if unknown_classes:
+        raise InputError(f"{path}: {unknown('class', unknown_classes[0], CLASSES)}")
     return device
 
 
@@ -117,7 +118,7 @@ def write_device(device: CalibratedDevice, path: Path) -> None:
 
 
 def gpu_row(path: Path) -> pd.DataFrame:
-    """A device file as one row of a GPU table. Its bandwidth and lanes are achieved, not rated."""
+    """Convert a device file to a row of the catalogue. Its bandwidth and lanes are as measured."""
     device = read_device(path)
     given: dict[str, str | float | None] = {
         "gpu": device.name,

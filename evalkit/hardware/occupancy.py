@@ -1,4 +1,4 @@
-"""What an NVIDIA SM holds, by compute capability, and how many blocks fit on it."""
+"""Occupancy: the resources of an NVIDIA SM by compute capability, and the blocks that fit."""
 
 import numpy as np
 import pandas as pd
@@ -7,9 +7,9 @@ from evalkit._support.frames import column
 
 WARP = 32
 _REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
-_MOST_THREADS_PER_BLOCK = 1024
-_MOST_REGISTERS_PER_THREAD = 256
-_MOST_REGISTERS_PER_BLOCK = 65536
+_MAX_THREADS_PER_BLOCK = 1024
+_MAX_REGISTERS_PER_THREAD = 256
+_MAX_REGISTERS_PER_BLOCK = 65536
 _BYTES_PER_KIB = 1024
 
 # Limits are those of CUDA 13.0's occupancy header. The counts of units are the least certain: the
@@ -62,7 +62,7 @@ _FACTS = pd.DataFrame.from_dict(
 
 
 def facts(work: pd.DataFrame) -> pd.DataFrame:
-    """The facts of each row's SM. They are missing where the compute capability is unknown."""
+    """Return the limits, units and latency of each row's SM. An unknown capability gives NaN."""
     capability = column(work, "compute_capability").astype(float).round(1)
     return _FACTS.reindex(capability).set_axis(work.index)
 
@@ -85,12 +85,12 @@ def block_limits(work: pd.DataFrame) -> pd.DataFrame:
     by_registers = sm["partitions"] * warps_per_partition / warps
     # A launch is checked as if its warps filled every partition equally.
     registers_per_block = registers_per_warp * _round_up(warps, sm["partitions"])
-    too_many_registers = (registers_per_thread > _MOST_REGISTERS_PER_THREAD) | (
-        registers_per_block > _MOST_REGISTERS_PER_BLOCK
+    too_many_registers = (registers_per_thread > _MAX_REGISTERS_PER_THREAD) | (
+        registers_per_block > _MAX_REGISTERS_PER_BLOCK
     )
     limits = {
         "blocks": sm["blocks"],
-        "warps": by_warps.mask(warps * WARP > _MOST_THREADS_PER_BLOCK, 0),
+        "warps": by_warps.mask(warps * WARP > _MAX_THREADS_PER_BLOCK, 0),
         "registers": by_registers.mask(too_many_registers, 0),
         "shared": _BYTES_PER_KIB * sm["shared_kib"] / _round_up(shared_bytes, sm["shared_unit"]),
     }
@@ -98,7 +98,7 @@ def block_limits(work: pd.DataFrame) -> pd.DataFrame:
 
 
 def resident_blocks(work: pd.DataFrame) -> pd.Series:
-    """The blocks that fit on one SM at once.
+    """Return the number of blocks that fit on one SM at once.
 
     It is missing for a block that does not fit at all, and where the block's size or the compute
     capability is unknown.

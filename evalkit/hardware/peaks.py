@@ -1,8 +1,8 @@
-"""The one rule for a GPU's peak rate of arithmetic.
+"""A GPU's peak rate of arithmetic.
 
-A peak is the catalogue's rating for the precision, in proportion to the row's clock and SMs. A
-rating in the row itself is taken as it is. Where there is no rating the peak is missing: only
-``stand_in_peak`` guesses, and whoever calls it must say so.
+A peak is the catalogue's rating for the precision, scaled by the row's clock and number of SMs. A
+rating in the row itself is used unscaled. A precision with no rating has a missing peak. Only
+``stand_in_peak`` guesses one, and its callers must tell the user.
 """
 
 import numpy as np
@@ -19,17 +19,18 @@ _MATRIX_OPERATORS = ("gemm", "convolution", "attention", "mla", "moe")
 
 
 def peak_at(rows: pd.DataFrame, precision: str, catalogue: Catalogue) -> pd.Series:
-    """The peak of each row's GPU at one precision, in operations per second.
+    """Return the peak of each row's GPU at one precision, in operations per second.
 
-    ``rows`` needs only ``gpu``. Any specification that it has overrides the catalogue's.
+    ``rows`` needs only ``gpu``. Any specification in it overrides the catalogue's.
     """
     return _peak(_Gpus(rows, catalogue), precision)
 
 
 def own_peak(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
-    """Each row's peak at its own ``precision``, in operations per second.
+    """Return each row's peak at its own ``precision``, in operations per second.
 
-    An ``operator`` that is made of matrix products runs on matrix units, where the GPU has them.
+    An ``operator`` that consists of matrix products gets the matrix units' peak, if the GPU has
+    them.
     """
     gpus = _Gpus(rows, catalogue)
     names = precisions_of(rows)
@@ -42,9 +43,9 @@ def own_peak(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
 
 
 def stand_in_peak(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
-    """``own_peak``, or else that of the nearest wider precision that the GPU has: a guess.
+    """Return ``own_peak``, or if that is missing, the peak of the next wider precision.
 
-    Nothing is wider than fp64, whose rate is from a half to a 64th of fp32's. It stays missing.
+    A missing fp64 peak stays missing: it can be anything from a half to a 64th of the fp32 peak.
     """
     peak = own_peak(rows, catalogue)
     names = precisions_of(rows)
@@ -58,7 +59,7 @@ def stand_in_peak(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
 
 
 def precisions_of(rows: pd.DataFrame) -> pd.Series:
-    """Each row's precision under evalkit's name. A row that gives none is fp32."""
+    """Return each row's precision in evalkit's spelling. A row that gives none is fp32."""
     if "precision" not in rows:
         return pd.Series(DEFAULT_PRECISION, index=rows.index, dtype="str")
     codes, spellings = pd.factorize(rows["precision"])
@@ -67,7 +68,7 @@ def precisions_of(rows: pd.DataFrame) -> pd.Series:
 
 
 class _Gpus:
-    """Each row's specifications: as the catalogue lists them, and as they are for the row."""
+    """Each row's specifications: ``listed`` in the catalogue, or ``actual`` with its overrides."""
 
     def __init__(self, rows: pd.DataFrame, catalogue: Catalogue) -> None:
         self.rows = rows

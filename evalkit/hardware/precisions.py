@@ -17,9 +17,9 @@ class Precision:
     unit
         Operations per second in one unit of that column.
     same_as
-        The precision whose peak is truly this one's, on a GPU with no rating of its own for it.
+        A precision with the same peak, whose rating is used where the GPU has none for this one.
     wider
-        What the work would have to run as on a GPU that lacks this precision. That is a guess.
+        The precision that the work is assumed to run in, on a GPU that lacks this one.
     at_rated_clock
         Whether the rating holds at the catalogue's ``rated_clock_mhz``, not at the boost clock.
     """
@@ -69,14 +69,14 @@ _PRECISION_OF = {spelling: name for name, spellings in _SPELLINGS.items() for sp
 
 
 def precision_name(spelling: object) -> str:
-    """evalkit's name for a precision, such as bf16 for ``torch.bfloat16``.
+    """Return evalkit's name for a precision, such as bf16 for ``torch.bfloat16``.
 
-    One that it does not know is returned in lower case.
+    An unknown spelling is returned in lower case.
     """
     plain = str(spelling).strip().lower().removeprefix("torch.")
     return _PRECISION_OF.get(plain, plain)
 
 
 def is_precision(spelling: object) -> bool:
-    """Whether this names a precision that GPUs are rated at."""
+    """Tell whether this names a precision that GPUs are rated at."""
     return precision_name(spelling) in PRECISIONS

@@ -1,4 +1,4 @@
-"""The one roofline: the time that a row's arithmetic and traffic need at its GPU's peaks."""
+"""The roofline: the time that a row's FLOPs and bytes need at its GPU's peak rates."""
 
 import numpy as np
 import pandas as pd
@@ -21,9 +21,10 @@ WINOGRAD_SAVING = 4
 
 
 def roofline_times(rows: pd.DataFrame) -> pd.DataFrame:
-    """The seconds that each row needs for ``compute`` and for ``dram``, at the listed peaks.
+    """Return each row's seconds for ``compute`` and for ``dram``, at the listed peaks.
 
-    Counted work serves where there is no formula. A time is missing where its work or peak is.
+    Counted FLOPs and bytes are used where ``flops`` and ``bytes`` are missing. A time is missing
+    where its work or its peak is.
     """
     # A count that includes fp16 mixes two peaks, so neither applies.
     counted_flops = column(rows, "counted_flops").mask(column(rows, "flops_fp16") > 0)
@@ -38,17 +39,17 @@ def roofline_times(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def roofline_time(rows: pd.DataFrame) -> pd.Series:
-    """The longer of ``roofline_times``, in seconds. It is missing only where both are."""
+    """Return the longer of the two ``roofline_times``. It is missing only where both are."""
     times = roofline_times(rows)
     return np.fmax(times["compute"], times["dram"])
 
 
 def least_times(rows: pd.DataFrame, catalogue: Catalogue) -> pd.DataFrame:
-    """The seconds for ``compute`` and for ``dram`` that no true measurement can beat.
+    """Return lower bounds on each row's seconds, from ``compute`` and from ``dram``.
 
-    This is the roofline with every doubt in the row's favour: the GPU boosts by ``SLACK``, fp32
-    and fp64 work runs on matrix units where there are any, a convolution uses a fast algorithm,
-    and L2 holds what it can.
+    A measurement below either is impossible. They are the roofline under the most favourable
+    assumptions: the GPU exceeds its peaks by ``SLACK``, fp32 and fp64 work runs on matrix units, a
+    convolution uses Winograd's algorithm, and the L2 cache holds as much data as it can.
     """
     peak = column(rows, "peak_flops")
     precisions = precisions_of(rows)

@@ -1,4 +1,7 @@
-"""What is counted in a kernel's source. Each count is a mean for one work item, and is static."""
+"""The classes of operation and access that are counted in a kernel's source code.
+
+Each count is a mean for one work item, and is known without running the kernel.
+"""
 
 OPERATIONS = (
     "float_add",

@@ -206,7 +206,7 @@ def _by_fold(run: Run, folds: pd.DataFrame) -> dict[str, float]:
 
 
 def _fold_key(fold: str) -> str:
-    """Spell a fold's name in characters that MLflow accepts. A hash keeps changed names distinct."""
+    """Spell a fold's name in characters that MLflow accepts, with a hash if that changes it."""
     plain = re.sub(r"[^\w .-]+", " ", fold)
     plain = " ".join(plain.split())[:_MAX_FOLD_NAME_LENGTH].strip(". ")
     return plain if plain == fold else f"{plain} {digest(fold)[:4]}".strip()
