@@ -1,4 +1,4 @@
-"""Everything that reaches the terminal. Users' text is never read as markup or as control codes."""
+"""Printing text, tables and progress. Users' text is never read as markup or control codes."""
 
 import re
 import sys
@@ -15,15 +15,15 @@ from rich.text import Text
 from evalkit._support.events import Listener, listening
 
 _PLAIN_LINE_EVERY_S = 10
-_LONGEST_CELL = 200
-_CUT_CELL = 100  # what is shown of a longer one
+_MAX_CELL_LENGTH = 200
+_TRUNCATED_LENGTH = 100  # what is shown of a longer one
 _PIPED_WIDTH = 400
 _ESTIMATE_AFTER_S = 2
-_MOST_SECONDS_SHOWN = 90
+_MAX_SECONDS_SHOWN = 90
 
 
 def printable(text: str) -> str:
-    """The text with each control code spelt out."""
+    """Replace each control character by its escape, such as ``\\x1b``."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
@@ -34,14 +34,14 @@ def _console(*, stderr: bool = False) -> Console:
 
 
 def say(text: str = "", style: str = "") -> None:
-    """A line of a command's result."""
+    """Print one line of a command's result to standard output."""
     _console().print(Text(printable(text), style), soft_wrap=True)
 
 
 def show_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Iterable[str] = ()
 ) -> None:
-    """A table of a command's result. The columns named in ``right`` hold numbers."""
+    """Print a table to standard output. The columns named in ``right`` are right-aligned."""
     numeric = set(right)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in header:
@@ -58,7 +58,7 @@ def show_table(
 
 def _cell(value: object) -> Text:
     text = printable(str(value))
-    return Text(text if len(text) <= _LONGEST_CELL else text[:_CUT_CELL] + "...")
+    return Text(text if len(text) <= _MAX_CELL_LENGTH else text[:_TRUNCATED_LENGTH] + "...")
 
 
 class _Terminal(Listener):
@@ -117,7 +117,7 @@ class _Terminal(Listener):
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < _MOST_SECONDS_SHOWN else f"{seconds / 60:.0f} min"
+    return f"{seconds:.0f} s" if seconds < _MAX_SECONDS_SHOWN else f"{seconds / 60:.0f} min"
 
 
 @contextmanager

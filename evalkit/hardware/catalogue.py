@@ -46,7 +46,7 @@ class Catalogue:
     table: pd.DataFrame
 
     def resolve(self, name: str) -> str | None:
-        """Return the catalogue's name for a GPU, or None if it is unknown. Refuse an ambiguous one."""
+        """Return the catalogue's name for a GPU, or None if unknown. Refuse an ambiguous name."""
         candidates = self.candidates(name)
         if len(candidates) > 1:
             raise InputError(
@@ -98,7 +98,7 @@ class Catalogue:
 
     @cached_property
     def _spellings(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Pair each GPU with the words of each alias. Its own name is last, so that it wins ties."""
+        """Pair each GPU with the words of each alias. Its own name is last, so it wins ties."""
         aliases = self.table["aliases"].fillna("").str.split("|")
         spellings = [(gpu, alias) for gpu, some in aliases.items() for alias in some if alias]
         spellings += [(gpu, gpu) for gpu in self.table.index]
