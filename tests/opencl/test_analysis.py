@@ -211,9 +211,9 @@ def test_a_sampled_loop_counts_as_the_whole_one_does(seed, monkeypatch):
         for (int k = {start}; {test}; k += {step}) {{
             j = k * n; v += *p * a[3] + order[j + i] + a[i]; p += n; }}
         out[p - a] = v;"""
-    monkeypatch.setattr(loops, "_MAX_FOLLOWED", 0)
+    monkeypatch.setattr(loops, "_MAX_ITERATIONS", 0)
     sampled = analysis_of(body, size="64")
-    monkeypatch.setattr(loops, "_MAX_FOLLOWED", 10**9)
+    monkeypatch.setattr(loops, "_MAX_ITERATIONS", 10**9)
     whole = analysis_of(body, size="64")
     assert sampled.counts == pytest.approx(whole.counts)
     for name, buffer in whole.buffers.items():
