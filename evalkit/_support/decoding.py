@@ -1,28 +1,22 @@
-"""Which encoding somebody's file has."""
+"""Detect the encoding of a user's text file, with charset-normalizer."""
 
 import math
 
 from charset_normalizer import from_bytes
 
-UTF_8 = "utf-8"
-# Python's name for each encoding that is recognised, and people's. Code pages cannot be told apart
-# by a name or two in a table, so only the usual one is here, and Latin-1 for the bytes it lacks.
-NAMES = {
-    UTF_8: "UTF-8",
-    "utf-16": "UTF-16",
-    "utf-16-le": "UTF-16",
-    "utf-16-be": "UTF-16",
-    "cp1252": "Windows-1252",
-    "latin-1": "Latin-1",
-}
+UTF_8 = "utf_8"
+# The encodings that are detected, with their display names. A few names in a table cannot tell
+# code pages apart, so only the usual one is here, with Latin-1 for the bytes that it lacks.
+NAMES = {UTF_8: "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252", "latin_1": "Latin-1"}
+SAMPLE_BYTES = 2**20
+_NON_ASCII = bytes(range(128, 256))
 
 
-def encoding_of(sample: bytes) -> str:
-    """The key of ``NAMES`` that best fits these bytes."""
-    matches = from_bytes(
-        sample.replace(b"\x1b", b" "),  # a program's colour codes would count against UTF-8
+def encoding_of(start: bytes) -> str:
+    """Return the key of ``NAMES`` that best fits the first bytes of a file."""
+    return from_bytes(
+        start.rstrip(_NON_ASCII) if len(start) == SAMPLE_BYTES else start,  # no half character
         cp_isolation=list(NAMES),
-        threshold=math.inf,  # tables are not prose, so nothing is too untidy to be text
+        threshold=math.inf,  # tables are not prose, so none is too untidy to be text
         preemptive_behaviour=False,
-    )
-    return matches[0].encoding.replace("_", "-")
+    )[0].encoding

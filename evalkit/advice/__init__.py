@@ -1,1 +1,1 @@
-"""Guesses about a user's data, for ``check`` and ``init``."""
+"""Work from a table that has no spec: guess its columns, and choose splits and models for it."""

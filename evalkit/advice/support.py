@@ -1,8 +1,7 @@
-"""Which splits and models some data can support, and what to collect for the others."""
+"""Check which splits and models a table supports, and say what to collect for the others."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,8 @@ from evalkit.data.selection import sample_configs
 from evalkit.data.table import Measurements, workload_numbers
 from evalkit.engine.fit import fit_and_predict
 from evalkit.models.base import Model
+from evalkit.models.entry import ModelEntry
 from evalkit.models.measured import FromMeasured
-from evalkit.models.recipe import Recipe
 from evalkit.models.registry import built_in_models, find_class
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.splits import built_in_splits, get_split
@@ -25,7 +24,7 @@ from evalkit.spec.schema import ModelSpec, ProtocolSpec
 
 _TRIED_CONFIGS = 8
 _TRIED_SPLITS = ("leave-one-gpu-out", "leave-one-kernel-out", "random-rows")
-_FOR_SPLIT = {
+_NEEDS_OF_SPLIT = {
     "leave-one-gpu-out": "measure a second GPU",
     "from-one-gpu": "measure a second GPU",
     "leave-one-kernel-out": "measure a second kernel",
@@ -38,43 +37,36 @@ _FOR_SPLIT = {
 }
 
 
-@dataclass(frozen=True)
-class Support:
-    """``lack`` says what to collect for a split or a model, and is empty if nothing is lacking."""
-
-    name: str
-    lack: str = ""
-
-
-def split_support(data: Measurements, names: Sequence[str] | None = None) -> list[Support]:
-    """Whether each built-in split finds a fold in this data."""
+def missing_for_splits(data: Measurements, names: Sequence[str] | None = None) -> dict[str, str]:
+    """Say, for each built-in split, what to measure before it has a fold. "" means nothing."""
     rows = data.frame[data.having("static")]
-    supports = []
-    for name in names or built_in_splits():
-        lack = "" if _has_fold(rows, name) else _FOR_SPLIT.get(name, "measure more workloads")
-        supports.append(Support(name, lack))
-    return supports
+    return {
+        name: "" if _has_fold(rows, name) else _NEEDS_OF_SPLIT.get(name, "measure more workloads")
+        for name in names or built_in_splits()
+    }
 
 
-def model_support(data: Measurements, names: Sequence[str] | None = None) -> list[Support]:
-    """By the columns that each built-in model declares. Analytical ones are also tried."""
-    is_lined_up = bool((np.diff(workload_numbers(data.frame)) == 0).any())
-    views = _small_views(data)
-    supports = []
+def missing_for_models(data: Measurements, names: Sequence[str] | None = None) -> dict[str, str]:
+    """Say, for each built-in model, what to collect before it can run. "" means nothing.
+
+    This checks the columns that a model declares. An analytical model is also tried on a few rows.
+    """
+    shares_workloads = bool((np.diff(workload_numbers(data.frame)) == 0).any())
+    views = _trial_views(data)
+    missing = {}
     for name in names or sorted(built_in_models()):
         model = find_class(name, Path())
         if not issubclass(model, Model) or model.family == "external":
             continue
-        lacks = _lacking_columns(data.frame, model)
-        if not is_lined_up and (issubclass(model, FromMeasured) or model.family == "collaborative"):
-            lacks.append("the same workloads on a second GPU")
-        if lacks:
-            supports.append(Support(name, f"collect {'; '.join(lacks)}"))
-        elif model.family == "analytical":
-            supports.append(Support(name, _why_declined(name, views)))
+        needs = _missing_columns(data.frame, model)
+        needs_other_gpu = issubclass(model, FromMeasured) or model.family == "collaborative"
+        if needs_other_gpu and not shares_workloads:
+            needs.append("the same workloads on a second GPU")
+        if needs:
+            missing[name] = f"collect {'; '.join(needs)}"
         else:
-            supports.append(Support(name))
-    return supports
+            missing[name] = _why_declined(name, views) if model.family == "analytical" else ""
+    return missing
 
 
 def _has_fold(rows: pd.DataFrame, name: str) -> bool:
@@ -95,8 +87,10 @@ def _has_fold(rows: pd.DataFrame, name: str) -> bool:
     return False
 
 
-def _lacking_columns(frame: pd.DataFrame, model: type[Model]) -> list[str]:
-    declared = model.needs if isinstance(model.needs, tuple | list) else ()  # not a property
+def _missing_columns(frame: pd.DataFrame, model: type[Model]) -> list[str]:
+    """Word the columns that a model needs and the table lacks, grouped by how to collect them."""
+    # A model whose `needs` is a property declares nothing until it is built.
+    declared = model.needs if isinstance(model.needs, tuple | list) else ()
     present = {
         name: column(frame, name).notna() | column(frame, STAND_INS.get(name, name)).notna()
         for name in declared
@@ -119,7 +113,8 @@ def _how_to_collect(name: str) -> str:
     return "the counters {}" if KNOWN_ROLES[name] == "counter" else "the columns {}"
 
 
-def _small_views(data: Measurements) -> list[FoldView]:
+def _trial_views(data: Measurements) -> list[FoldView]:
+    """Make the folds of a small sample, under the first split that the data supports."""
     frame = sample_configs(data.frame, _TRIED_CONFIGS, 0).reset_index(drop=True)
     for split in _TRIED_SPLITS:
         protocol = ProtocolSpec(split=split, counters="own", n_folds=2)
@@ -130,10 +125,10 @@ def _small_views(data: Measurements) -> list[FoldView]:
 
 
 def _why_declined(name: str, views: list[FoldView]) -> str:
-    """The model's reason, if it declines every one of these folds."""
+    """Return the model's reason if it declines every one of these folds, and otherwise ""."""
     reason = ""
     for view in views:
-        outcome = fit_and_predict(Recipe(name, ModelSpec(model=name)), view)
+        outcome = fit_and_predict(ModelEntry(name, ModelSpec(model=name)), view)
         if outcome.status != "not-applicable":
             return ""
         reason = outcome.reason

@@ -1,4 +1,4 @@
-"""``evalkit check``."""
+"""``evalkit check``, which audits a spec or a table and lists what the data supports."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,7 +28,7 @@ def command(
     from evalkit.cli._console import reporting, say
 
     with reporting():
-        bare = _bare_data(given, gpu)
+        bare = _load_without_spec(given, gpu)
         plan = None if bare else pipeline.prepare(given[0])
     tables = plan.data if plan else bare
     findings = [finding for data in tables for finding in data.findings]
@@ -46,10 +46,10 @@ def command(
     say(f"\n{valid}The audit has {total}.")
 
 
-def _bare_data(given: list[str], gpu: str | None) -> list["Measurements"]:
-    """The table that these files or this dataset make. There is none for a spec."""
-    from evalkit.advice.applicable import is_data_file
-    from evalkit.advice.guessing import guessed_data
+def _load_without_spec(given: list[str], gpu: str | None) -> list["Measurements"]:
+    """Load and audit data files or a named dataset. For a spec, return an empty list."""
+    from evalkit.advice.default_spec import is_data_file
+    from evalkit.advice.guesses import guess_data_spec
     from evalkit.data.datasets import dataset_names
     from evalkit.data.load import load_measurements
     from evalkit.spec.data import DataSpec
@@ -57,7 +57,7 @@ def _bare_data(given: list[str], gpu: str | None) -> list["Measurements"]:
 
     paths = [Path(name) for name in given]
     if len(paths) > 1 or is_data_file(paths[0]):
-        guesses = guessed_data(paths, gpu)
+        guesses = guess_data_spec(paths, gpu)
         data = load_measurements(DataSpec(**guesses.keys))
         data.findings[:0] = guesses.findings()
         return [data]
@@ -69,19 +69,19 @@ def _bare_data(given: list[str], gpu: str | None) -> list["Measurements"]:
 
 
 def _show_support(data: "Measurements") -> None:
-    from evalkit.advice.support import model_support, split_support
+    from evalkit.advice.support import missing_for_models, missing_for_splits
     from evalkit.cli._console import say
 
     rows = count(len(data.frame), "row")
     kernels = count(data.frame["kernel"].nunique(), "kernel")
     say(f"\n{rows} of {kernels}, on {listing(sorted(data.frame['gpu'].unique()))}.")
-    for title, supports in (
-        ("Splits that this data supports", split_support(data)),
-        ("Models whose inputs it has", model_support(data)),
+    for title, missing in (
+        ("Splits that this data supports", missing_for_splits(data)),
+        ("Models whose inputs it has", missing_for_models(data)),
     ):
-        by_lack: dict[str, list[str]] = {}
-        for support in supports:
-            by_lack.setdefault(support.lack, []).append(support.name)
-        say(f"\n{title}: {', '.join(by_lack.pop('', ['none']))}.", "bold")
-        for lack, names in by_lack.items():
-            say(f"  For {', '.join(names)}: {lack.rstrip('.')}.")
+        by_advice: dict[str, list[str]] = {}
+        for name, advice in missing.items():
+            by_advice.setdefault(advice, []).append(name)
+        say(f"\n{title}: {', '.join(by_advice.pop('', ['none']))}.", "bold")
+        for advice, names in by_advice.items():
+            say(f"  For {', '.join(names)}: {advice.rstrip('.')}.")

@@ -1,4 +1,4 @@
-"""``evalkit init``."""
+"""``evalkit init``, which writes a commented_yaml spec for the user to review."""
 
 import os
 from pathlib import Path
@@ -27,13 +27,13 @@ def command(
         str | None, typer.Option(metavar="NAME", help="The GPU, where a file does not say.")
     ] = None,
 ) -> None:
-    """Write a commented spec to start from."""
-    from evalkit.advice.applicable import spec_for
-    from evalkit.advice.guessing import Guesses, guessed_data
+    """Write a commented_yaml spec to start from."""
+    from evalkit.advice.default_spec import complete_spec
+    from evalkit.advice.guesses import Guesses, guess_data_spec
     from evalkit.cli._console import reporting, say
     from evalkit.data.load import load_measurements
-    from evalkit.data.readers.values import UNFILLED
-    from evalkit.spec.writing import STARTER, commented
+    from evalkit.data.readers.user_table import UNFILLED
+    from evalkit.spec.writing import STARTER_SPEC, commented_yaml
 
     stem = data[0].name.partition(".")[0] if data else ""
     out = out or Path(f"{stem or 'experiment'}.yaml")
@@ -42,47 +42,45 @@ def command(
             f"{out}: exists already, and is left as it is. Give another name after -o."
         )
     guesses = Guesses()
-    spec = STARTER | {"name": out.stem}
+    spec = STARTER_SPEC | {"name": out.stem}
     if data:
         with reporting():
-            guesses = guessed_data(data, gpu, boldly=True)
+            guesses = guess_data_spec(data, gpu, for_review=True)
             table = load_measurements(guesses.provisional_spec(), audited=False)
-            _start_paths_at(out.parent, guesses, data)
-            spec = spec_for(out.stem, guesses.keys, table)
+            _make_paths_relative(out.parent, guesses, data)
+            spec = complete_spec(out.stem, guesses.keys, table)
     comments = {
-        key: f"CHECK {reason.text}" if reason.risky else reason.text
+        key: f"CHECK {reason}" if key in guesses.risky else reason
         for key, reason in guesses.reasons.items()
     }
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(commented(spec, comments, guesses.left_out), "utf-8")
+        out.write_text(commented_yaml(spec, comments, guesses.excluded), "utf-8")
     except OSError as error:
         raise InputError(
             f"{out}: cannot be written: {error.strerror}. Give another path after -o."
         ) from None
-    for (section, name), reason in guesses.reasons.items():
-        if reason.risky:
-            say(f"Warning: `{name}` under `{section}` is a guess. Check {reason.text}.", "yellow")
+    for section, name in guesses.risky:
+        reason = guesses.reasons[section, name]
+        say(f"Warning: `{name}` under `{section}` is a guess. Check {reason}.", "yellow")
     first = f"Replace {UNFILLED} with the unit" if guesses.lacks_unit() else "Read its comments"
     say(f"Wrote {out}. {first}, then: evalkit run {out}")
 
 
-def _start_paths_at(folder: Path, guesses: "Guesses", paths: list[Path]) -> None:
-    """A spec's paths start at its folder."""
+def _make_paths_relative(folder: Path, guesses: "Guesses", paths: list[Path]) -> None:
+    """Rewrite the guessed paths to start at the spec's folder, as paths in a spec do."""
     given = guesses.keys["source"]
-    sources = [given] if isinstance(given, str) else given
-    moved = [_from(folder, path) for path in paths]
+    moved = [_relative_path(folder, path) for path in paths]
+    new = dict(zip([given] if isinstance(given, str) else given, moved, strict=True))
     guesses.keys["source"] = moved[0] if len(moved) == 1 else moved
-    gpus = guesses.keys.get("gpu_of_file", {})
-    reasons = {old: guesses.reasons.pop(("gpu_of_file", old)) for old in gpus}
-    if gpus:
-        new = dict(zip(sources, moved, strict=True))
-        guesses.keys["gpu_of_file"] = {new[old]: gpu for old, gpu in gpus.items()}
-        guesses.reasons |= {("gpu_of_file", new[old]): reason for old, reason in reasons.items()}
+    for old, gpu in guesses.keys.pop("gpu_of_file", {}).items():
+        guesses.risky.remove(("gpu_of_file", old))
+        reason = guesses.reasons.pop(("gpu_of_file", old))
+        guesses.add("gpu_of_file", new[old], gpu, reason, risky=True)
 
 
-def _from(folder: Path, path: Path) -> str:
+def _relative_path(folder: Path, path: Path) -> str:
     if path.is_absolute():
         return path.as_posix()
     relative = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
-    return relative if path.suffix else f"./{relative}"
+    return relative if path.suffix else f"./{relative}"  # else it would be a dataset's name

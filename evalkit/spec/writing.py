@@ -1,12 +1,13 @@
-"""A spec as YAML for a person to read or edit."""
+"""Write a spec as YAML for a person to read or edit."""
 
 import io
+from collections.abc import Mapping
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-STARTER: dict[str, Any] = {
+STARTER_SPEC: dict[str, Any] = {
     "name": "experiment",
     "data": {
         "source": "amaris2016",
@@ -16,7 +17,7 @@ STARTER: dict[str, Any] = {
     "protocols": ["leave-one-gpu-out", "leave-one-kernel-out"],
     "models": ["constant", "roofline", "linear", "xgboost"],
 }
-_ABOUT = {
+_COMMENTS = {
     "name": "results go to runs/<name>",
     "source": "files, from this spec's folder, or a name from `evalkit list datasets`",
     "gpu": "`evalkit list gpus` shows the known ones",
@@ -31,13 +32,14 @@ _ABOUT = {
     "models": "`evalkit list models` shows them all",
 }
 _COMMENT_COLUMN = 36
-_NEVER_FOLD = 10**6  # a line's width
-_VERBATIM = ("params", "tune", "sweep", "where", "columns", "style")  # a false here says something
+_LINE_WIDTH = 10**6  # so that no line is folded
+# Under these keys an empty or false value has a meaning, so it is kept.
+_VERBATIM = ("params", "tune", "sweep", "where", "columns", "style")
 
 
-def plain(spec: dict[str, Any]) -> str:
-    """A resolved spec as YAML, without the keys that say nothing."""
-    return _dumped(_without_blanks(spec))
+def plain_yaml(spec: dict[str, Any]) -> str:
+    """Write a resolved spec as YAML, leaving out the keys that are empty or false."""
+    return _dump(_without_blanks(spec))
 
 
 def _without_blanks(value: Any) -> Any:
@@ -46,6 +48,7 @@ def _without_blanks(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     kept = {key: item if key in _VERBATIM else _without_blanks(item) for key, item in value.items()}
+    # `drop: []` is not blank: it keeps the rows that the default would leave out.
     return {key: item for key, item in kept.items() if key == "drop" or not _is_blank(item)}
 
 
@@ -53,12 +56,12 @@ def _is_blank(value: Any) -> bool:
     return value is False or value in ({}, [], "")
 
 
-def commented(
-    spec: dict[str, Any], reasons: dict[tuple[str, str], str], left_out: dict[str, str]
+def commented_yaml(
+    spec: dict[str, Any], reasons: dict[tuple[str, str], str], excluded: Mapping[str, str]
 ) -> str:
-    """The spec as YAML, with a comment on each key.
+    """Write a spec as YAML, with a comment on each key.
 
-    ``reasons`` explain the guesses in ``data``, by their keys. ``left_out`` says why each of the
+    ``reasons`` explain the guesses in ``data``, by their keys. ``excluded`` says why each of the
     other columns has no role.
     """
     data = CommentedMap()
@@ -66,39 +69,41 @@ def commented(
         if isinstance(value, dict):
             section = CommentedMap()
             for name, guess in value.items():
-                _put(section, name, _on_one_line(guess), f"guess: {reasons[key, name]}")
-            _put(data, key, section, _ABOUT[key])
+                _set_with_comment(
+                    section, name, _on_one_line(guess), f"guess: {reasons[key, name]}"
+                )
+            _set_with_comment(data, key, section, _COMMENTS[key])
         else:
-            _put(data, key, _on_one_line(value), _ABOUT[key])
+            _set_with_comment(data, key, _on_one_line(value), _COMMENTS[key])
 
     document = CommentedMap()
-    _put(document, "name", spec["name"], _ABOUT["name"])
+    _set_with_comment(document, "name", spec["name"], _COMMENTS["name"])
     document["data"] = data
     for key in ("protocols", "models"):
-        _put(document, key, CommentedSeq(map(_on_one_line, spec[key])), _ABOUT[key])
-    if left_out:
+        _set_with_comment(document, key, CommentedSeq(map(_on_one_line, spec[key])), _COMMENTS[key])
+    if excluded:
         lines = ["No model sees these columns until you list them under `roles`:"]
-        lines += [f"  {_printable(name)}: {why}" for name, why in left_out.items()]
+        lines += [f"  {_printable(name)}: {why}" for name, why in excluded.items()]
         document.yaml_set_comment_before_after_key("protocols", "\n".join(lines), indent=2)
-    return _dumped(document)
+    return _dump(document)
 
 
-def _dumped(document: dict[str, Any]) -> str:
+def _dump(document: dict[str, Any]) -> str:
     yaml = YAML()
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.width = _NEVER_FOLD
+    yaml.width = _LINE_WIDTH
     text = io.StringIO()
     yaml.dump(document, text)
     return text.getvalue()
 
 
-def _put(mapping: CommentedMap, key: str, value: Any, comment: str) -> None:
+def _set_with_comment(mapping: CommentedMap, key: str, value: Any, comment: str) -> None:
     mapping[key] = value
     mapping.yaml_add_eol_comment(_printable(comment), key, column=_COMMENT_COLUMN)
 
 
 def _printable(text: str) -> str:
-    """Users' text as part of a comment, which a line break would end."""
+    """Replace line breaks and other unprintable characters, which would end a YAML comment."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -108,3 +113,6 @@ def _on_one_line(value: Any) -> Any:
     collection = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
     collection.fa.set_flow_style()
     return collection
+
+
+plain = plain_yaml  # MOVED

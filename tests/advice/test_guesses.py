@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 import evalkit
-from evalkit.advice.guessing import guessed_data
+from evalkit.advice.guesses import guess_data_spec
 from evalkit.pipeline import prepare
 
 CASES = Path(__file__).parent.parent / "cases"
@@ -85,7 +85,7 @@ def test_a_size_stays_that_is_the_same_in_each_gpus_file(tmp_path):
     paths = [tmp_path / "L4.csv", tmp_path / "T4.csv"]
     for gpu, rows in sweep(IRREGULAR, gpus=["T4", "L4"]).groupby("gpu"):
         rows.to_csv(tmp_path / f"{gpu}.csv", index=False)
-    assert guessed_data(paths).keys["roles"] == {"foo": "static"}
+    assert guess_data_spec(paths).keys["roles"] == {"foo": "static"}
 
 
 def test_a_hidden_column_still_keeps_different_workloads_apart():

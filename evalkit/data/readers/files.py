@@ -1,15 +1,15 @@
-"""Opening a user's file as text, gzipped or not, within limits."""
+"""Open a user's file, gzipped or not, and read its bytes or lines within size limits."""
 
+import csv
 import gzip
 import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
-from evalkit._support.decoding import NAMES, UTF_8, encoding_of
+from evalkit._support.decoding import NAMES, SAMPLE_BYTES, UTF_8, encoding_of
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit.data.findings import Finding
@@ -18,10 +18,14 @@ MAX_BYTES = 64 * 2**30
 MAX_LINE = 16 * 2**20
 MAX_EXPANSION = 500  # times the compressed size, once past FREE_EXPANSION
 FREE_EXPANSION = 32 * 2**20
+SEPARATORS = ",;\t|"
+
 _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK_BYTES = 2**16
-_SLOW_BYTES = 32 * 2**20  # a larger file gets a progress bar
+_LARGE_FILE_BYTES = 32 * 2**20  # a larger file gets a progress bar
 _PROGRESS_STEP = 4 * 2**20
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
 def check_expansion(path: Path, packed: int, unpacked: int) -> None:
@@ -32,20 +36,20 @@ def check_expansion(path: Path, packed: int, unpacked: int) -> None:
         )
     if unpacked > max(FREE_EXPANSION, MAX_EXPANSION * packed):
         raise InputError(
-            f"{path}: expands to more than {MAX_EXPANSION} times its size, which measurements do "
-            "not. If it is what you meant, unpack it first."
+            f"{path}: expands to more than {MAX_EXPANSION} times its size, which is unusual for "
+            "measurements. If it is the right file, unpack it first."
         )
 
 
-class _Metered(io.RawIOBase):
-    """A file's bytes, unpacked, counted against the limits and reported as progress."""
+class _LimitedReader(io.RawIOBase):
+    """Read a file's bytes, unpacked, while enforcing the size limits and reporting progress."""
 
     def __init__(self, path: Path, file: BinaryIO, progress: bool) -> None:
         self.path = path
         self.file = file
         self.size = path.stat().st_size
         self.unpacked = 0
-        self.progress = progress and self.size > _SLOW_BYTES
+        self.progress = progress and self.size > _LARGE_FILE_BYTES
         check_expansion(path, self.size, self.size)
         is_packed = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
         file.seek(0)
@@ -73,10 +77,10 @@ class _Metered(io.RawIOBase):
 
 @contextmanager
 def open_bytes(path: Path, *, progress: bool = False) -> Iterator[io.BufferedReader]:
-    """The file's bytes, unpacked if it is gzipped."""
+    """Open a file's bytes, unpacked if it is gzipped. An OS error becomes an ``InputError``."""
     try:
         with path.open("rb") as file:
-            yield io.BufferedReader(_Metered(path, file, progress), _BLOCK_BYTES)
+            yield io.BufferedReader(_LimitedReader(path, file, progress), _BLOCK_BYTES)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
@@ -93,8 +97,8 @@ def open_bytes(path: Path, *, progress: bool = False) -> Iterator[io.BufferedRea
 def open_text(
     path: Path, encoding: str | None = None, *, progress: bool = False
 ) -> Iterator[TextIO]:
-    """The file's text, after any byte order mark. ``encoding_findings`` says how it was decoded."""
-    codec = encoding or file_encoding(path)
+    """Open a file as text, after any byte order mark. Without an ``encoding``, it is detected."""
+    codec = encoding or _file_encoding(path)
     with open_bytes(path, progress=progress) as raw:
         try:
             text = io.TextIOWrapper(
@@ -112,48 +116,40 @@ def open_text(
             ) from None
 
 
-def file_encoding(path: Path) -> str:
-    """Python's name for the encoding that ``open_text`` uses when it is given none."""
-    with open_bytes(path):  # which refuses a file that is missing or unreadable
-        status = path.stat()
-    return _file_encoding(path, status.st_ino, status.st_size, status.st_ctime_ns)
-
-
-@lru_cache(64)
-def _file_encoding(path: Path, *version: int) -> str:
-    """Only text beyond ASCII shows an encoding, and the first of it may come late in a file."""
+def _file_encoding(path: Path) -> str:
     with open_bytes(path) as raw:
-        while block := raw.read(_BLOCK_BYTES):
-            if not block.isascii() or b"\0" in block:
-                # End on a whole character, in steps that suit UTF-16 too.
-                while block[-1] > 0x7F and len(block) < 2 * _BLOCK_BYTES and raw.peek(1):
-                    block += raw.read(2)
-                return encoding_of(block)
-    return UTF_8
+        return encoding_of(raw.read(SAMPLE_BYTES))
 
 
-def encoding_findings(path: Path, encoding: str | None = None) -> list[Finding]:
-    """Say which encoding a text file was read in, unless it is UTF-8 or the user gave it."""
-    used = encoding or file_encoding(path)
-    if encoding or used == UTF_8:
-        return []
+def encoding_findings(path: Path) -> list[Finding]:
+    """Report the encoding that was detected for a file, unless it is UTF-8."""
+    name = NAMES[_file_encoding(path)]
     wording = "{path} is not UTF-8, and was read as {encoding}."
-    if NAMES[used] == "UTF-16":
-        return [Finding.of("encoding", wording, path=path, encoding=NAMES[used])]
+    if name == "UTF-8":
+        return []
+    if name == "UTF-16":
+        return [Finding.of("encoding", wording, path=path, encoding=name)]
     advice = (
         "If its names look wrong, save it as UTF-8, or give its `encoding`, such as cp1251, in "
         "the spec's `data`."
     )
-    return [
-        Finding.of("encoding", wording, "warning", advice=advice, path=path, encoding=NAMES[used])
-    ]
+    return [Finding.of("encoding", wording, "warning", advice=advice, path=path, encoding=name)]
 
 
 def lines_of(text: TextIO, path: Path) -> Iterator[str]:
-    """Each line, with its ending. One that is past the limit is refused before it is held whole."""
+    """Yield each line with its ending. An overlong line is refused before it is read whole."""
     while line := text.readline(MAX_LINE + 1):
         if len(line) > MAX_LINE and not line.endswith("\n"):
             raise InputError(
                 f"{path}: has a line of more than {MAX_LINE >> 20} MiB, so it is not a table."
             )
         yield line
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """Split a CSV line into unquoted, stripped cells. A last cell with an open quote is dropped."""
+    ended = line.rstrip("\r\n") + "\n"
+    cells = next(csv.reader((ended,), delimiter=separator, skipinitialspace=True), [])
+    if cells and cells[-1].endswith("\n"):
+        cells.pop()
+    return [cell.strip() for cell in cells]

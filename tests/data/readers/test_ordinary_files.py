@@ -8,7 +8,7 @@ from pytest import approx
 import evalkit
 from evalkit import InputError
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.data.readers.titles import holds_times, meaning_of
+from evalkit.data.readers.titles import is_time_title, match_title
 
 CASES = Path(__file__).parents[2] / "cases"
 TIMES = "kernel,gpu,time_ms\nfold,T4,2.5\n"
@@ -33,7 +33,7 @@ def test_a_time_of_something_else_is_not_the_kernels(loaded, title):
 
 @pytest.mark.parametrize("title", ["tokens_per_ms", "mean_ops_per_us", "ops/ms_mean", "ns_steps"])
 def test_a_rate_or_a_name_states_no_unit_of_time(title):
-    assert not holds_times(title)
+    assert not is_time_title(title)
 
 
 def test_a_column_of_units(loaded):
@@ -70,7 +70,7 @@ def test_booleans_are_one_and_zero(loaded, title, yes, no):
     ],
 )
 def test_the_titles_of_settings(name, titles):
-    meanings = {title: meaning_of(title) for title in titles.split("|")}
+    meanings = {title: match_title(title) for title in titles.split("|")}
     assert {title: found and found.name for title, found in meanings.items()} == dict.fromkeys(
         meanings, name
     )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from evalkit._support.errors import InputError
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.data.readers.numbers import to_number
+from evalkit.data.readers.quantities import to_number
 from evalkit.spec.reading import read_spec
 
 CLEAN = "kernel,gpu,flops,time_s\ncafé,T4,1234567,0.0015\nscan,L4,2000,0.25\n"
