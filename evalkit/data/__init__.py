@@ -1,1 +1,1 @@
-"""The measurements table: its columns and roles, reading it, and auditing it."""
+"""The measurements table: its columns and roles, its sources, its preparation and its checks."""

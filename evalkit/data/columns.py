@@ -1,15 +1,57 @@
-"""The columns that evalkit knows, each with its one name, role and unit.
+"""The columns that evalkit knows, the target among them, and the role of every column.
 
-Shares and rates of hits run from 0 to 1. Counts are totals for one launch.
+A role says when a model may see a column: ``static`` always, ``counter`` as the protocol allows,
+and ``timing`` never. Roles are fixed before any split. Counts are totals for one launch.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from evalkit._support.errors import InputError, unknown
 from evalkit.hardware.precisions import RATINGS
 from evalkit.hardware.source_counts import SOURCE_COUNTS
-from evalkit.spec.data import Role
+from evalkit.operators.shapes import DIMENSIONS
+from evalkit.spec.schema import DataSpec, Role
 
+
+@dataclass(frozen=True)
+class Target:
+    """The quantity that models predict. The names of the result columns follow from its unit.
+
+    Attributes
+    ----------
+    column
+        Its column in the measurements.
+    label
+        What to call it in a sentence or on an axis.
+    unit
+        The symbol of its unit.
+    """
+
+    column: str
+    label: str
+    unit: str
+
+    def named(self, stem: str) -> str:
+        """Return the name of a result column in this unit, such as ``rmse_s`` for ``rmse``."""
+        return f"{stem}_{self.unit.lower()}"
+
+    @property
+    def measured(self) -> str:
+        return self.named("measured")
+
+    @property
+    def predicted(self) -> str:
+        return self.named("predicted")
+
+
+TARGET = Target(column="time_s", label="time", unit="s")
+
+# A workload is a kernel with its inputs and launch. A row is one workload on one GPU.
 KEY = ("kernel", "config", "gpu")
 WORKLOAD = ("kernel", "config")
 
+# Static columns that describe the work.
 WORK = (
     "flops",
     "bytes",
@@ -26,14 +68,14 @@ WORK = (
     "block_z",
     "registers_per_thread",
     "shared_bytes_per_block",
-    # Its dimensions are static only beside it, since a plain table's ``n`` could be anything.
+    # Dimensions such as ``n`` are static only in a table that has this column.
     "operator",
 )
 
 # What a user can set on the GPU before a run. `clock_mhz` is a GPU specification as well.
 SETTINGS = ("power_limit_w", "memory_clock_mhz", "clock_mhz")
 
-# About how the row was measured, not about the work.
+# Static columns that say how the row was measured.
 BOOKKEEPING = (
     "launches",
     "tool",
@@ -66,9 +108,10 @@ GPU = (
     "peak_fp64_flops",
 )
 
-# A row may give ratings too. They go into the peaks, and are not kept.
+# A row may also give ratings, such as ``fp16_tflops``. They set its peaks, and are not kept.
 SPECIFICATIONS = (*GPU, *RATINGS)
 
+# Measured by a profiler, with no time in them.
 COUNTERS = (
     "counted_flops",  # of every precision; a fused multiply-add is two
     "counted_bytes",  # to and from DRAM
@@ -119,6 +162,7 @@ COUNTERS = (
     "achieved_occupancy",
 )
 
+# The time, and what is computed from it. No model sees these.
 TIMINGS = (
     "time_s",
     "total_time_s",
@@ -136,6 +180,7 @@ TIMINGS = (
     "time_noise",
 )
 
+# Fractions from 0 to 1.
 SHARES = (
     "l1_hit_rate",
     "l2_hit_rate",
@@ -149,6 +194,7 @@ SHARES = (
     "flop_efficiency",
 )
 
+# Read as text, even where they look like numbers.
 TEXT = (
     *KEY,
     "operator",
@@ -160,6 +206,7 @@ TEXT = (
     "architecture",
 )
 
+# The counter that fills in for each static count where a row lacks it.
 STAND_INS = {"flops": "counted_flops", "bytes": "counted_bytes"}
 
 _BY_ROLE: dict[Role, tuple[str, ...]] = {
@@ -168,3 +215,82 @@ _BY_ROLE: dict[Role, tuple[str, ...]] = {
     "timing": TIMINGS,
 }
 KNOWN_ROLES: dict[str, Role] = {name: role for role, names in _BY_ROLE.items() for name in names}
+
+
+_STRICTNESS = {"static": 0, "counter": 1, "timing": 2}
+_MEANING = {"counter": "measured by running the kernel", "timing": "the measured time in disguise"}
+
+
+def assign_roles(
+    columns: Iterable[str], source_roles: dict[str, Role], spec: DataSpec
+) -> dict[str, Role]:
+    """Return the role of each column that has one: built in, from the source, or from the spec.
+
+    A spec may make a role stricter, such as ``counter`` for ``static``, but never looser.
+    """
+    present = list(columns)
+    known = KNOWN_ROLES | shape_roles(present) | source_roles
+    roles = {name: known[name] for name in [*present, *GPU] if name in known}
+    for name, role in spec.roles.items():
+        if name in spec.derive:
+            continue  # `derived_roles` decides it, from its inputs
+        if name not in present:
+            raise InputError(unknown("column", name, present), ("roles", name))
+        if name in GPU and role == "timing":
+            continue  # the column is dropped, and the catalogue's value serves
+        if name in (*KEY, *GPU) and role != "static":
+            raise InputError(
+                f"`{name}` identifies the workload or the GPU, so it is always static.",
+                ("roles", name),
+            )
+        if _is_stricter(known.get(name, "static"), role):
+            raise InputError(
+                f"`{name}` cannot be {role}: it is {_MEANING[known[name]]}. "
+                "Remove it from `roles`.",
+                ("roles", name),
+            )
+        roles[name] = role
+    for name in spec.trust:
+        if name not in present and name not in spec.derive:
+            raise InputError(unknown("column", name, present), ("trust",))
+    return roles | _inherited_roles(roles, known | spec.roles, spec)
+
+
+def shape_roles(columns: Iterable[str]) -> dict[str, Role]:
+    """Return ``static`` for each operator dimension, if the table has an ``operator`` column."""
+    present = set(columns)
+    if "operator" not in present:
+        return {}
+    return {name: "static" for name in DIMENSIONS if name in present}
+
+
+def strictest(roles: Iterable[Role]) -> Role:
+    """Return the strictest of these roles, which a column computed from such columns takes."""
+    return max(roles, key=_STRICTNESS.__getitem__)
+
+
+def _is_stricter(role: Role, than: Role) -> bool:
+    return _STRICTNESS[role] > _STRICTNESS[than]
+
+
+def _inherited_roles(
+    roles: dict[str, Role], title_roles: dict[str, Role], spec: DataSpec
+) -> dict[str, Role]:
+    """Pass a role on to a column that the spec's ``columns`` renames from a stricter one.
+
+    So a counter cannot become static by being given a static column's name.
+    """
+    inherited: dict[str, Role] = {}
+    for name, origin in spec.columns.items():
+        for source in origin.source:
+            role = title_roles.get(source, "static")
+            if name not in roles or not _is_stricter(role, roles[name]):
+                continue
+            if role == "timing" or name in (*KEY, *GPU):
+                raise InputError(
+                    f"`{name}` cannot come from `{source}`, which is {_MEANING[role]}. "
+                    "Use another column.",
+                    ("columns", name),
+                )
+            inherited[name] = role
+    return inherited

@@ -1,4 +1,4 @@
-"""What the user should be told about some data: a kind with fields, worded last."""
+"""Notices and warnings about data, as structured records with a message."""
 
 import string
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from evalkit._support.errors import listing
 
 Level = Literal["notice", "warning"]
 
-# Run folders of format 1 kept a finding's message alone. These kinds quoted no time in it.
+# Run folders of format 1 stored only a finding's full message. In these kinds it has no time.
 _TIMELESS_IN_FORMAT_1 = frozenset(
     {
         "achieved-rates",
@@ -45,17 +45,17 @@ _TIMELESS_IN_FORMAT_1 = frozenset(
 
 @dataclass(frozen=True)
 class Finding:
-    """Something about the data that the user should be told. Make one with ``Finding.of``.
+    """A notice or warning about the data. Create one with ``Finding.of``.
 
-    Code goes by ``kind`` and ``fields``, and never reads a message. ``dataclasses.asdict`` gives
-    the form in ``audit.json``, and ``Finding(**stored)`` opens that of any release.
+    Code should test ``kind`` and ``fields``, and never parse the message. ``dataclasses.asdict``
+    gives the form in ``audit.json``, and ``Finding(**stored)`` reads that of any release.
     """
 
     kind: str
     message: str
     level: Level = "notice"
     fields: dict[str, Any] = field(default_factory=dict, compare=False)
-    # None where nobody has said what the message is without its measured times.
+    # The message without any measured time. It is None in run folders of format 1.
     aggregate_message: str | None = None
 
     @classmethod
@@ -70,7 +70,7 @@ class Finding:
         advice: str = "",
         **fields: Any,
     ) -> Self:
-        """A finding, with its sentences worded from its fields.
+        """Create a finding, formatting its message from templates and fields.
 
         Parameters
         ----------
@@ -79,7 +79,7 @@ class Finding:
         wording, measured, advice : str
             The sentences, in this order, as ``str.format`` templates over ``fields``. Only
             ``measured`` may quote a measured time, or a figure that gives one away. A list is
-            worded as a listing, and ``{names:4}`` shows its first four.
+            formatted as a listing, and ``{names:4}`` shows its first four.
         level : {"notice", "warning"}
         **fields
             Text, numbers, paths and lists of them. Users' text goes here, never in a template.
@@ -95,15 +95,17 @@ class Finding:
         >>> found.without_times()
         'T4, L4 are slow.'
         """
-        fields = {name: _plain(value) for name, value in fields.items()}
+        fields = {name: _as_json(value) for name, value in fields.items()}
 
-        def worded(*templates: str) -> str:
-            return _Wording().vformat(" ".join(filter(None, templates)), (), fields)
+        def formatted(*templates: str) -> str:
+            return _ListFormatter().vformat(" ".join(filter(None, templates)), (), fields)
 
-        return cls(kind, worded(wording, measured, advice), level, fields, worded(wording, advice))
+        return cls(
+            kind, formatted(wording, measured, advice), level, fields, formatted(wording, advice)
+        )
 
     def without_times(self) -> str:
-        """The message for a report that must hold no measured time."""
+        """Return the message for a report that must not disclose any measured time."""
         if self.aggregate_message is not None:
             return self.aggregate_message
         if self.kind in _TIMELESS_IN_FORMAT_1:
@@ -111,21 +113,23 @@ class Finding:
         return f'A finding of the kind "{self.kind}" is withheld, as it may quote a measured time.'
 
 
-class _Wording(string.Formatter):
+class _ListFormatter(string.Formatter):
+    """Formats a list as its items with commas. ``{names:4}`` shows only the first four."""
+
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, list):
             return listing(value, int(format_spec)) if format_spec else listing(value)
         return super().format_field(value, format_spec)
 
 
-def _plain(value: Any) -> Any:
-    """A field as JSON can hold it."""
+def _as_json(value: Any) -> Any:
+    """Convert a field to a value that JSON can hold."""
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Mapping):
-        return {str(key): _plain(inner) for key, inner in value.items()}
+        return {str(key): _as_json(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple | np.ndarray | pd.Index | pd.Series):
-        return [_plain(inner) for inner in value]
+        return [_as_json(inner) for inner in value]
     if value is None or isinstance(value, str | int | float):
         return value
     return str(value)

@@ -1,4 +1,4 @@
-"""Choosing rows: ``where``, ``require`` and ``configs_per_kernel``."""
+"""Select rows by the spec's ``where``, ``require`` and ``configs_per_kernel``."""
 
 import zlib
 from typing import Any
@@ -8,11 +8,11 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, listing, under, unknown
 from evalkit.data.findings import Finding
-from evalkit.data.readers.numbers import to_number
+from evalkit.data.readers.quantities import to_number
 from evalkit.data.table import as_text, label_of
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.precisions import precision_name
-from evalkit.spec.data import Condition, DataSpec
+from evalkit.spec.schema import Condition, DataSpec
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}  # booleans are loaded as numbers
 
@@ -20,7 +20,7 @@ _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}  # booleans are load
 def meets_where(
     frame: pd.DataFrame, names: list[str], spec: DataSpec, catalogue: Catalogue
 ) -> np.ndarray:
-    """Which rows meet the conditions of ``where`` on these columns. Some row must."""
+    """Return which rows meet the ``where`` conditions on the columns ``names``. Some row must."""
     keep = np.ones(len(frame), bool)
     for name in names:
         with under("where", name):
@@ -32,10 +32,23 @@ def meets_where(
     return keep
 
 
+def selected_by_time_finding(names: list[str], keep: np.ndarray) -> Finding:
+    """Return the warning that ``where`` selected rows by these timing columns."""
+    return Finding.of(
+        "selected-by-time",
+        "Rows were selected by their measured time: `where` on {columns} left out {rows:,} of "
+        "{of:,}. The scores hold only for such rows, which cannot be told before they are run.",
+        "warning",
+        columns=names,
+        rows=(~keep).sum(),
+        of=len(keep),
+    )
+
+
 def _meets(
     values: pd.Series, condition: Condition, spec: DataSpec, catalogue: Catalogue
 ) -> np.ndarray:
-    """A range includes its ends. A missing value is in no range, and passes every ``not``."""
+    """Test one condition. A missing value is in no range, and passes every ``not``."""
     if isinstance(condition, list):
         return _among(values, condition, spec, catalogue)
     keep = np.ones(len(values), bool)
@@ -52,7 +65,7 @@ def _meets(
 def _among(
     values: pd.Series, wanted: list[Any], spec: DataSpec, catalogue: Catalogue
 ) -> np.ndarray:
-    """Which rows have one of these values. One that no row has is taken for a slip, and refused."""
+    """Return which rows have one of the values. A value that no row has is refused as a typo."""
     texts = as_text(values)
     present = set(texts.dropna().unique())
     labels = []
@@ -69,7 +82,7 @@ def _among(
 
 
 def _spellings(values: pd.Series, label: str, present: set[str]) -> list[str]:
-    """The column's own spellings of a value: true is a file's TRUE, and fp16 is its float16."""
+    """Return how the column spells a value: ``true`` may be ``TRUE``, and fp16 ``float16``."""
     if pd.api.types.is_numeric_dtype(values):
         return [label_of(_TRUTH.get(label.lower(), to_number(label, ".")))]
     if values.name == "precision":
@@ -80,7 +93,7 @@ def _spellings(values: pd.Series, label: str, present: set[str]) -> list[str]:
 
 
 def keep_complete(frame: pd.DataFrame, required: list[str]) -> tuple[pd.DataFrame, list[Finding]]:
-    """The rows that have every ``required`` column."""
+    """Keep the rows that have a value in every ``required`` column, and count the others."""
     for name in required:
         if name not in frame:
             raise InputError(unknown("column", name, frame.columns), ("require",))
@@ -100,7 +113,7 @@ def keep_complete(frame: pd.DataFrame, required: list[str]) -> tuple[pd.DataFram
 
 
 def sample_configs(frame: pd.DataFrame, per_kernel: int | None, seed: int) -> pd.DataFrame:
-    """At most so many configs of each kernel, each with its rows on every GPU that ran it."""
+    """Draw at most ``per_kernel`` configs of each kernel, and keep their rows on every GPU."""
     if per_kernel is None:
         return frame
     configs, _ = pd.factorize(frame["config"], sort=True)

@@ -20,7 +20,7 @@ _Noisy: TypeAlias = Callable[[pd.Series | float], pd.Series | np.ndarray]
 
 
 class _Kernel(NamedTuple):
-    """What each thread does, beside one addition, one multiplication and one global store."""
+    """What each thread does, besides one addition, one multiplication and one global store."""
 
     fmas: float
     global_loads: float
@@ -51,7 +51,7 @@ _ISSUES_PER_INSTRUCTION = 1.2
 _L2_READS_PER_DRAM_READ = 1.5
 _LAUNCH_S = 4e-6
 
-# In natural logs. A slowdown is one kernel's time on one GPU, over the roofline's.
+# In natural logs. A slowdown is a kernel's time on a GPU divided by its roofline time.
 _COUNTER_NOISE = 0.03
 _TIME_NOISE = 0.05
 _MEAN_SLOWDOWN = 0.5
@@ -59,26 +59,26 @@ _SLOWDOWN_SPREAD = 0.15
 
 
 def simulated_measurements(seed: int = 0, sizes: int = 8) -> Measurements:
-    """Four invented kernels on five GPUs of three architectures.
+    """Simulate four kernels on five GPUs of three architectures.
 
-    The times are a noisy roofline over a launch floor.
+    Each time is a launch overhead plus a multiple of the roofline time, with noise.
     """
     random = np.random.default_rng(seed)
     rows = pd.DataFrame(product(_KERNELS, range(sizes), _GPUS), columns=["kernel", "size", "gpu"])
     size = rows.pop("size")
-    each = pd.DataFrame([_KERNELS[name] for name in rows["kernel"]], dtype=float)
+    per_thread = pd.DataFrame([_KERNELS[name] for name in rows["kernel"]], dtype=float)
     threads = _FEWEST_THREADS * np.round(2 ** (size * _DOUBLINGS_OF_SIZE / sizes))
 
     def noisy(values: pd.Series | float, spread: float = _COUNTER_NOISE) -> pd.Series | np.ndarray:
         return values * np.exp(random.normal(0, spread, len(rows)))
 
-    traffic = _traffic(each, threads, noisy)
+    traffic = _traffic(per_thread, threads, noisy)
     rows = rows.assign(
-        **_launch(each, threads, block=_SMALL_BLOCK * (1 + size % 2)),
-        **_instructions(each, threads, noisy),
-        **_requests(each, warps=threads / WARP),
+        **_launch(per_thread, threads, block=_SMALL_BLOCK * (1 + size % 2)),
+        **_instructions(per_thread, threads, noisy),
+        **_requests(per_thread, warps=threads / WARP),
         **traffic,
-        **_rates(each, noisy),
+        **_rates(per_thread, noisy),
     )
     rows, _ = with_specifications(rows, built_in_catalogue())
 
@@ -95,33 +95,33 @@ def simulated_measurements(seed: int = 0, sizes: int = 8) -> Measurements:
     return Measurements(in_key_order(rows), {name: KNOWN_ROLES[name] for name in rows})
 
 
-def _flops(each: pd.DataFrame, threads: pd.Series) -> pd.Series:
-    return threads * (FLOPS_PER_FMA * each["fmas"] + _PLAIN_FLOPS)
+def _flops(per_thread: pd.DataFrame, threads: pd.Series) -> pd.Series:
+    return threads * (FLOPS_PER_FMA * per_thread["fmas"] + _PLAIN_FLOPS)
 
 
-def _launch(each: pd.DataFrame, threads: pd.Series, block: pd.Series) -> _Columns:
+def _launch(per_thread: pd.DataFrame, threads: pd.Series, block: pd.Series) -> _Columns:
     return {
         "problem_size": threads,
         "precision": "fp32",
-        "flops": _flops(each, threads),
-        "bytes": _FLOAT_BYTES * threads * (each["global_loads"] + 1),
+        "flops": _flops(per_thread, threads),
+        "bytes": _FLOAT_BYTES * threads * (per_thread["global_loads"] + 1),
         "threads_per_block": block,
         "blocks": threads / block,
         "threads": threads,
         "registers_per_thread": 32.0,
-        "shared_bytes_per_block": _SHARED_BYTES_PER_LOAD * each["shared_loads"],
+        "shared_bytes_per_block": _SHARED_BYTES_PER_LOAD * per_thread["shared_loads"],
     }
 
 
-def _instructions(each: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Columns:
-    fp32 = threads * (each["fmas"] + _PLAIN_FLOPS)
-    shared_accesses = each["shared_loads"] * (1 + _SHARED_STORES_PER_LOAD)
-    load_store = threads * (each["global_loads"] + 1 + shared_accesses)
+def _instructions(per_thread: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Columns:
+    fp32 = threads * (per_thread["fmas"] + _PLAIN_FLOPS)
+    shared_accesses = per_thread["shared_loads"] * (1 + _SHARED_STORES_PER_LOAD)
+    load_store = threads * (per_thread["global_loads"] + 1 + shared_accesses)
     other = threads * (_INTEGER_INSTRUCTIONS + _CONTROL_INSTRUCTIONS + _MISC_INSTRUCTIONS)
     total = fp32 + other + load_store
     return {
-        "counted_flops": _flops(each, threads),
-        "flops_fp32": _flops(each, threads),
+        "counted_flops": _flops(per_thread, threads),
+        "flops_fp32": _flops(per_thread, threads),
         "flops_fp64": 0.0,
         "flops_special": 0.0,
         "fp64_instructions": 0.0,
@@ -131,7 +131,7 @@ def _instructions(each: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Col
         "fp32_add_instructions": threads,
         "fp32_mul_instructions": threads,
         "misc_instructions": _MISC_INSTRUCTIONS * threads,
-        "fp32_fma_instructions": threads * each["fmas"],
+        "fp32_fma_instructions": threads * per_thread["fmas"],
         "fp32_instructions": fp32,
         "integer_instructions": _INTEGER_INSTRUCTIONS * threads,
         "control_instructions": _CONTROL_INSTRUCTIONS * threads,
@@ -142,14 +142,14 @@ def _instructions(each: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Col
     }
 
 
-def _requests(each: pd.DataFrame, warps: pd.Series) -> _Columns:
-    global_loads = warps * each["global_loads"]
-    shared_loads = warps * each["shared_loads"]
+def _requests(per_thread: pd.DataFrame, warps: pd.Series) -> _Columns:
+    global_loads = warps * per_thread["global_loads"]
+    shared_loads = warps * per_thread["shared_loads"]
     shared_stores = shared_loads * _SHARED_STORES_PER_LOAD
     return {
         "global_load_requests": global_loads,
         "global_store_requests": warps,
-        "global_load_transactions": global_loads * each["transactions_per_load"],
+        "global_load_transactions": global_loads * per_thread["transactions_per_load"],
         "global_store_transactions": warps,
         "shared_load_requests": shared_loads,
         "shared_load_transactions": shared_loads,
@@ -158,9 +158,11 @@ def _requests(each: pd.DataFrame, warps: pd.Series) -> _Columns:
     }
 
 
-def _traffic(each: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Columns:
-    wasted = np.sqrt(each["transactions_per_load"])  # the cache catches part of a strided load
-    read = noisy(_FLOAT_BYTES * threads * each["global_loads"] * wasted)
+def _traffic(per_thread: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Columns:
+    wasted = np.sqrt(
+        per_thread["transactions_per_load"]
+    )  # the cache catches part of a strided load
+    read = noisy(_FLOAT_BYTES * threads * per_thread["global_loads"] * wasted)
     written = noisy(_FLOAT_BYTES * threads)
     return {
         "dram_read_bytes": read,
@@ -172,11 +174,11 @@ def _traffic(each: pd.DataFrame, threads: pd.Series, noisy: _Noisy) -> _Columns:
     }
 
 
-def _rates(each: pd.DataFrame, noisy: _Noisy) -> _Columns:
+def _rates(per_thread: pd.DataFrame, noisy: _Noisy) -> _Columns:
     return {
         "l1_hit_rate": noisy(0.1),
         "l2_hit_rate": noisy(1 / 3),
-        "global_load_efficiency": 1 / each["transactions_per_load"],
+        "global_load_efficiency": 1 / per_thread["transactions_per_load"],
         "global_store_efficiency": 1.0,
         "warp_efficiency": 1.0,
         "achieved_occupancy": noisy(0.8),

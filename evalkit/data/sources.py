@@ -1,4 +1,4 @@
-"""The rows of a spec's sources, as one table: datasets, exports, files and DataFrames."""
+"""Read a spec's sources into one table: public datasets, profiler exports, files and DataFrames."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,19 +6,18 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit._support.errors import InputError, listing, unknown
-from evalkit.data.columns import FULL_NAME, KEY, KNOWN_ROLES
+from evalkit.data.columns import FULL_NAME, KEY, KNOWN_ROLES, shape_roles, strictest
 from evalkit.data.datasets import dataset_names, read_dataset
 from evalkit.data.findings import Finding
 from evalkit.data.profilers import import_exports, is_export
-from evalkit.data.readers.sheet import Source
-from evalkit.data.readers.titles import names_work
-from evalkit.data.readers.user_table import measurements_of, read_user_sheet
-from evalkit.data.roles import shape_roles, strictest
-from evalkit.data.settings import with_settings_in_config
+from evalkit.data.readers.sheet import Sheet, Source
+from evalkit.data.readers.titles import is_size_title
+from evalkit.data.readers.user_table import read_user_sheet, to_measurements
+from evalkit.data.repeats import with_settings_in_config
 from evalkit.data.specifications import resolve_gpus
 from evalkit.data.table import CREDITS_ATTRIBUTE, ROLES_ATTRIBUTE, Credit, Measurements, config_from
 from evalkit.hardware.catalogue import Catalogue
-from evalkit.spec.data import DataSpec, FrameSource, Role
+from evalkit.spec.schema import DataSpec, FrameSource, Role
 
 _GRID_AND_BLOCK = ("grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z")
 
@@ -26,7 +25,11 @@ _GRID_AND_BLOCK = ("grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"
 def read_sources(
     spec: DataSpec, folder: Path, catalogue: Catalogue, labels: Sequence[str]
 ) -> Measurements:
-    """The rows that have a time, with repeats and columns without a role still there."""
+    """Read and join every source, leaving out the rows that have no time.
+
+    The result still has its repeats, and the columns that have no role. ``labels`` are columns that
+    the spec uses by name, and that must be kept.
+    """
     if len(set(spec.source)) < len(spec.source):
         raise InputError(
             "a source is listed twice, and sources must not overlap. Keep one.", ("source",)
@@ -39,11 +42,13 @@ def read_sources(
         if source in dataset_names():
             parts[source] = read_dataset(source)
             continue
-        found = source if isinstance(source, FrameSource) else _path(source, folder)
-        if isinstance(found, Path) and _holds_launches(found, spec):
+        found = source if isinstance(source, FrameSource) else _existing_path(source, folder)
+        if isinstance(found, Path) and _is_export(found, spec):
             exports.setdefault(gpu, []).append(found)
         else:
-            parts[source] = _table(found, spec.model_copy(update={"gpu": gpu}), catalogue, labels)
+            parts[source] = _read_measured_table(
+                found, spec.model_copy(update={"gpu": gpu}), catalogue, labels
+            )
     if exports and spec.columns and not parts:
         raise InputError(
             "a profiler's export has its columns already. Remove `columns`.", ("columns",)
@@ -52,16 +57,41 @@ def read_sources(
     for gpu, paths in exports.items():
         data = import_exports(paths, spec.model_copy(update={"gpu": gpu}), catalogue)
         data.frame = data.frame.drop(columns=FULL_NAME, errors="ignore")
-        parts[listing(paths)] = _timed(data, listing(paths), "")
+        parts[listing(paths)] = _without_untimed_rows(data, listing(paths), "")
     return _joined(parts)
 
 
-def name_workloads(data: Measurements, label: object, spec: DataSpec) -> None:
-    """Give a table that has no ``config`` one, from the columns that describe the work."""
+def read_table(
+    sheet: Sheet,
+    spec: DataSpec,
+    catalogue: Catalogue,
+    labels: Sequence[str],
+    *,
+    measured: bool = True,
+) -> Measurements:
+    """Read a user's table, with the roles and credits that ``load_dataset`` left on a DataFrame.
+
+    Rows that are not ``measured`` need no time and no GPU.
+    """
+    data = to_measurements(sheet, spec, catalogue, labels, measured=measured)
+    if data.frame.empty and measured:
+        raise InputError(f"{sheet.path}: has no rows. Add at least one measurement.", ("source",))
+    if data.frame.empty:
+        raise InputError(f"{sheet.path}: has no rows. Add at least one.")
+    if isinstance(sheet.path, FrameSource):
+        attributes = sheet.path.frame.attrs
+        roles = attributes.get(ROLES_ATTRIBUTE, {})
+        data.roles |= {name: role for name, role in roles.items() if name in data.frame}
+        data.credits = [Credit(**credit) for credit in attributes.get(CREDITS_ATTRIBUTE, [])]
+    return data
+
+
+def add_missing_config(data: Measurements, label: object, spec: DataSpec) -> None:
+    """Build ``config`` from the columns that describe the work, if the table has none."""
     if "config" in data.frame:
         return
     roles = KNOWN_ROLES | shape_roles(data.frame.columns) | data.roles | spec.roles
-    names = _describing_work(data.frame, roles)
+    names = _config_columns(data.frame, roles)
     data.frame["config"] = config_from(data.frame, names)
     outcome = "it was built from {columns}." if names else "each kernel is one workload."
     wording = "{path} has no `config`, so " + outcome
@@ -69,13 +99,14 @@ def name_workloads(data: Measurements, label: object, spec: DataSpec) -> None:
 
 
 def _gpus_of_files(spec: DataSpec) -> dict[Path, str]:
+    """Return the spec's ``gpu_of_file`` by path, refusing a file that is not a source."""
     for name in spec.gpu_of_file:
         if Path(name) not in map(Path, spec.source):
             raise InputError(unknown("source", name, spec.source), ("gpu_of_file", name))
     return {Path(name): gpu for name, gpu in spec.gpu_of_file.items()}
 
 
-def _path(source: str, folder: Path) -> Path:
+def _existing_path(source: str, folder: Path) -> Path:
     path = folder / Path(source).expanduser()
     if path.exists():
         return path
@@ -87,32 +118,32 @@ def _path(source: str, folder: Path) -> Path:
     raise InputError(unknown("dataset", source, dataset_names(), hint), ("source",))
 
 
-def _holds_launches(path: Path, spec: DataSpec) -> bool:
-    """A spec that says where the time is has the file read as a plain table, whoever wrote it."""
+def _is_export(path: Path, spec: DataSpec) -> bool:
+    """Return whether to read a file as a profiler's export.
+
+    A spec that names the time's column has the file read as a plain table, whichever tool wrote it.
+    """
     return "time_s" not in spec.columns and is_export(path, spec.encoding)
 
 
-def _table(
+def _read_measured_table(
     source: Source, spec: DataSpec, catalogue: Catalogue, labels: Sequence[str]
 ) -> Measurements:
     sheet = read_user_sheet(source, spec)
-    data = measurements_of(sheet, spec, catalogue, labels)
-    if data.frame.empty:
-        raise InputError(f"{source}: has no rows. Add at least one measurement.", ("source",))
-    if isinstance(source, FrameSource):
-        carried = source.frame.attrs.get(ROLES_ATTRIBUTE, {})
-        data.roles |= {name: role for name, role in carried.items() if name in data.frame}
-        data.credits = [Credit(**one) for one in source.frame.attrs.get(CREDITS_ATTRIBUTE, [])]
-    data = _timed(data, str(source), sheet.row_noun)
+    data = read_table(sheet, spec, catalogue, labels)
+    data = _without_untimed_rows(data, str(source), sheet.row_noun)
     data.frame = data.frame.reset_index(drop=True)
     data.frame["gpu"], resolved = resolve_gpus(data.frame["gpu"], catalogue, spec.gpu_names)
     data.findings += resolved
-    name_workloads(data, source, spec)
+    add_missing_config(data, source, spec)
     return data
 
 
-def _timed(data: Measurements, label: str, row_noun: str) -> Measurements:
-    """The rows that have a time. The others are named by their ``row_noun``, or else by kernel."""
+def _without_untimed_rows(data: Measurements, label: str, row_noun: str) -> Measurements:
+    """Remove the rows that have no time, with a warning.
+
+    It names them by ``row_noun`` and number, as in "line 7", or by kernel if ``row_noun`` is empty.
+    """
     blank = data.frame["time_s"].isna()
     if blank.all():
         if row_noun:
@@ -134,8 +165,8 @@ def _timed(data: Measurements, label: str, row_noun: str) -> Measurements:
     return data
 
 
-def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
-    """The static columns that tell one kernel's workloads apart, and are the same on every GPU."""
+def _config_columns(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
+    """Return the static columns that tell one kernel's workloads apart."""
 
     def usable(names: Sequence[str]) -> list[str]:
         return [
@@ -145,13 +176,13 @@ def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
         ]
 
     size = usable(["problem_size"])
-    # A column that the GPU alone decides, such as its power limit, does not describe the work.
+    # A column that the GPU alone decides, such as its driver version, does not describe the work.
     by_gpu = frame.groupby("gpu", dropna=False)
     dimensions = shape_roles(frame.columns)
     own = [
         name
         for name in usable([name for name in roles if name not in KNOWN_ROLES])
-        if name in dimensions or names_work(name) or by_gpu[name].nunique().max() > 1
+        if name in dimensions or is_size_title(name) or by_gpu[name].nunique().max() > 1
     ]
     launch = usable(_GRID_AND_BLOCK) or usable(["blocks", "threads_per_block"])
     amounts = [] if size else usable(["flops", "bytes"])
@@ -159,6 +190,7 @@ def _describing_work(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
 
 
 def _joined(by_source: dict[str, Measurements]) -> Measurements:
+    """Join the sources' rows, and add any swept clock or power limit to ``config``."""
     parts = list(by_source.values())
     joined = parts[0] if len(parts) == 1 else _concatenated(parts)
     joined.frame, findings = with_settings_in_config(joined.frame)

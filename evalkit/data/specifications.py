@@ -1,4 +1,4 @@
-"""Giving each row its GPU's specifications, and the peak for its precision."""
+"""Join each row to its GPU's specifications, and to the peak rate for its precision."""
 
 import pandas as pd
 
@@ -8,35 +8,33 @@ from evalkit.data.findings import Finding
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import own_peak, peak_at, precisions_of
 from evalkit.hardware.precisions import GIGA, PRECISIONS
-from evalkit.hardware.precisions import is_precision as is_precision
-from evalkit.hardware.precisions import precision_name as precision_name
 
 
 def resolve_gpus(
-    names: pd.Series, catalogue: Catalogue, given: dict[str, str]
+    names: pd.Series, catalogue: Catalogue, aliases: dict[str, str]
 ) -> tuple[pd.Series, list[Finding]]:
-    """Each row's GPU under its catalogue name, where it has one, and a note of what changed.
+    """Replace each GPU's name by its catalogue name, and report the names that changed.
 
-    ``given`` is the spec's ``gpu_names``.
+    ``aliases`` is the spec's ``gpu_names``. A name that the catalogue lacks stays as it is.
     """
     codes, spellings = pd.factorize(names)
     resolved = {}
     for spelling in spellings:
-        meant = given.get(spelling, spelling)
+        meant = aliases.get(spelling, spelling)
         resolved[spelling] = catalogue.resolve(meant) or meant
 
     findings = []
     changed = [f'"{old}" is {new}' for old, new in sorted(resolved.items()) if old != new]
     if changed:
         findings.append(Finding.of("gpu-names", "GPU names: {changes:60}.", changes=changed))
-    gpus = pd.array(list(resolved.values()), dtype="str").take(codes)
+    gpus = pd.array(list(resolved.values()), dtype="str").take(codes, allow_fill=True)
     return pd.Series(gpus, index=names.index), findings
 
 
 def with_specifications(
     frame: pd.DataFrame, catalogue: Catalogue
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """The rows with the ``GPU`` columns filled in, and what could not be.
+    """Fill in the ``GPU`` columns, and report the GPUs and peaks that are not known.
 
     A value in the row overrides the catalogue's.
     """
@@ -56,13 +54,13 @@ def with_specifications(
     if "precision" in rest:
         rest["precision"] = precisions_of(rest).where(rest["precision"].notna())
     table = pd.concat([rest, *(gpu[name].rename(name) for name in GPU)], axis=1)
-    return table, _gaps(table, catalogue)
+    return table, _missing_peak_findings(table, catalogue)
 
 
-def _gaps(table: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
+def _missing_peak_findings(table: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
     findings = []
-    bare = table["peak_fp32_flops"].isna() | table["bandwidth_bytes_s"].isna()
-    unknown = sorted(set(table.loc[bare, "gpu"]).difference(catalogue.table.index))
+    unspecified = table["peak_fp32_flops"].isna() | table["bandwidth_bytes_s"].isna()
+    unknown = sorted(set(table.loc[unspecified, "gpu"].dropna()).difference(catalogue.table.index))
     if unknown:
         findings.append(
             Finding.of(
@@ -82,7 +80,9 @@ def _gaps(table: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
             findings.append(Finding.of("precision", wording))
         return findings
 
-    unrated = table.loc[table["peak_flops"].isna() & ~bare, ["precision", "gpu"]].drop_duplicates()
+    unrated = table.loc[
+        table["peak_flops"].isna() & ~unspecified, ["precision", "gpu"]
+    ].drop_duplicates()
     if len(unrated):
         findings.append(
             Finding.of(

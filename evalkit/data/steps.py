@@ -1,7 +1,7 @@
-"""A step, such as one of training a model, is a row whose work is a sum of workloads.
+"""Whole steps, such as one training iteration: rows whose time is a sum over workloads.
 
-It lists them in the column ``step_parts``, as JSON. So a step is selected, hashed, scored and
-stored as any other row is.
+A step lists its workloads as JSON in the column ``step_parts``. So it is selected, hashed, scored
+and stored like any other row.
 """
 
 import json
@@ -17,23 +17,23 @@ from evalkit.operators.shapes import DIMENSIONS
 
 STEP_PARTS = "step_parts"
 IN_STEP = "in_step"
-"""Is 1 on a step's workloads. They are queued behind one another, so the host's time is hidden."""
+"""A column that is 1 on a step's workloads. They run back to back, which hides the host's time."""
 QUEUED_LAUNCH_S = 2.7e-6
-"""The most that a queued launch costs a model that fitted its floor to operators timed alone."""
+"""The largest launch overhead of a kernel inside a step. One that is timed alone pays more."""
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The workloads that some rows are made of.
+    """The workloads of some steps, expanded into rows that a model can predict.
 
     Attributes
     ----------
     rows
-        One for each workload of each step, on that step's GPU.
+        One row for each workload of each step, on that step's GPU.
     owner
-        The position of the row that each belongs to.
+        For each of them, the position of its step in the original table.
     count
-        How often that row runs it.
+        For each of them, how often its step runs it.
     """
 
     rows: pd.DataFrame
@@ -41,18 +41,18 @@ class Parts:
     count: np.ndarray
 
     def total(self, seconds: np.ndarray) -> np.ndarray:
-        """Each row's seconds, from its parts'. It is missing if any part's is."""
+        """Sum the workloads' times into each step's. It is missing if any workload's is."""
         return np.bincount(self.owner, weights=self.count * seconds)
 
 
 def launch_paid(rows: pd.DataFrame, floor_s: "float | pd.Series") -> pd.Series:
-    """The seconds that each row pays of a floor that was fitted to workloads timed alone."""
+    """Return each row's launch overhead: ``floor_s``, capped at ``QUEUED_LAUNCH_S`` in a step."""
     floors = pd.Series(floor_s, rows.index)
     return floors.mask(column(rows, IN_STEP) > 0, floors.clip(upper=QUEUED_LAUNCH_S))
 
 
 def step_of(launches: pd.DataFrame) -> dict[str, object]:
-    """The columns that describe a step.
+    """Summarise a step's launches as the columns of its one row.
 
     ``launches`` has a ``kernel``, an operator's shape, ``precision``, ``flops``, ``bytes`` and a
     ``count``. Those that are not fp32 must share one precision, which becomes the step's.
@@ -70,12 +70,15 @@ def step_of(launches: pd.DataFrame) -> dict[str, object]:
 
 
 def is_step(rows: pd.DataFrame) -> np.ndarray:
-    """Whether each row is a step."""
+    """Return whether each row is a step."""
     return column(rows, STEP_PARTS).notna().to_numpy()
 
 
 def parts_of(rows: pd.DataFrame) -> Parts:
-    """The workloads of rows that have their specifications. A row that is no step is its own."""
+    """Expand steps into their workloads. Any other row is kept, as its own single part.
+
+    ``rows`` must have their GPU specifications.
+    """
     rows = rows.reset_index(drop=True)
     steps = is_step(rows)
     plain = rows[~steps].drop(columns=STEP_PARTS, errors="ignore").assign(count=1.0)
@@ -86,7 +89,7 @@ def parts_of(rows: pd.DataFrame) -> Parts:
 
 
 def _workloads(step: pd.DataFrame) -> pd.DataFrame:
-    """The parts of a frame's one step, each under the step's index."""
+    """Expand a frame of one step into its workloads, which all keep the step's index."""
     parts = pd.DataFrame(json.loads(step[STEP_PARTS].item()))
     on_gpu = step[step.columns.intersection(["gpu", "tool", *GPU])].join(parts, how="cross")
     peak = on_gpu["peak_flops"].mask(on_gpu["precision"] == "fp32", on_gpu["peak_fp32_flops"])

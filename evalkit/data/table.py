@@ -1,4 +1,4 @@
-"""The measurements table, and what travels with it."""
+"""The measurements table with its roles, findings and credits, and helpers for its key."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.frames import column
-from evalkit.data.columns import KEY
+from evalkit.data.columns import KEY, TARGET
 from evalkit.data.findings import Finding
 from evalkit.data.timeline import Timeline
-from evalkit.spec.data import Role
+from evalkit.spec.schema import Role
 
 # The keys in ``DataFrame.attrs`` under which a loaded table carries its roles and credits.
 ROLES_ATTRIBUTE = "evalkit_roles"
 CREDITS_ATTRIBUTE = "evalkit_credits"
-LEFT_OUT_COLUMNS = (*KEY, "time_s", "reason")
+LEFT_OUT_COLUMNS = (*KEY, TARGET.column, "reason")
 
 
 @dataclass(frozen=True)
 class Credit:
-    """Whose measurements these are. Every report that uses them shows it.
+    """The attribution of a dataset, which every report that uses the dataset shows.
 
     Examples
     --------
@@ -62,7 +62,7 @@ class Measurements:
     left_out: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=LEFT_OUT_COLUMNS))
 
     def having(self, role: Role) -> list[str]:
-        """The columns with this role."""
+        """Return the names of the columns with this role."""
         return [name for name in self.frame if self.roles.get(name) == role]
 
     @cached_property
@@ -82,7 +82,7 @@ class Measurements:
 
 
 def size_of(frame: pd.DataFrame) -> pd.Series:
-    """Each row's size: ``problem_size``, else ``bytes``, else ``flops``."""
+    """Return each row's size: ``problem_size``, else ``bytes``, else ``flops``."""
     return (
         column(frame, "problem_size")
         .fillna(column(frame, "bytes"))
@@ -92,7 +92,7 @@ def size_of(frame: pd.DataFrame) -> pd.Series:
 
 
 def in_key_order(frame: pd.DataFrame) -> pd.DataFrame:
-    """The rows in their one canonical order, so that the order of a file changes nothing."""
+    """Sort by kernel, config and GPU, so that the order of a file's rows changes no result."""
     ranks = [pd.factorize(frame[name], sort=True)[0] for name in reversed(KEY)]
     order = np.lexsort(ranks)
     already_sorted = (np.diff(order) == 1).all()
@@ -100,7 +100,7 @@ def in_key_order(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def workload_numbers(frame: pd.DataFrame) -> np.ndarray:
-    """For a table in key order, a number for each row's workload."""
+    """Number the workloads of a table in key order from 0, and return each row's number."""
     kernel = frame["kernel"].array
     config = frame["config"].array
     changes = np.asarray(kernel[1:] != kernel[:-1]) | np.asarray(config[1:] != config[:-1])
@@ -108,21 +108,21 @@ def workload_numbers(frame: pd.DataFrame) -> np.ndarray:
 
 
 def label_of(value: object) -> str:
-    """A value as text, with a whole number written the same whether it is 256 or 256.0."""
+    """Format a value as text. A whole number has no decimals, so 256.0 becomes ``256``."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
 
 
 def as_text(values: pd.Series) -> pd.Series:
-    """The label of each value. Missing ones stay missing."""
+    """Apply ``label_of`` to each value. Missing values stay missing."""
     codes, distinct = pd.factorize(values)
     labels = pd.array([label_of(value) for value in distinct.tolist()], dtype="str")
     return pd.Series(labels.take(codes, allow_fill=True), index=values.index)
 
 
 def config_from(frame: pd.DataFrame, names: list[str]) -> pd.Series:
-    """A ``config`` such as ``m=64 n=128``, from these columns. Missing values are left out."""
+    """Build a ``config`` such as ``m=64 n=128`` from these columns, skipping missing values."""
     if not names:
         return pd.Series("default", index=frame.index, dtype="str")
     groups = frame.groupby(names, dropna=False, sort=False).ngroup().to_numpy()

@@ -1,6 +1,9 @@
-"""From a protocol to its folds."""
+"""Turn a protocol's split into folds: choose the training GPUs, and move the calibration runs."""
 
+import math
+import re
 import zlib
+from collections import deque
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import InputError, unknown
+from evalkit._support.frames import column
+from evalkit.data.table import size_of
 from evalkit.hardware.catalogue import built_in_catalogue
-from evalkit.protocols.calibration import pick_numbers
-from evalkit.protocols.split import Cut, Split
-from evalkit.protocols.splits import get_split
-from evalkit.spec.data import Role
-from evalkit.spec.schema import ProtocolSpec
+from evalkit.protocols.splits import Cut, Split, get_split
+from evalkit.spec.schema import ProtocolSpec, Role
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,15 @@ class Fold:
     Attributes
     ----------
     train
-        Includes the calibration runs.
+        The training rows, including the calibration runs.
     donors
-        The rows that may lend their counters to the scored ones.
+        The rows that the scored ones may take reference counters from.
     source_gpu
         The one GPU in training, under a split that has a fold for each source.
     emptied_pairs
-        How many held-out (kernel, GPU) pairs calibration and the reserve left nothing of.
+        How many held-out (kernel, GPU) pairs have no row to score after calibration and reserve.
     inner
-        The built-in splits that imitate this fold within its training rows.
+        The built-in splits to tune on within the training rows, in order of preference.
     """
 
     name: str
@@ -68,7 +70,7 @@ def make_folds(
     seed: int,
     split: Split | None = None,
 ) -> list[Fold]:
-    """The protocol's folds over a table in key order. Some may have no row left to score.
+    """Cut a table in key order into the protocol's folds. Some may have no row left to score.
 
     ``split`` is by default the built-in one that the protocol names.
     """
@@ -88,9 +90,9 @@ def make_folds(
         if wanted and not any(cut.name in spellings for spellings in wanted.values()):
             continue
         if protocol.train_gpus:
-            in_turn = _gpus_in_turn(gpus[train], cut.name, seed)
-            most_gpus = max(most_gpus, len(in_turn))
-            train = train & np.isin(gpus, in_turn[: protocol.train_gpus])
+            gpu_order = _training_gpu_order(gpus[train], cut.name, seed)
+            most_gpus = max(most_gpus, len(gpu_order))
+            train = train & np.isin(gpus, gpu_order[: protocol.train_gpus])
         folds.append(_fold(cut, train, rows, gpus, protocol, cut.inner or split.inner))
 
     if not names:
@@ -111,13 +113,13 @@ def make_folds(
 
 
 def _spellings(fold_name: str) -> set[str]:
-    """The name as it was given, and the catalogue's name too if it means just one GPU."""
+    """Return the fold's name as given, and its catalogue name if it means exactly one GPU."""
     candidates = built_in_catalogue().candidates(fold_name)
     return {fold_name, *candidates} if len(candidates) == 1 else {fold_name}
 
 
-def _gpus_in_turn(training_gpus: np.ndarray, fold_name: str, seed: int) -> np.ndarray:
-    """The order in which a fold takes its training GPUs.
+def _training_gpu_order(training_gpus: np.ndarray, fold_name: str, seed: int) -> np.ndarray:
+    """Draw the order in which a fold takes its training GPUs under ``train_gpus``.
 
     It does not depend on how many are taken, so the subsets of a learning curve are nested. Each
     fold has its own order, so that the curve is not that of one lucky first GPU.
@@ -134,6 +136,7 @@ def _fold(
     protocol: ProtocolSpec,
     inner: tuple[str, ...],
 ) -> Fold:
+    """Complete a cut: move its calibration runs into training, and find its reference rows."""
     is_training_gpu = np.zeros(gpus.max() + 1, bool)
     is_training_gpu[gpus[train]] = True
     donors = ~cut.held_out & is_training_gpu[gpus]
@@ -142,7 +145,7 @@ def _fold(
     emptied_pairs = 0
     most_picks = max(protocol.calibration, protocol.reserve)
     if most_picks:
-        picks = pick_numbers(rows, cut.held_out, most_picks)
+        picks = _calibration_ranks(rows, cut.held_out, most_picks)
         train = train | ((picks > 0) & (picks <= protocol.calibration))
         scored = scored & (picks == 0)
         held_out_pairs = int((picks == 1).sum())
@@ -157,3 +160,46 @@ def _fold(
         emptied_pairs=emptied_pairs,
         inner=inner,
     )
+
+
+# Calibration runs, which are picked by size and never by time
+
+
+def halving_order(n: int, k: int) -> list[int]:
+    """Pick ``k`` of ``n`` sorted rows, so that each pick halves a gap between earlier ones.
+
+    The first is the middle row (the upper of two).
+    """
+    picks: list[int] = []
+    gaps = deque([(0, n)])
+    while gaps and len(picks) < k:
+        low, high = gaps.popleft()
+        if low < high:
+            middle = (low + high) // 2
+            picks.append(middle)
+            gaps.extend([(low, middle), (middle + 1, high)])
+    return picks
+
+
+def _calibration_ranks(rows: pd.DataFrame, held_out: np.ndarray, k: int) -> np.ndarray:
+    """Number the first ``k`` picks of each held-out (kernel, GPU) pair from 1. Other rows get 0."""
+    positions = np.flatnonzero(held_out)
+    size = size_of(rows).to_numpy()[positions]
+    if np.isnan(size).all():
+        size = rows["config"].iloc[positions].map(_size_in).to_numpy(float)
+    threads = column(rows, "threads").to_numpy()[positions]
+    pairs = rows[["kernel", "gpu"]].iloc[positions].groupby(["kernel", "gpu"])
+
+    numbers = np.zeros(len(rows), int)
+    for members in pairs.indices.values():
+        # The sort is stable, so ties stay in the order of their configs.
+        by_size = members[np.lexsort((threads[members], size[members]))]
+        picks = by_size[halving_order(len(by_size), k)]
+        numbers[positions[picks]] = np.arange(len(picks)) + 1
+    return numbers
+
+
+def _size_in(config: str) -> float:
+    """Return the log of the product of a config's non-zero numbers, as in ``m=64 n=4096``."""
+    numbers = map(float, re.findall(r"\d+(?:\.\d+)?", config))
+    return sum(math.log(number) for number in numbers if number > 0)

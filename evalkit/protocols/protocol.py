@@ -1,23 +1,22 @@
-"""A protocol: its entry in the spec, with the split that the entry names."""
+"""A protocol: its entry in the spec, the split that it names, and its description for captions."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from evalkit._support.errors import InputError, under
 from evalkit.data.table import Measurements
 from evalkit.plugins import Registry, short_name
+from evalkit.protocols.custom_splits import is_splitter, split_from
 from evalkit.protocols.folds import Fold, make_folds
-from evalkit.protocols.sentence import what_models_knew
-from evalkit.protocols.split import Split
-from evalkit.protocols.splits import built_in_splits
-from evalkit.protocols.splitter import is_splitter, split_from
+from evalkit.protocols.splits import Split, built_in_splits
 from evalkit.spec.schema import SPLIT_KEYS, ProtocolSpec
 
 SPLITS = Registry(
     kind="split",
     built_in=built_in_splits,
-    attribute="SPLIT",
     accepts=is_splitter,
     expected="a class or object with a `split` method, or a function of the rows",
 )
@@ -40,7 +39,7 @@ class Protocol:
         return self.split.random or self.spec.train_gpus is not None
 
     def folds(self, data: Measurements, seeds: list[int]) -> dict[int, list[Fold]]:
-        """Each seed's folds. Seeds that give the same folds share them."""
+        """Return the folds for each seed. Seeds that give the same folds share one list."""
 
         def cut(seed: int) -> list[Fold]:
             return make_folds(data.frame, data.roles, self.spec, seed, self.split)
@@ -50,12 +49,17 @@ class Protocol:
         return dict.fromkeys(seeds, cut(seeds[0]))
 
     def description(self, data: Measurements, folds: list[Fold]) -> dict[str, Any]:
-        """What the run folder keeps of it."""
-        knew = what_models_knew(self.spec, self.split, data, folds)
+        """Describe the protocol for the run folder, with a sentence on what its models knew.
+
+        The sentence says what the folds gave, which may be less than the spec asked for.
+        """
+        predicted = _predicted(self.spec, self.split, data, folds)
+        counters = _counters(self.spec, data, folds)
+        runs = _calibration_runs(self.spec.calibration)
         return self.spec.model_dump(exclude={"data", "models", "folds"}) | {
             "random": self.split.random,
-            "knew": knew.sentence,
-            "knew_parts": {"predicted": knew.predicted, "known": list(knew.known)},
+            "knew": f"Each model predicted {predicted}, knowing {_STATIC}, {counters}, and {runs}.",
+            "knew_parts": {"predicted": predicted, "known": [_STATIC, counters, runs]},
         }
 
 
@@ -77,7 +81,7 @@ def find_protocol(given: ProtocolSpec, folder: Path = Path()) -> Protocol:
 
 
 def as_split(found: Any, label: str) -> Split:
-    """What ``SPLITS`` found, as a split."""
+    """Return what ``SPLITS`` found as a ``Split``, wrapping a user's splitter if need be."""
     return found if isinstance(found, Split) else split_from(found, label)
 
 
@@ -90,13 +94,65 @@ def _find(split: Any, folder: Path) -> Any:
 
 
 def _reference(split: Any) -> str:
+    """Return the split's name as text, even where the spec gave an object."""
     if isinstance(split, str):
         return split
     return str(getattr(split, "__name__", type(split).__name__))
 
 
 def _default_name(label: str, train_gpus: int | None) -> str:
-    """The points of a learning curve need no names of their own."""
+    """Name a protocol after its split, and after ``train_gpus`` in a learning curve."""
     if train_gpus is None:
         return label
     return f"{label}-from-{train_gpus}"
+
+
+# What the models knew
+
+_STATIC = "the description of each workload and GPU"
+_COUNTERS = {
+    "own": "the profiler counters of the run being predicted",
+    "reference": "the same workload's profiler counters from another GPU",
+    "none": "no profiler counters of the run being predicted",
+}
+
+
+def _predicted(protocol: ProtocolSpec, split: Split, data: Measurements, folds: list[Fold]) -> str:
+    """Complete the sentence "Each model predicted ..."."""
+    unseen = split.unseen.replace("{group}", (protocol.group or "").replace("_", " "))
+    if protocol.known_share:
+        unseen += f" ({_known_share(data, folds):.0%} of pairs known)"
+    if protocol.train_gpus:
+        unseen += f" (training on {_training_gpus(data, folds)})"
+    return unseen
+
+
+def _known_share(data: Measurements, folds: list[Fold]) -> float:
+    pairs = data.frame.groupby(["kernel", "gpu"]).ngroup().to_numpy()
+    known = [len(np.unique(pairs[fold.donors.positions])) for fold in folds]
+    return float(np.mean(known)) / (pairs.max() + 1)
+
+
+def _training_gpus(data: Measurements, folds: list[Fold]) -> str:
+    counts = [data.frame["gpu"].take(fold.donors.positions).nunique() for fold in folds]
+    if min(counts) < max(counts):
+        return f"{min(counts)} to {max(counts)} GPUs"
+    return "1 GPU" if counts[0] == 1 else f"{counts[0]} GPUs"
+
+
+def _counters(protocol: ProtocolSpec, data: Measurements, folds: list[Fold]) -> str:
+    shown = bool(data.having("counter"))
+    if shown and protocol.counters == "reference":
+        workloads = data.frame.groupby(["kernel", "config"]).ngroup().to_numpy()
+        shown = any(
+            np.isin(workloads[fold.scored.positions], workloads[fold.donors.positions]).any()
+            for fold in folds
+        )
+    return _COUNTERS[protocol.counters or "none"] if shown else "no profiler counters"
+
+
+def _calibration_runs(count: int) -> str:
+    if count == 0:
+        return "no calibration run"
+    runs = "1 timed run" if count == 1 else f"{count} timed runs"
+    return f"{runs} of each held-out kernel and GPU pair"

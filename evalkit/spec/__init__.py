@@ -1,1 +1,1 @@
-"""The YAML spec: its schema, reading it, and the specs that ship with evalkit."""
+"""The YAML spec: its schema, and reading and writing it."""

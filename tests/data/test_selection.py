@@ -5,8 +5,8 @@ from helpers import small_table, write
 
 from evalkit import InputError
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
-from evalkit.spec.reading import read_spec
+from evalkit.spec.loader import read_spec
+from evalkit.spec.schema import DataSpec
 
 
 def selected(table=None, **keys):

@@ -20,7 +20,7 @@ from evalkit.data.columns import KEY
 from evalkit.data.simulated import simulated_measurements
 from evalkit.models.registry import built_in_models
 from evalkit.protocols.folds import RowSet, make_folds
-from evalkit.protocols.splits import split_names
+from evalkit.protocols.splits import built_in_splits
 from evalkit.protocols.views import make_view
 
 # Between them they have each value of `counters`, and calibration.
@@ -69,7 +69,7 @@ def views_differ(data, chosen, fold):
 
 
 @pytest.mark.parametrize("counters", ["own", "reference", "none"])
-@pytest.mark.parametrize("split", split_names())
+@pytest.mark.parametrize("split", built_in_splits())
 def test_nothing_that_a_model_receives_moves(simulated, split, counters):
     data = table_for(split, simulated)
     for calibration in {0, calibration_for(split, 1)}:
@@ -112,8 +112,8 @@ def moves(tmp_path_factory):
             fold = make_folds(data.frame, data.roles, chosen, 0)[0]
             frame = scrambled(data, chosen, fold) if is_scrambled else data.frame
             frame.to_csv(folder / f"{split}.csv", index=False)
-            source = folder / f"{split}.csv"
-            protocols.append({"split": split, "folds": [fold.name], "data": source, **keys})
+            table = {"source": folder / f"{split}.csv", "drop": []}  # scrambled times are spikes
+            protocols.append({"split": split, "folds": [fold.name], "data": table, **keys})
         with warnings.catch_warnings(action="ignore"):  # the audit doubts scrambled times
             spec = {"protocols": protocols, "models": models}
             runs.append(run_bare(spec, folder / "run", cache=False))

@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 from evalkit._support.errors import InputError
 from evalkit.data.load import load_measurements
 from evalkit.data.table import in_key_order
-from evalkit.protocols.calibration import halving_order
-from evalkit.protocols.folds import make_folds
+from evalkit.protocols.folds import halving_order, make_folds
 from evalkit.protocols.protocol import find_protocol
-from evalkit.protocols.splits import split_names
+from evalkit.protocols.splits import built_in_splits
 from evalkit.protocols.views import make_view
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 HELD_OUT_GROUPS = {
     "leave-one-gpu-out": [["gpu"]],
@@ -38,7 +37,7 @@ def values(frame, rows, columns):
     return set(frame[columns].iloc[rows].itertuples(index=False, name=None))
 
 
-@pytest.mark.parametrize("split", split_names())
+@pytest.mark.parametrize("split", built_in_splits())
 @settings(max_examples=4)
 @given(
     seed=st.integers(0, 10**6),
@@ -77,7 +76,7 @@ def test_the_order_of_a_files_rows_changes_no_fold(simulated, simulated_csv, tmp
         for path in (simulated_csv, tmp_path / "shuffled.csv")
     )
     assert a.digest == b.digest
-    for split in split_names():
+    for split in built_in_splits():
         keys = {"calibration": calibration_for(split, 1)}
         of_a, of_b = (folds_of(table_for(split, data), split, **keys) for data in (a, b))
         assert of_a == of_b

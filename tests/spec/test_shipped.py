@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalkit.spec.reading import read_spec
+from evalkit.spec.loader import read_spec
 
 REPRODUCTIONS = (
     *("amaris2016", "amaris2016-published", "karami2015", "madougou2014", "poppl2015"),

@@ -1,1 +1,1 @@
-"""The audit and the leak guard."""
+"""Checks on loaded measurements: the audit, bad rows, and the leak guard."""

@@ -1,20 +1,28 @@
-"""Rows whose measured time cannot be right: impossible rows and spikes, and the spec's ``drop``."""
+"""Rows whose measured time cannot be right, which the spec's ``drop`` leaves out by default.
 
-from collections.abc import Sequence
+An impossible row is faster than its GPU's peaks allow.
+
+A spike is far from all its neighbours: the next smaller and next larger row along each size, on
+the same GPU and with all else equal. So a shape that is slow for a reason, such as an odd width,
+is no spike, since its neighbours along the other sizes are slow too. No model is involved.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import InputError
 from evalkit._support.frames import column
-from evalkit.data.checks.spikes import SPIKE, isolated_spike_ratios
-from evalkit.data.columns import KEY
+from evalkit.data.columns import KEY, KNOWN_ROLES
 from evalkit.data.findings import Finding
 from evalkit.data.table import LEFT_OUT_COLUMNS, Measurements
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import peak_at, precisions_of
 from evalkit.hardware.precisions import PRECISIONS
 from evalkit.hardware.roofline import least_times, roofline_times
+from evalkit.spec.schema import Role
 
 # Impossible rows are a systematic error, such as a wrong unit, from this share and this number of
 # the rows of a table, a GPU, a kernel, or a kernel on one GPU.
@@ -28,6 +36,20 @@ _BOUNDS = {
     "dram": ("DRAM bandwidth", "`bytes`"),
 }
 _WORST = 'The worst is "{kernel}" ({config}) on {gpu}, {factor:,.1f} times too {side}.'
+
+SPIKE = 4  # times slower or faster than a neighbour, beyond what their work explains
+_RECURRING = 2  # the same ratio, for another run of the same size to count as showing it too
+# Spikes are a pattern from this number and this share of a kernel's rows on one GPU.
+_PATTERN_ROWS = 3
+_PATTERN_SHARE = 0.1
+_FEWEST_NEIGHBOURS = 2
+_STEEPEST_GROWTH = 3  # where the work is unknown, it grows at most as the cube of a size
+_AMOUNTS = ("flops", "bytes")
+_HELD_EQUAL = (
+    *("kernel", "gpu", "operator", "precision", "tool"),
+    *("threads_per_block", "block_x", "block_y", "block_z"),
+    *("memory_clock_mhz", "power_limit_w"),
+)
 
 
 def drop_outliers(
@@ -221,3 +243,144 @@ def _spike_finding(frame: pd.DataFrame, ratios: np.ndarray, *, dropped: bool) ->
 
 def _key_at(frame: pd.DataFrame, position: int) -> dict[str, object]:
     return {name: frame[name].iloc[position] for name in KEY}
+
+
+def isolated_spike_ratios(
+    frame: pd.DataFrame, roles: dict[str, Role], positions: np.ndarray
+) -> np.ndarray:
+    """Return ``spike_ratios``, with NaN for the spikes that recur and so are real behaviour.
+
+    A size can be slow for a reason, as when its stride maps every access to one memory channel.
+    Then it is slow on other GPUs or with other block sizes too, or the kernel has many such sizes.
+    """
+    ratios = spike_ratios(frame, roles, positions)
+    is_spike = np.isfinite(ratios)
+    if not is_spike.any():
+        return ratios
+    pairs = pd.Series(is_spike).groupby(
+        [frame[key].array.take(positions) for key in ("kernel", "gpu")]
+    )
+    are_many = pairs.transform("sum") >= _PATTERN_ROWS
+    is_real = (are_many & (pairs.transform("mean") > _PATTERN_SHARE)).to_numpy(copy=True)
+    is_real[is_spike] |= _recurs(frame, roles, positions[is_spike], ratios[is_spike] > 1)
+    return np.where(is_real, np.nan, ratios)
+
+
+def _recurs(
+    frame: pd.DataFrame, roles: dict[str, Role], spikes: np.ndarray, is_slow: np.ndarray
+) -> np.ndarray:
+    """Return whether two other runs of each spike's kernel and size, or half of them, show it."""
+    names = frame.columns.intersection(["kernel", "precision", *_sizes(frame, roles)]).tolist()
+    same_kernels = frame["kernel"].isin(frame["kernel"].take(spikes)).to_numpy()
+    spikes = np.searchsorted(np.flatnonzero(same_kernels), spikes)
+    frame = frame[same_kernels]
+    shapes = reduce(np.add, (_hashed(frame[name], names) for name in names))
+    runs = np.flatnonzero(np.isin(shapes, shapes[spikes]))
+    ratios = spike_ratios(frame, roles, runs, _RECURRING)
+    by_shape = pd.DataFrame({"slow": ratios > 1, "fast": ratios < 1, "all": True})
+    # Subtracting one leaves each spike itself out of its counts.
+    others = by_shape.groupby(shapes[runs]).sum().loc[shapes[spikes]] - 1
+    alike = np.where(is_slow, others["slow"], others["fast"])
+    return alike >= np.clip(others["all"].to_numpy() / 2, 1, 2)
+
+
+def spike_ratios(
+    frame: pd.DataFrame, roles: dict[str, Role], positions: np.ndarray, limit: float = SPIKE
+) -> np.ndarray:
+    """Return how many times too long each row at ``positions`` is, or NaN if it is no spike.
+
+    A spike that is too short has a ratio below one.
+    """
+    # The smallest factor, over a row's neighbours, by which its time is too long or too short.
+    too_long = np.full(len(frame), np.inf)
+    too_short = np.full(len(frame), np.inf)
+    larger = np.zeros(len(frame), int)
+    smaller = np.zeros(len(frame), int)
+    times = frame["time_s"].to_numpy()
+    for small, large, growth in _neighbours(frame, roles, positions):
+        rise = times[large] / times[small]  # should lie between 1 and the growth in work
+        too_long[small] = np.minimum(too_long[small], 1 / rise)
+        too_long[large] = np.minimum(too_long[large], rise / growth)
+        too_short[small] = np.minimum(too_short[small], rise / growth)
+        too_short[large] = np.minimum(too_short[large], 1 / rise)
+        larger[small] += 1
+        smaller[large] += 1
+
+    # The largest row may have outgrown a cache, so only a larger one can show that it is too slow.
+    enough = larger + smaller >= _FEWEST_NEIGHBOURS
+    slow = enough & (larger > 0) & (too_long > limit)
+    fast = enough & (smaller > 0) & (too_short > limit)
+    return np.select([slow, fast], [too_long, 1 / too_short], np.nan)[positions]
+
+
+def _own_columns(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
+    return [name for name in frame if name not in KNOWN_ROLES and roles.get(name) == "static"]
+
+
+def _amounts(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
+    return [name for name in _AMOUNTS if name in frame and roles.get(name) == "static"]
+
+
+def _sizes(frame: pd.DataFrame, roles: dict[str, Role]) -> list[str]:
+    """Return the numeric columns that may be sizes, or else the FLOPs or the bytes."""
+    names = [name for name in ("problem_size", *_own_columns(frame, roles)) if name in frame]
+    sizes = [name for name in names if pd.api.types.is_numeric_dtype(frame[name])]
+    return sizes or _amounts(frame, roles)[:1]
+
+
+def _neighbours(
+    frame: pd.DataFrame, roles: dict[str, Role], positions: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each size, yield the positions of neighbouring rows, and how much the work grows.
+
+    Each item has three arrays: the smaller rows, the next larger rows, and their ratios of work.
+    """
+    own = _own_columns(frame, roles)
+    amounts = _amounts(frame, roles)
+    sizes = _sizes(frame, roles)
+    if not sizes:
+        return
+    described = [name for name in dict.fromkeys([*_HELD_EQUAL, *own, *sizes]) if name in frame]
+    whole = reduce(np.add, (_hashed(frame[name], described) for name in described))
+    for name in sizes:
+        # Rows that differ only in this size get the same hash, and form a line.
+        size = frame[name].to_numpy(float)
+        rows = np.flatnonzero(size > 0)  # in a table of many operators, most rows lack any one size
+        line = whole.copy()
+        line[rows] -= _hashed(frame[name].take(rows), described)
+        wanted = line[positions][size[positions] > 0]
+        rows = rows[pd.Series(line[rows]).isin(wanted).to_numpy()]
+        # Rows that are equal in this size too differ in something unknown, so they are skipped.
+        rows = rows[~pd.Series(whole[rows]).duplicated(keep=False).to_numpy()]
+        rows = rows[np.lexsort((size[rows], line[rows]))]
+        adjacent = line[rows[:-1]] == line[rows[1:]]
+        small = rows[:-1][adjacent]
+        large = rows[1:][adjacent]
+        growth = _growth(frame, amounts, small, large)
+        growth = np.where(np.isnan(growth), (size[large] / size[small]) ** _STEEPEST_GROWTH, growth)
+        is_size = growth > 1  # false for a tuning parameter, which leaves the work unchanged
+        yield small[is_size], large[is_size], growth[is_size]
+
+
+def _hashed(values: pd.Series, columns: list[str]) -> np.ndarray:
+    """Hash a column's values, salted by the column, so that a row's hash is the sum of them."""
+    if pd.api.types.is_numeric_dtype(values):
+        numbers = values.to_numpy(float)
+    else:
+        numbers = pd.factorize(values)[0].astype(float)
+    salt = pd.util.hash_array(np.array([1 + columns.index(str(values.name))]))
+    return pd.util.hash_array(numbers.view(np.uint64) ^ salt)
+
+
+def _growth(
+    frame: pd.DataFrame, amounts: list[str], small: np.ndarray, large: np.ndarray
+) -> np.ndarray:
+    """Return the larger rows' work over the smaller rows', or 0 if FLOPs or bytes shrink."""
+    most = np.full(len(small), np.nan)
+    shrinks = np.zeros(len(small), bool)
+    for name in amounts:
+        work = frame[name].to_numpy(float)
+        ratio = work[large] / np.where(work[small] > 0, work[small], np.nan)
+        most = np.fmax(most, ratio)
+        shrinks |= ratio < 1
+    return np.where(shrinks, 0, most)

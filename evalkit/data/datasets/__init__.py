@@ -3,6 +3,8 @@
 Each module defines ``DATASET``. The checksums of its files are in ``checksums.json``.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -10,14 +12,66 @@ import pandas as pd
 from evalkit._support.errors import InputError, describe, listing, unknown
 from evalkit._support.fingerprint import digest, library_versions, source_digest
 from evalkit.data.columns import KEY
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._download import downloaded_files, fetch, pinned_files
-from evalkit.data.datasets._parsed import Parsed, parsed_files, parsed_once
+from evalkit.data.datasets._cache import (
+    Parsed,
+    downloaded_files,
+    fetch,
+    parsed_files,
+    parsed_once,
+    pinned_files,
+)
 from evalkit.data.repeats import merge_repeats
 from evalkit.data.specifications import resolve_gpus
-from evalkit.data.table import Measurements, as_text
+from evalkit.data.table import Credit, Measurements, as_text
 from evalkit.hardware.catalogue import built_in_catalogue
+from evalkit.operators.shapes import DIMENSIONS
 from evalkit.plugins import Registry, modules_of
+from evalkit.spec.schema import Role
+
+SECONDS_PER_MS = 1e-3
+SECONDS_PER_US = 1e-6
+# The roles of a dataset whose rows give an operator and its dimensions.
+SHAPE_ROLES: dict[str, Role] = dict.fromkeys(("operator", *DIMENSIONS), "static")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A named source of measurements. A package adds one by the entry point ``evalkit.datasets``.
+
+    Parameters
+    ----------
+    summary : str
+        One line for ``evalkit list datasets``.
+    credit : Credit or None
+        Whose measurements they are. Every report that uses them says so.
+    read : callable
+        Turns the files into rows under evalkit's column names: at least ``kernel``, ``config``,
+        ``gpu``, and ``time_s`` in seconds. Repeats are merged afterwards.
+    roles : dict, optional
+        The role of each column that evalkit does not know, or that is stricter here.
+    locate : callable, optional
+        Gives the files, where evalkit does not download them.
+    sealed : bool, default False
+        Whether it is for reporting only. Models are designed and tuned on the others, which are
+        the development datasets.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> def read(files):
+    ...     row = {"kernel": "copy", "config": "1 MB", "gpu": "T4", "time_s": 8e-6}
+    ...     return pd.DataFrame([row])
+    >>> Dataset("One invented copy", None, read).read([]).shape
+    (1, 4)
+    """
+
+    summary: str
+    credit: Credit | None
+    read: Callable[[list[Path]], pd.DataFrame]
+    roles: dict[str, Role] = field(default_factory=dict)
+    locate: Callable[[], list[Path]] | None = None
+    sealed: bool = False
+
 
 DATASETS = Registry(
     "dataset",
@@ -29,35 +83,35 @@ DATASETS = Registry(
 
 
 def dataset_names() -> list[str]:
-    """The names of the built-in datasets and of plug-ins' ones. Nothing is imported."""
+    """Return the names of the built-in and plug-in datasets, without importing any."""
     return DATASETS.names()
 
 
 def get_dataset(name: str) -> Dataset:
-    """The dataset with this name."""
+    """Return the dataset with this name, or raise ``InputError``."""
     if name not in dataset_names():
         raise InputError(unknown("dataset", name, dataset_names()))
     return DATASETS.find(name)
 
 
 def downloaded_datasets() -> list[str]:
-    """The names of the datasets whose files evalkit downloads."""
+    """Return the names of the datasets whose files evalkit downloads."""
     return [name for name in DATASETS.built_in() if pinned_files(name)]
 
 
 def fetch_dataset(name: str) -> list[Path]:
-    """A dataset's files on this machine, downloaded if need be."""
+    """Return the local paths of a dataset's files, downloading any that are missing."""
     dataset = get_dataset(name)
     return dataset.locate() if dataset.locate else fetch(name, pinned_files(name))
 
 
 def cached_files(*, downloads: bool) -> list[Path]:
-    """The parsed datasets in the cache, or else its downloads. All are evalkit's own files."""
+    """List evalkit's own files in the cache: the downloads, or else the parsed datasets."""
     return downloaded_files() if downloads else parsed_files()
 
 
 def read_dataset(name: str) -> Measurements:
-    """A dataset's rows, with repeats merged, under catalogue names but without specifications."""
+    """Read a dataset's rows, with repeats merged but without GPU specifications."""
     dataset = get_dataset(name)
     if name in DATASETS.built_in():
         frame, findings = _read_built_in(name, dataset)
@@ -68,6 +122,7 @@ def read_dataset(name: str) -> Measurements:
 
 
 def _read_built_in(name: str, dataset: Dataset) -> Parsed:
+    """Read a built-in dataset through the cache, which is keyed by its files and its code."""
     located = dataset.locate() if dataset.locate else []
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in located]
     code = source_digest(__name__, DATASETS.built_in()[name])
@@ -76,7 +131,7 @@ def _read_built_in(name: str, dataset: Dataset) -> Parsed:
 
 
 def _read_plug_in(name: str, dataset: Dataset) -> Parsed:
-    """It is read afresh each time, since what its code depends on cannot be told."""
+    """Read a plug-in's dataset. It is never cached, since its code's inputs are unknown."""
     try:
         frame = pd.DataFrame(dataset.read(fetch_dataset(name)))
     except InputError:

@@ -1,4 +1,4 @@
-"""The timings in NVIDIA's aiconfigurator package: finding its tables, and each table's shapes."""
+"""Find and read the timing tables in NVIDIA's aiconfigurator package."""
 
 from collections.abc import Callable
 from importlib import metadata
@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from evalkit._support.errors import InputError
 from evalkit._support.frames import column, mapped
-from evalkit.data.datasets._units import SECONDS_PER_MS
+from evalkit.data.datasets import SECONDS_PER_MS
 from evalkit.data.table import Credit, config_from
-from evalkit.operators.precision import ELEMENT_BYTES
+from evalkit.operators.operator import ELEMENT_BYTES
 from evalkit.operators.shapes import DIMENSIONS, with_work
 
 _PACKAGE = "aiconfigurator-core"
@@ -52,7 +52,7 @@ _CONFIG = (
     *("m", "n", "k"),
     *("batch_size", "seq_len", "num_heads", "num_key_value_heads", "head_dim", "window_size"),
 )
-# These columns of a table say where its times came from. They are most of its size.
+# These columns say where the times came from. They are most of a table's size, and are not read.
 _PROVENANCE = ("framework", "version", "device", "op_name", "kernel_source")
 
 
@@ -124,7 +124,7 @@ TABLES: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
 
 
 def tables_of(library: str, dataset: str) -> list[Path]:
-    """The files of ``TABLES`` that were measured under a library. The package is not imported.
+    """List the files of ``TABLES`` measured under a library, without importing the package.
 
     Each is ``<gpu>/<folder>/<library>/<version>/<table>.parquet``.
     """
@@ -148,17 +148,17 @@ def tables_of(library: str, dataset: str) -> list[Path]:
 
 
 def gpu_of(table: Path) -> str:
-    """The catalogue's name for the GPU that a table was measured on."""
+    """Return the catalogue's name for the GPU that a table was measured on."""
     return _GPUS[table.parents[3].name]
 
 
 def version_of(table: Path) -> str:
-    """The version of the library that a table was measured under."""
+    """Return the version of the library that a table was measured under."""
     return table.parent.name
 
 
 def read_tables(files: list[Path]) -> pd.DataFrame:
-    """The rows of these files, each with its operator, shape and work."""
+    """Read these files into rows, each with its operator, shape, FLOPs and bytes."""
     parts = []
     for name, describe in TABLES.items():
         tables = [_read_table(path) for path in files if path.stem == name]

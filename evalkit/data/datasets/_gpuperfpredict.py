@@ -1,4 +1,4 @@
-"""What the datasets from Marcos Amaris's repository share: names, credit and nvprof's titles."""
+"""The GPU names, credit and nvprof columns that the datasets of Marcos Amaris share."""
 
 import re
 from pathlib import Path
@@ -105,7 +105,7 @@ _COLUMNS: dict[str, tuple[str, float]] = {
 
 
 def read_profile(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A ``<program>-<gpu>.csv`` under evalkit's names, and under its own simplified titles."""
+    """Read a ``<program>-<gpu>.csv``. Returns evalkit's columns, and the file's own."""
     raw = pd.read_csv(path, low_memory=False).rename(columns=_simplified)
     raw = raw.loc[:, ~raw.columns.duplicated()]
     program, _, gpu = path.stem.partition("-")

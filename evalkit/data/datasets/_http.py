@@ -1,4 +1,4 @@
-"""One file over HTTP, from a server that may ask its clients to slow down."""
+"""Download one file over HTTP, retrying when the server is busy or limits the rate."""
 
 import math
 from http import HTTPStatus
@@ -18,7 +18,7 @@ _RETRIES = 5
 _BACKOFF_S = 0.5  # with no `Retry-After`, the waits are 0, 1, 2, 4 and 8 s
 _LONGEST_WAIT_S = 120
 _CHUNK_BYTES = 2**20
-_PASSING_TROUBLE = (
+_TRANSIENT_STATUSES = (
     HTTPStatus.TOO_MANY_REQUESTS,
     HTTPStatus.INTERNAL_SERVER_ERROR,
     HTTPStatus.BAD_GATEWAY,
@@ -32,7 +32,7 @@ _MIRROR_ADVICE = (
 
 
 class _AnnouncedRetry(Retry):
-    """Waits as long as ``Retry-After`` asks, and says so. Too long a wait is refused at once."""
+    """Waits as long as ``Retry-After`` asks, and tells the user. A long wait is refused."""
 
     def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
         try:
@@ -57,7 +57,7 @@ def download(address: str, destination: Path) -> None:
         connect=0,  # a machine that is offline is told so at once
         read=1,
         other=0,
-        status_forcelist=_PASSING_TROUBLE,
+        status_forcelist=_TRANSIENT_STATUSES,
         backoff_factor=_BACKOFF_S,
         raise_on_status=False,
     )

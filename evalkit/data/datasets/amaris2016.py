@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import Dataset
 from evalkit.data.datasets._gpuperfpredict import CREDIT, KERNELS, read_profile
 from evalkit.data.table import config_from
 
 
 def read(files: list[Path]) -> pd.DataFrame:
-    """The GTX 750's files are not among ``files``: they hold the GTX 680's measurements."""
+    """Read the profiles. The GTX 750's are not downloaded: they are copies of the GTX 680's."""
     parts = []
     for path in files:
         rows, raw = read_profile(path)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import Dataset
 from evalkit.data.datasets._gpuperfpredict import CREDIT, GPUS
 from evalkit.data.table import config_from
 
@@ -20,7 +20,7 @@ def read(files: list[Path]) -> pd.DataFrame:
 
 
 def _copies(trace: Path) -> Iterator[dict[str, str | float]]:
-    """The copies in ``<gpu>/block_16/vectorAdd-traces.csv``.
+    """Yield the memory copies in ``<gpu>/block_16/vectorAdd-traces.csv``.
 
     The size comes from the vector's length, since the printed one's unit differs by machine.
     """

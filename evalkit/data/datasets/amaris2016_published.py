@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import Dataset
 from evalkit.data.datasets._gpuperfpredict import CREDIT, GPUS, KERNELS
 from evalkit.data.table import config_from
 
-# These are requests over transactions per request. No known column is, so they keep their names.
+# The authors divide requests by transactions per request. evalkit has no such columns of its own.
 _MEMORY = {
     "totalLoadGM": "total_load_gm",
     "totalStoreGM": "total_store_gm",
@@ -41,7 +41,7 @@ def read(files: list[Path]) -> pd.DataFrame:
     config = config_from(table, ["problem_size", "threads_per_block"])
     repeat = table.groupby([kernel, table["gpu"], config]).cumcount()
     table["config"] = config.where(repeat == 0, config + " repeat=" + repeat.astype("str"))
-    # A feature that a whole kernel lacks is not used for it. A row that lacks another is not used.
+    # As in the paper, drop a row that lacks a feature which other rows of its kernel have.
     expected = features.notna().groupby(kernel).transform("any")
     return table[(features.notna() == expected).all(axis=1)]
 

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._units import SECONDS_PER_MS
+from evalkit.data.datasets import SECONDS_PER_MS, Dataset
 from evalkit.data.table import Credit, config_from
 
-# By the file's name, since the MI250X's cache names no device.
+# The GPU comes from the file's name, since the MI250X's cache names no device.
 _GPUS = {
     "A100": "A100 PCIe 40GB",
     "A4000": "RTX A4000",
@@ -25,8 +24,8 @@ _SETTINGS = [
     *("read_only", "use_padding", "use_shmem"),
 ]
 
-# Every setting does the same work. The rows name no operator, which would stand for a library's
-# kernel: this one is written by hand, uses no matrix unit, and has its filter in constant memory.
+# Every setting does the same work. The rows have no `operator`, since that implies a library's
+# kernel. This one is written by hand, uses no matrix unit, and has its filter in constant memory.
 _IMAGE_SIDE = 4096
 _FILTER_SIDE = 15
 _PADDED_SIDE = _IMAGE_SIDE + _FILTER_SIDE - 1
@@ -51,7 +50,7 @@ def read(files: list[Path]) -> pd.DataFrame:
 
 def _settings_that_ran(path: Path) -> pd.DataFrame:
     cache = pd.DataFrame(json.loads(gzip.decompress(path.read_bytes()))["cache"].values())
-    time_ms = pd.to_numeric(cache["time"], errors="coerce")  # a failure has its cause here
+    time_ms = pd.to_numeric(cache["time"], errors="coerce")  # a failed run has text here
     rows = cache[_SETTINGS].assign(
         gpu=_GPUS[path.name.removesuffix(".json.gz")], time_s=time_ms * SECONDS_PER_MS
     )

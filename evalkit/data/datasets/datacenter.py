@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import SHAPE_ROLES, Dataset
 from evalkit.data.datasets._aiconfigurator import (
     CREDIT,
     DECODE_ATTENTION,
@@ -10,9 +10,8 @@ from evalkit.data.datasets._aiconfigurator import (
     read_tables,
     tables_of,
 )
-from evalkit.data.datasets._shapes import SHAPE_ROLES
 
-# The collector of that time made a cache of keys only. NVIDIA mended it without measuring again.
+# These rows are left out: when they were measured, NVIDIA's collector cached keys but no values.
 _NOT_REAL = ("A100 SXM 80GB", DECODE_ATTENTION)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import SHAPE_ROLES, Dataset
 from evalkit.data.datasets._aiconfigurator import (
     CREDIT,
     DECODE_ATTENTION,
@@ -14,7 +14,6 @@ from evalkit.data.datasets._aiconfigurator import (
     tables_of,
     version_of,
 )
-from evalkit.data.datasets._shapes import SHAPE_ROLES
 from evalkit.operators.shapes import with_work
 
 _ON_EVERY_GPU = ("gemm_perf", "context_attention_perf", DECODE_ATTENTION)
@@ -24,7 +23,7 @@ _TIMED_ON_HOST = "gemm_fp8_block"
 
 
 def locate() -> list[Path]:
-    """Each GPU's tables from the newest version that it was measured under."""
+    """List each GPU's tables from the newest version of vLLM that it was measured under."""
     tables = [t for t in tables_of("vllm", "datacenter-vllm") if t.stem in _ON_EVERY_GPU]
     newest = _newest_versions(tables)
     return [table for table in tables if version_of(table) == newest[gpu_of(table)]]

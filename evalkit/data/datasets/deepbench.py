@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._shapes import SHAPE_ROLES
-from evalkit.data.datasets._units import SECONDS_PER_MS
+from evalkit.data.datasets import SECONDS_PER_MS, SHAPE_ROLES, Dataset
 from evalkit.data.table import Credit, config_from
 from evalkit.operators.shapes import with_work
 
@@ -78,7 +76,7 @@ def _convolutions(sheet: pd.DataFrame) -> list[pd.DataFrame]:
 
 
 def _section(sheet: pd.DataFrame, name: str) -> pd.DataFrame:
-    """The lines from ``name`` in the first column to the next name there, under their titles."""
+    """Return the section that starts at ``name`` in the first column, under its own titles."""
     names = sheet[0].ffill()
     lines = sheet[names == name].drop(columns=0).dropna(how="all")
     titles = lines.iloc[0].astype("str").str.partition("(")[0].str.strip().str.lower()
@@ -86,7 +84,7 @@ def _section(sheet: pd.DataFrame, name: str) -> pd.DataFrame:
 
 
 def _numbers(section: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
-    """The lines that have a number under each of these titles."""
+    """Return these columns as numbers under evalkit's names, for the lines that have them all."""
     numbers = section[list(names)].apply(pd.to_numeric, errors="coerce")
     return numbers.rename(columns=names).rename_axis(columns=None).dropna().astype(float)
 

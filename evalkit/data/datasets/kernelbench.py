@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._units import SECONDS_PER_MS
+from evalkit.data.datasets import SECONDS_PER_MS, Dataset
 from evalkit.data.table import Credit
 
-# By each row's `hardware`, since two sites mix models.
+# The GPU comes from each row's `hardware`, since two sites' files mix GPU models.
 _GPUS = {
     "NVIDIA A10": "A10",
     "NVIDIA A100-SXM4-40GB": "A100 SXM 40GB",
@@ -24,7 +23,7 @@ _GPUS = {
 
 
 def read(files: list[Path]) -> pd.DataFrame:
-    """``L40S_matx3`` is not among ``files``: it is a second L40S, under another power limit."""
+    """Read the mean times. ``L40S_matx3``, an L40S at another power limit, is not downloaded."""
     rows = [
         {
             "kernel": f"{level}/{program.removesuffix('.py')}",

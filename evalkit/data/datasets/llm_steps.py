@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._pipeweave import CREDIT, GPUS
-from evalkit.data.datasets._units import SECONDS_PER_MS
+from evalkit.data.datasets import SECONDS_PER_MS, Dataset
+from evalkit.data.datasets.moe import CREDIT, GPUS
 from evalkit.data.steps import STEP_PARTS, step_of
 from evalkit.operators.shapes import with_work
 
@@ -23,7 +22,7 @@ _WORKLOAD_SUFFIX = "_fa2_tp1_pp1.json"
 
 
 def read(files: list[Path]) -> pd.DataFrame:
-    """A row for each timed repeat of a batch: its prefill, and all of its decoding."""
+    """Read a row for each timed repeat of a batch. Its time is the prefill plus all decoding."""
     steps = {}
     for path in files:
         if path.name.endswith(_WORKLOAD_SUFFIX):
@@ -45,7 +44,7 @@ def read(files: list[Path]) -> pd.DataFrame:
 
 
 def published(files: list[Path], predictor: str) -> pd.DataFrame:
-    """The authors' predictions, as a key and ``time_s``.
+    """Read one predictor's published predictions, as keys and times.
 
     The file's `real_*` columns are the repeat nearest to each prediction, so they are not used.
     """
@@ -73,7 +72,7 @@ def _launches(workload_file: Path) -> pd.DataFrame:
 
 
 def _operators(iteration: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """One iteration's workloads. Those that ``datacenter`` measured have its kernels' names."""
+    """Yield one iteration's workloads, under ``datacenter``'s kernel names where it has them."""
     operators = iteration["operators"]
     for gemm in operators["gemm"]:
         shape = {"m": gemm["M"], "n": gemm["N"], "k": gemm["K"]}
@@ -91,7 +90,7 @@ def _operators(iteration: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _attention(attention: dict[str, Any], phase: str) -> dict[str, Any]:
-    """Requests of unequal lengths become as many of one length, with the same arithmetic."""
+    """Model requests of unequal lengths as a batch of one length that has the same FLOPs."""
     lengths = np.array(attention["kv_lengths"], float)
     if phase == "prefill":  # its work grows with the square of the length
         shape = {"seq_len": round(np.sqrt(np.mean(lengths**2)))}

@@ -4,12 +4,45 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._pipeweave import CREDIT, GPUS
-from evalkit.data.datasets._shapes import SHAPE_ROLES
-from evalkit.data.datasets._units import SECONDS_PER_US
-from evalkit.data.table import config_from
+from evalkit.data.datasets import SECONDS_PER_US, SHAPE_ROLES, Dataset
+from evalkit.data.table import Credit, config_from
 from evalkit.operators.shapes import with_work
+
+CREDIT = Credit(
+    name="moe",
+    text="Measurements by Kaixuan Zhang, Yunfan Cui and others (PipeWeave, ISCA 2026)",
+    licence="Apache-2.0",
+    url="https://github.com/zksainx/pipeweave",
+    bibtex="""@inproceedings{zhang2026,
+  author    = {Zhang, Kaixuan and Cui, Yunfan and Zhang, Shuhao and Ding, Chutong and Qian, Shiyou
+               and Wang, Luping and Cao, Jian and Xue, Guangtao and Huang, Cheng
+               and Yang, Guodong and Zhang, Liping},
+  title     = {{PipeWeave}: Synergizing Analytical and Learning Models for Unified {GPU}
+               Performance Prediction},
+  booktitle = {International Symposium on Computer Architecture (ISCA)},
+  year      = {2026}
+}""",
+)
+
+# PipeWeave's names, in this dataset and in `llm-steps`. Its device files show which A100, H100 and
+# RTX PRO 6000 they mean.
+GPUS = {
+    "A100": "A100 SXM 80GB",
+    "A100-SXM4-80GB": "A100 SXM 80GB",
+    "A40": "A40",
+    "H100": "H100 SXM",
+    "H20": "H20",
+    "H200": "H200 SXM",
+    "H800": "H800",
+    "L20": "L20",
+    "L40": "L40",
+    "RTX 6000 Ada": "RTX 6000 Ada",
+    "RTX 6000 Ada Generation": "RTX 6000 Ada",
+    "RTX A6000": "RTX A6000",
+    "RTX PRO 6000 Blackwell Server Edition": "RTX PRO 6000",
+    "RTX PRO 6000 S": "RTX PRO 6000",
+}
+
 
 _SHAPE = {
     "M": "num_tokens",
@@ -22,7 +55,7 @@ _FILE_PREFIX = "topk_underperforming_NVIDIA "  # despite the name, a file has ev
 
 
 def read(files: list[Path]) -> pd.DataFrame:
-    """The files' other columns are worked out from the time, and are left behind."""
+    """Read the shapes and times. The files' other columns derive from the time, and are skipped."""
     tables = [pd.read_csv(p).assign(gpu=GPUS[p.stem.removeprefix(_FILE_PREFIX)]) for p in files]
     raw = pd.concat(tables, ignore_index=True)
     shape = raw[list(_SHAPE)].rename(columns=_SHAPE)

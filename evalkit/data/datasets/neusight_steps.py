@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._neusight import CREDIT, GPUS, LETTERS, described
-from evalkit.data.datasets._units import SECONDS_PER_MS
+from evalkit.data.datasets import SECONDS_PER_MS, Dataset
+from evalkit.data.datasets.neusight import CREDIT, GPUS, LETTERS, with_shapes
 from evalkit.data.steps import STEP_PARTS, step_of
 
 PREDICTORS = ("neusight", "habitat", "micro", "roofline")  # `micro` is Li et al.'s regression
@@ -27,7 +26,7 @@ _VIEWS = ("getitem",)  # they launch no kernel
 
 
 def read(files: list[Path]) -> pd.DataFrame:
-    """A row for each ``label/<gpu>/<step>.json``, with the parts from ``opgraph/<step>.csv``."""
+    """Read a row from each ``label/<gpu>/<step>.json``, and its parts from ``opgraph/``."""
     graphs = {path.stem: path for path in files if path.parent.name == "opgraph"}
     labels = [path for path in files if path.parents[1].name == "label"]
     steps = {}
@@ -41,7 +40,7 @@ def read(files: list[Path]) -> pd.DataFrame:
 
 
 def published(files: list[Path], predictor: str) -> pd.DataFrame:
-    """The authors' ``prediction/<gpu>/<predictor>/<step>.json``, as a key and ``time_s``."""
+    """Read one predictor's ``prediction/<gpu>/<predictor>/<step>.json`` as keys and times."""
     answers = [path for path in files if path.parent.name == predictor]
     return pd.DataFrame(_timed(path, gpu_folder=path.parents[1]) for path in answers)
 
@@ -56,6 +55,7 @@ def _timed(path: Path, gpu_folder: Path) -> dict[str, Any]:
 
 
 def _launches(graph_file: Path, layers: int) -> pd.DataFrame:
+    """List a step's workloads with their counts, repeating the graph's one layer."""
     graph = pd.read_csv(graph_file, index_col="Name")
     first, last = next(ends for model, ends in _LAYER.items() if graph_file.stem.startswith(model))
     graph["count"] = 1
@@ -67,18 +67,18 @@ def _launches(graph_file: Path, layers: int) -> pd.DataFrame:
         for operation, shape in ast.literal_eval(node[name])
     ]
     rows = pd.DataFrame(launches, columns=["kernel", *LETTERS, "count"])
-    return described(rows.astype(dict.fromkeys(LETTERS, float)))
+    return with_shapes(rows.astype(dict.fromkeys(LETTERS, float)))
 
 
 def _workload(operation: str, shape: Any) -> dict[str, Any]:
-    """One operation as a kernel of the dataset ``neusight``, in the authors' letters."""
+    """Describe one operation as a kernel of the dataset ``neusight``, in the authors' letters."""
     if operation == "Linear":
         return {"kernel": "linear", "b": 1} | dict(zip("mnk", shape, strict=True))
     if operation == "BMM":
         return {"kernel": "bmm"} | dict(zip("bmnk", shape, strict=True))
     if operation == "MEM":
-        # No copy was timed alone, so it stands as the scalar addition that moves as many bytes.
-        # That reads one tensor and writes one. `shape` lists each tensor that the copy touches.
+        # No memory copy was timed alone, so it is modelled as adding a scalar to a tensor, with the
+        # same traffic. `shape` lists each tensor that the copy touches.
         width = max(shape, key=math.prod)[-1]
         elements = sum(map(math.prod, shape))
         return {"kernel": "addu", "b": math.ceil(elements / 2 / width), "h": width}

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
-from evalkit.data.datasets._units import SECONDS_PER_US
+from evalkit.data.datasets import SECONDS_PER_US, Dataset
 from evalkit.data.table import Credit
 
 # The file's other devices are three CPUs and a Xeon Phi.

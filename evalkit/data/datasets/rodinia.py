@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import Dataset
 from evalkit.data.datasets._gpuperfpredict import CREDIT, read_profile
 from evalkit.data.table import config_from
 
@@ -20,7 +20,8 @@ _KERNELS = {
 }
 _SMALLEST_SHARED_BYTES = 64  # the smallest real figure is 1,024, so a smaller one is in KiB
 _BYTES_PER_KIB = 1024
-# A kernel of mixed precision goes by its slower part. On Tesla Keplers, fp64 takes 3 times as long.
+# A kernel of mixed precision is labelled by the part that takes longer. On the Tesla K20 and K40,
+# an fp64 operation takes 3 times as long as an fp32 one.
 _FP64_COST = 3
 
 
@@ -32,9 +33,9 @@ def read(files: list[Path]) -> pd.DataFrame:
         kernel=table["kernel"].map(_KERNELS),
         config=config_from(table, ["blocks", "threads_per_block", "phase"]),
         precision=np.where(mostly_fp64, "fp64", "fp32"),
-        # The program's input does not size a launch: LUD launches every grid, whatever its matrix.
+        # The size is the launch's threads, since LUD launches many grid sizes for one matrix.
         problem_size=table["blocks"] * table["threads_per_block"],
-        # DRAM writes were not counted, and a throughput times the time would leak.
+        # DRAM writes were not counted, and deriving them from a throughput would leak the time.
         counted_bytes=table["dram_read_bytes"],
         launches=1,
     ).drop(columns="phase")

@@ -8,7 +8,7 @@ from helpers import run_bare, spec_for
 
 from evalkit import InputError
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 IMPOSSIBLE_ROW = Path(__file__).parents[2] / "cases" / "impossible_row.csv"
 

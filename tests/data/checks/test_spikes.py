@@ -7,7 +7,7 @@ import pytest
 
 import evalkit
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 SIZES = (64, 128, 256, 512, 1024)
 LAUNCH_S = 1e-5

@@ -13,7 +13,7 @@ import pytest
 from evalkit import InputError
 from evalkit._support.events import Listener, listening
 from evalkit.data.datasets import _http
-from evalkit.data.datasets._download import fetch, pinned_files
+from evalkit.data.datasets._cache import fetch, pinned_files
 
 NAME = "owner/repo/commit/AMD Instinct.csv"
 CONTENT = b"kernel,time_s\ncopy,1\n"

@@ -9,7 +9,7 @@ import evalkit
 
 MODULE = """
     import pandas as pd
-    from evalkit.data.dataset import Dataset
+    from evalkit.data.datasets import Dataset
 
     def rows(**changes):
         table = {"kernel": "copy", "config": [1, 1, 2], "gpu": "Tesla T4", "time_s": [1, 3, 5]}

@@ -14,16 +14,14 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, describe, unknown
 from evalkit.data.table import as_text
-from evalkit.protocols.groups import check_groups, pack_name
-from evalkit.protocols.split import Cut, Split
-from evalkit.protocols.splits import get_split
+from evalkit.protocols.splits import Cut, Split, check_groups, get_split, pack_name
 from evalkit.spec.schema import ProtocolSpec
 
 # The protocol keys that set an argument of a splitter's class, with scikit-learn's name for it.
 _ARGUMENTS = {"n_folds": "n_splits", "repeats": "n_repeats"}
-# The built-in splits, each with the columns whose held-out values its training rows never have.
-# The first that fits a fold imitates it. A group of the user's own comes before them all.
-_IMITATIONS = {
+# For each built-in split, the columns whose held-out values never occur in its training rows. A
+# custom fold is tuned as the first split that it matches.
+_UNSEEN_COLUMNS = {
     "leave-both-out": ("kernel", "gpu"),
     "leave-one-architecture-out": ("architecture",),
     "leave-one-gpu-out": ("gpu",),
@@ -34,14 +32,14 @@ _KEY = ("split",)
 
 
 def is_splitter(found: Any) -> bool:
-    """Whether this is a class or object with a ``split`` method, or a function."""
+    """Return whether this is a class or object with a ``split`` method, or a function."""
     if isinstance(found, str | bytes):
         return False
     return callable(getattr(found, "split", None)) or inspect.isfunction(found)
 
 
 def split_from(splitter: Any, label: str) -> Split:
-    """The splitter as a split. ``label`` names it in messages and captions."""
+    """Wrap a user's splitter as a ``Split``. ``label`` names it in messages and captions."""
     keys = ["group"]
     if inspect.isclass(splitter):
         taken = inspect.signature(splitter).parameters
@@ -74,7 +72,7 @@ def _cuts(
 
     seed = int(random.integers(2**32))
     names: set[str] = set()
-    for number, given in enumerate(_folds_given(splitter, label, rows, protocol, seed), 1):
+    for number, given in enumerate(_run_splitter(splitter, label, rows, protocol, seed), 1):
         where = f"fold {number} of {label}"
         if number > _MOST_FOLDS:
             raise InputError(f"{label} gives over {_MOST_FOLDS:,} folds. Ask for fewer.", _KEY)
@@ -102,10 +100,10 @@ def _cuts(
         yield Cut(name, held_out, train, inner=inner)
 
 
-def _folds_given(
+def _run_splitter(
     splitter: Any, label: str, rows: pd.DataFrame, protocol: ProtocolSpec, seed: int
 ) -> Iterator[Any]:
-    """Whatever the splitter yields. It gets a copy of the rows, and ``None`` for the times."""
+    """Yield the splitter's folds. It gets a copy of the static columns, and never the times."""
     try:
         if inspect.isfunction(splitter):
             yield from splitter(rows.copy(), **protocol.params)
@@ -123,7 +121,7 @@ def _folds_given(
 
 
 def _seeded(splitter: Any, protocol: ProtocolSpec, seed: int) -> Any:
-    """An object of its own. Where it shuffles and has no ``random_state``, it takes the run's."""
+    """Build or copy the splitter. If it shuffles and has no ``random_state``, give it ``seed``."""
     if inspect.isclass(splitter):
         values = {argument: getattr(protocol, key) for key, argument in _ARGUMENTS.items()}
         given = {argument: value for argument, value in values.items() if value is not None}
@@ -136,7 +134,7 @@ def _seeded(splitter: Any, protocol: ProtocolSpec, seed: int) -> Any:
 
 
 def _as_mask(chosen: Any, n_rows: int, what: str) -> np.ndarray:
-    """Rows given by their positions, or already by a mask."""
+    """Convert row positions to a boolean mask. A mask is accepted as it is."""
     values = np.asarray(chosen)
     if values.dtype.kind == "b" and values.shape == (n_rows,):
         return values.copy()
@@ -160,10 +158,10 @@ def _are_unseen(values: pd.Series, train: np.ndarray, held_out: np.ndarray) -> b
 def _inner_splits(
     rows: pd.DataFrame, train: np.ndarray, held_out: np.ndarray, unseen_group: str | None
 ) -> tuple[str, ...]:
-    """The built-in splits that imitate this fold, so that tuning is as hard as scoring."""
+    """Choose the built-in splits most like this fold, so that tuning is as hard as scoring."""
     if unseen_group is not None:
         return ("leave-one-group-out",)
-    for split, columns in _IMITATIONS.items():
+    for split, columns in _UNSEEN_COLUMNS.items():
         if all(name in rows and _are_unseen(rows[name], train, held_out) for name in columns):
             return get_split(split).inner
     return ("random-rows",)

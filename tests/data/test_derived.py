@@ -8,7 +8,7 @@ import evalkit
 from evalkit import InputError
 from evalkit.data.load import load_measurements
 from evalkit.pipeline import prepare
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 
 def derived(formulas, table=None, **keys):

@@ -4,10 +4,10 @@ import pytest
 from helpers import small_table
 
 import evalkit
-from evalkit.data.checks.guard import find_leaks
+from evalkit.data.checks.leakage import find_leaks
 from evalkit.data.columns import GPU, KEY, KNOWN_ROLES
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 
 def accused(frame):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 CASES = Path(__file__).parents[1] / "cases"
 A100 = "A100 SXM 80GB"

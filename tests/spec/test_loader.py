@@ -5,7 +5,7 @@ import pytest
 from helpers import small_table
 
 from evalkit import InputError
-from evalkit.spec.reading import read_spec
+from evalkit.spec.loader import read_spec
 
 
 def test_short_forms_mean_the_long_ones():
