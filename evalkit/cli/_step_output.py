@@ -8,7 +8,7 @@ from evalkit._support.formatting import seconds
 
 def step_headings(steps: pd.DataFrame) -> list[str]:
     """Give the lines above the table: first what limits the step, then how to read the columns."""
-    from evalkit.forecast.steps import LIMIT_PHRASES
+    from evalkit.prediction.steps import LIMIT_PHRASES
 
     limits = [
         f"On {listing(gpus)}, {LIMIT_PHRASES[str(limit)]} the step."

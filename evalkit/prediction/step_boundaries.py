@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit.data.timeline import Span
-from evalkit.forecast.replay import Run
+from evalkit.prediction.replay import Run
 
 # If the GPU falls behind by more than this share of the marked steps, the marks time only the host.
 _FALLING_BEHIND = 0.2

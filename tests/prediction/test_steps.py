@@ -5,7 +5,7 @@ import pytest
 from traces import CASES, H100, Trace, load
 
 from evalkit.data.collectives import is_collective
-from evalkit.forecast.steps import forecast_steps, per_rank
+from evalkit.prediction.steps import forecast_steps, per_rank
 
 ALL_REDUCE = "ncclDevKernel_AllReduce"
 PARTS = ["step_s", "compute_s", "communication_s", "idle_s", "overlap_s"]
