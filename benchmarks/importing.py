@@ -8,7 +8,6 @@ the one taken to the full size.
 
 import json
 import multiprocessing
-import resource
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+import psutil
 
 from evalkit.data.profilers import import_exports
 from evalkit.data.readers.gpu_table import load_catalogue
@@ -25,7 +25,7 @@ from evalkit.spec.data import DataSpec
 
 KERNELS = 20
 SHAPES = 10
-MOST_TIMES_PANDAS = 2
+MOST_TIMES_PANDAS = {"nsys trace": 2, "ncu details": 3}
 MOST_MEMORY_MB = 1000
 LARGEST_FOR_PANDAS_MB = 200  # it holds the whole file
 
@@ -107,7 +107,7 @@ PYTORCH = Format(
 
 
 def write(export: Format, megabytes: float, path: Path) -> int:
-    """Returns the number of launches."""
+    """Write an export of this size, and return its number of launches."""
     launches = 0
     with path.open("w") as file:
         written = file.write(export.header)
@@ -132,9 +132,16 @@ def _measured(read: Callable[[Path, Format], int], path: Path, export: Format) -
     start = time.process_time()
     launches = read(path, export)
     cpu_s = time.process_time() - start
+    return Cost(launches, cpu_s, _peak_bytes() / 1e6)
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     unit_bytes = 1 if sys.platform == "darwin" else 1024
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes
-    return Cost(launches, cpu_s, peak_bytes / 1e6)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes
 
 
 def cost_of(read: Callable[[Path, Format], int], path: Path, export: Format) -> Cost:
@@ -157,8 +164,9 @@ def main(largest_mb: float = 1000) -> int:
             ratio = None
             if export.group_by and megabytes <= LARGEST_FOR_PANDAS_MB:
                 ratio = cost.cpu_s / cost_of(with_pandas, path, export).cpu_s
-        if export is NSYS:
-            within_limits &= cost.memory_mb < MOST_MEMORY_MB and (ratio or 0) <= MOST_TIMES_PANDAS
+        if export.name in MOST_TIMES_PANDAS:
+            within_limits &= cost.memory_mb < MOST_MEMORY_MB
+            within_limits &= (ratio or 0) <= MOST_TIMES_PANDAS[export.name]
         shown = "" if ratio is None else f"{ratio:.1f}"
         print(
             f"| {export.name} | {megabytes:,.0f} | {launches:,} | {cost.cpu_s:.1f} | {shown} "

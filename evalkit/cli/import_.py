@@ -1,4 +1,4 @@
-"""``evalkit import``."""
+"""The command ``evalkit import``, which writes profilers' exports as one table."""
 
 import math
 from pathlib import Path
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _SHOWN_ROWS = 10
 _US_PER_S = 1e6
-_LARGEST_EXACT = 2**53  # of the whole numbers that a float holds
+_LARGEST_EXACT = 2**53  # a float holds every whole number below this exactly
 _UNWRITTEN_SUFFIXES = (".xlsx", ".xls", ".json", ".gz")
 
 
@@ -108,7 +108,7 @@ def _write(frame: "pd.DataFrame", out: Path) -> None:
 
 
 def _with_integers(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """Counts are written without a decimal point."""
+    """Convert the columns of whole numbers to integers, to write them without a decimal point."""
     numbers = frame.select_dtypes("number")
     is_whole = numbers.isna() | ((numbers % 1 == 0) & (numbers.abs() < _LARGEST_EXACT))
     return frame.astype(dict.fromkeys(numbers.columns[is_whole.all()], "Int64"))

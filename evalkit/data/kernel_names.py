@@ -1,4 +1,4 @@
-"""One readable name for a kernel, however a tool spells or mangles its C++ signature."""
+"""Readable kernel names that are the same however a profiler spells or mangles the C++ symbol."""
 
 import hashlib
 import re
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import itanium_demangler
 
-CUT_MARK = "…"  # ends a name that nsys has cut short, in the tables that it prints
+CUT_MARK = "…"  # ends a name that was cut short to fit a printed table
 
 _LONGEST_NAME = 100
 _TAG_DIGITS = 6
@@ -26,11 +26,11 @@ _IDENTIFIER = re.compile(r"[A-Za-z_][\w:$]*")
 
 
 def _lambda_number(found: re.Match[str]) -> str:
-    """LLVM counts ``'lambda'``, ``'lambda0'``, ``'lambda1'`` where GCC counts #1, #2, #3."""
+    """Number a lambda as GCC does. LLVM's ``'lambda'`` and ``'lambda0'`` are GCC's #1 and #2."""
     return f"#{int(found[1]) + 2}" if found[1] else "#1"
 
 
-# What makes the tools' spellings of template arguments the same, in order.
+# Substitutions, applied in order, that give every tool's template arguments one spelling.
 _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"::operator ?\0\0(?: const)?", ""),
     (r"::[\[{]lambda\0 ?(#\d+)[\]}]", r"\1"),
@@ -49,13 +49,15 @@ _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 
 
 class _Declaration(NamedTuple):
+    """A parsed symbol, without its return type and parameters."""
+
     function: str  # with its scopes
     template_arguments: str  # with their angle brackets, or empty
     is_cut: bool  # whether the symbol lacks the last of those arguments
 
 
 def without_suffix(symbol: str) -> str:
-    """The symbol without nvprof's launch number or AMD's ``.kd``.
+    """Remove nvprof's launch number or AMD's ``.kd`` from the end of a symbol.
 
     >>> without_suffix("scale(float*) [clone .kd]")
     'scale(float*)'
@@ -71,9 +73,9 @@ def without_suffix(symbol: str) -> str:
 
 
 def readable_name(symbol: str) -> str:
-    """The function and its template arguments, without return type or parameters.
+    """Reduce a symbol to its function and template arguments.
 
-    Text that is no C++ declaration stays as it is. A long name is cut, and ends in a tag.
+    Text that is not a C++ declaration is left as it is. A long name is cut, and ends in a tag.
 
     >>> readable_name("void tiled::gemm<(int)4, float>(T2 *)")
     'tiled::gemm<4, float>'
@@ -89,7 +91,7 @@ def readable_name(symbol: str) -> str:
 
 
 def abbreviates(short: str, full: str, *, drops_scopes: bool) -> bool:
-    """Whether ``short`` may be how a tool prints ``full``.
+    """Return whether ``short`` could be a profiler's shortened form of the symbol ``full``.
 
     It may be the function alone, or be cut short. With ``drops_scopes`` it may lack namespaces.
 
@@ -107,7 +109,7 @@ def abbreviates(short: str, full: str, *, drops_scopes: bool) -> bool:
     *own_scopes, own_function = brief.function.split("::")
     *scopes, function = whole.function.split("::")
     scopes_fit = set(own_scopes) <= set(scopes) if drops_scopes else own_scopes == scopes
-    if drops_scopes and brief.is_cut:  # then it is the other that lacks them
+    if drops_scopes and brief.is_cut:  # here it is `full` that may lack the namespaces
         scopes_fit = scopes_fit or set(scopes) <= set(own_scopes)
     if own_function != function or not scopes_fit:
         return False
@@ -117,7 +119,7 @@ def abbreviates(short: str, full: str, *, drops_scopes: bool) -> bool:
 
 
 def function_name(symbol: str) -> str:
-    """The function alone, which is all that some tools print. The symbol may be mangled.
+    """Extract the bare function name, which is all that some tools print, from any symbol.
 
     >>> function_name("_ZN3app3addEPf")
     'add'
@@ -132,7 +134,7 @@ def function_name(symbol: str) -> str:
 
 
 def tagged(name: str, symbol: str) -> str:
-    """A name with a tag that only this symbol has."""
+    """Append a short hash of ``symbol`` to ``name``, to tell it from others of that name."""
     digest = hashlib.sha256(symbol.encode(errors="replace")).hexdigest()
     return f"{name} ~{digest[:_TAG_DIGITS]}"
 
@@ -146,7 +148,7 @@ def shortened(name: str) -> str:
 
 
 def _parse(symbol: str) -> _Declaration | None:
-    """The declaration that a symbol is, with its template arguments in one spelling."""
+    """Parse a C++ symbol, and normalise its template arguments. Return None for other text."""
     text = _demangled(symbol[:_LONGEST_SYMBOL]).replace(_PARENTHESES, "")
     text = _UNNAMED_SCOPE.sub("", _ABI_TAG.sub("", text))
     is_cut = False
@@ -166,13 +168,13 @@ def _parse(symbol: str) -> _Declaration | None:
 
 
 def _before_cut(declaration: _Declaration) -> str:
-    """How the template arguments of a cut symbol begin: ``<`` or ``<4, float, ``."""
+    """Return the template arguments that a cut symbol has kept, such as ``<4, float, ``."""
     opening = declaration.template_arguments.removesuffix(">")
     return opening if opening == "<" else f"{opening}, "
 
 
 def _closed(text: str) -> tuple[str, bool]:
-    """A cut symbol up to its last whole template argument, and whether it lost any of them."""
+    """End a cut symbol at its last whole template argument. Also return whether it lost any."""
     angles = 0
     parentheses = 0
     whole = text
@@ -199,7 +201,10 @@ def _demangled(symbol: str) -> str:
 
 
 def _last_mangled_identifier(symbol: str) -> str:
-    """The function of a symbol that the demangler gave up on. Each name follows its length."""
+    """Extract the function's name from a symbol that the demangler cannot parse.
+
+    In a mangled symbol, each name is preceded by its length.
+    """
     nested = symbol.startswith("_ZN")
     rest = symbol.removeprefix("_ZN" if nested else "_Z")
     name = symbol
@@ -211,7 +216,7 @@ def _last_mangled_identifier(symbol: str) -> str:
 
 
 def _collapse_parentheses(text: str) -> str:
-    """The text with one mark for each outermost pair of parentheses. Empty if they do not pair."""
+    """Replace each outermost pair of parentheses with a marker. Return "" if unbalanced."""
     kept = []
     depth = 0
     for part in re.split(r"([()])", text):
@@ -229,7 +234,7 @@ def _collapse_parentheses(text: str) -> str:
 
 
 def _start_of_template_arguments(text: str) -> int:
-    """Where the angle brackets that end the text open, or its length if there are none."""
+    """Find the ``<`` that matches the text's final ``>``, or return its length if it has none."""
     if text.endswith(">"):
         depth = 0
         for bracket in reversed(list(re.finditer("[<>]", text))):

@@ -1,10 +1,14 @@
-"""Which of Nsight Compute's metrics give which of evalkit's columns, and how they are spelt."""
+"""Nsight Compute's metrics: their spellings, and the formulas that turn them into columns."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any, NamedTuple
 
-from evalkit.data.profilers._counters import SECTOR_BYTES, Counters, Source
-from evalkit.data.profilers._ncu_tensor import TENSOR_METRIC
+import numpy as np
+
+from evalkit.data.profilers._counters import SECTOR_BYTES, Amount, Counters, Source
 from evalkit.data.readers.units import parse_unit, squeezed
 
 DURATION = "gpu__time_duration.sum"
@@ -29,9 +33,21 @@ _FP32 = {"fadd": 1, "fmul": 1, "ffma": 2}
 _FP32_PAIRED = {"fadd2": 2, "fmul2": 2, "ffma2": 4}
 _FP64 = {"dadd": 1, "dmul": 1, "dfma": 2}
 
+# A tensor metric names the type of its inputs, and may be narrowed to one instruction, one type of
+# result, or sparse or dense work: sm__ops_path_tensor_op_hgmma_src_bf16_dst_fp32_sparsity_off.
+_TENSOR_METRIC = re.compile(
+    r"sm__ops_path_tensor(?:_op_(?P<instruction>[a-z0-9_]+?))?"
+    r"_src_(?P<inputs>[a-z0-9_]+?)(?:_dst_(?P<result>[a-z0-9]+))?"
+    r"(?:_sparsity_(?P<sparsity>on|off))?"
+    r"\.sum(?P<suffix>\.per_cycle_elapsed|\.peak_sustained)?"
+)
+# Blackwell has one counter for the instruction that takes fp4, fp6 or fp8, all at the fp8 rate.
+# Work at the fp4 rate is another instruction's, with a counter of its own.
+_PRECISION_OF = {"fp4_fp6_fp8": "fp8", "fp6": "fp8", "fp64": "fp64_matrix"}
+
 
 def executed(instruction: str) -> str:
-    """The metric that counts an instruction, once for each thread."""
+    """Name the metric that counts an instruction once for each thread."""
     return f"sm__sass_thread_inst_executed_op_{instruction}_pred_on.sum"
 
 
@@ -163,7 +179,7 @@ _WANTED = {
     DRAM_CLOCK,
 }
 
-# Sections show labels in place of names. Where one stands for two metrics, its unit tells which.
+# Sections show labels instead of metric names. If two metrics share a label, the unit decides.
 _LABELS = {
     "duration": DURATION,
     "smfrequency": CLOCKS[0],
@@ -193,8 +209,11 @@ _LABELS = {
 }
 
 
-def _is_the_same_by_sub_partition(name: str) -> bool:
-    """A sum over sub-partitions is the sum over SMs. For cycles, it is the means that agree."""
+def _has_equal_smsp_metric(name: str) -> bool:
+    """Return whether an ``sm__`` metric equals its ``smsp__`` twin, which is per sub-partition.
+
+    That holds for sums of counts, and for means of cycles.
+    """
     if not name.startswith("sm__") or "per_cycle_active" in name:
         return False
     return (".sum" in name) != ("__cycles_" in name)
@@ -202,20 +221,87 @@ def _is_the_same_by_sub_partition(name: str) -> bool:
 
 _SPELLINGS = {
     squeezed(name.replace("sm__", "smsp__")): name
-    for name in filter(_is_the_same_by_sub_partition, _WANTED)
+    for name in filter(_has_equal_smsp_metric, _WANTED)
 }
 _SPELLINGS |= {squeezed(name): name for name in _WANTED}
 
 
 @lru_cache(8192)
 def metric_of(title: str, unit: str) -> str | None:
-    """The one name of the metric under a title or label, or None if it is of no use."""
+    """Return the standard name of the metric with this title or label, or None if it is unused."""
     if named := re.search(r"[a-z0-9]+__[\w.]+", title.lower()):
         title = named[0]
         by_sm = title.replace("smsp__", "sm__")
-        if TENSOR_METRIC.fullmatch(by_sm):
+        if _TENSOR_METRIC.fullmatch(by_sm):
             return by_sm
     key = squeezed(title)
     scale = parse_unit(unit)
     with_unit = f"{key} {scale.kind}" if scale else key
     return _SPELLINGS.get(key) or _LABELS.get(key) or _LABELS.get(with_unit)
+
+
+class _TensorCounter(NamedTuple):
+    """The work that one tensor metric counts. A field that is None covers every kind."""
+
+    inputs: str
+    instruction: str | None
+    result: str | None
+    sparsity: str | None
+
+    def includes(self, other: "_TensorCounter") -> bool:
+        pairs = zip(self, other, strict=True)
+        return self != other and all(own in (None, theirs) for own, theirs in pairs)
+
+
+def tensor_flops(metrics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Add up the tensor operations at each precision, counting overlapping metrics once."""
+    counts = _tensor_counters(metrics, suffix=None)
+    by_inputs: dict[str, Any] = defaultdict(float)
+    for counter in _disjoint(tuple(counts)):
+        by_inputs[counter.inputs] += counts[counter]
+
+    flops: dict[str, Any] = defaultdict(float)
+    for inputs, count in by_inputs.items():
+        if "_" in inputs:  # it covers several types, and some may have their own counter too
+            count -= sum(by_inputs.get(name, 0) for name in inputs.split("_") if name != "fp4")
+        flops[_precision(inputs)] += np.maximum(count, 0)
+    return flops
+
+
+def tensor_peaks(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Return the GPU's peak dense tensor operations per cycle, at each precision."""
+    peaks: dict[str, float] = {}
+    for counter, peak in _tensor_counters(metrics, suffix=".peak_sustained").items():
+        is_dense = counter.sparsity == "off" or counter.inputs == "fp64"
+        # GeForce cards run twice as fast with fp16 results, which libraries seldom ask for.
+        if is_dense and counter.result != "fp16":
+            precision = _precision(counter.inputs)
+            peaks[precision] = max(peak, peaks.get(precision, 0))
+    return peaks
+
+
+def _tensor_counters(
+    metrics: Mapping[str, Amount], suffix: str | None
+) -> dict[_TensorCounter, Amount]:
+    counters = {}
+    for name, value in metrics.items():
+        found = _TENSOR_METRIC.fullmatch(name)
+        if found and found["suffix"] == suffix:
+            counters[_TensorCounter(*map(found.group, _TensorCounter._fields))] = value
+    return counters
+
+
+@lru_cache(64)
+def _disjoint(counters: tuple[_TensorCounter, ...]) -> list[_TensorCounter]:
+    """Select the broadest counters, which together cover all the work exactly once."""
+    of_any_instruction = {counter.inputs for counter in counters if counter.instruction is None}
+    usable = [
+        counter
+        for counter in counters
+        if counter.instruction is None or counter.inputs not in of_any_instruction
+    ]
+    return [counter for counter in usable if not any(other.includes(counter) for other in usable)]
+
+
+def _precision(inputs: str) -> str:
+    return _PRECISION_OF.get(inputs, inputs.partition("_")[0])

@@ -1,20 +1,26 @@
-"""The CUTLASS profiler's CSV. Its runtimes are milliseconds, and its work is from formulas."""
+"""The CUTLASS profiler's CSV. Its times are in ms, and its FLOPs and bytes come from formulas."""
 
 import re
 from collections.abc import Iterator
 
-from evalkit.data.profilers._export import TableLayout
-from evalkit.data.profilers._launch import GIB, Labels, LaunchShape, ProfiledLaunch
-from evalkit.data.profilers._parameters import FAILED, labels_of
+from evalkit.data.profilers._export import (
+    FAILED,
+    GIB,
+    Labels,
+    LaunchShape,
+    ProfiledLaunch,
+    TableLayout,
+    labels_of,
+    nvidia_gpu,
+)
 from evalkit.data.profilers._table import Cells, ExportTable
-from evalkit.data.profilers._trace import nvidia_gpu
 from evalkit.hardware.precisions import GIGA
 
-_TELLING = {"problem", "provider", "operation", "runtime"}
-_NOT_ARGUMENTS = {*_TELLING, "operationkind", "disposition", "status"}
+_REQUIRED_TITLES = {"problem", "provider", "operation", "runtime"}
+_NOT_ARGUMENTS = {*_REQUIRED_TITLES, "operationkind", "disposition", "status"}
 _RESULT = re.compile(r"bytes|flops|flopsbyte|gbs|gflops|runtime\d*")
-# The operation decides these, so they are columns but tell no workloads apart.
-_OF_THE_OPERATION = re.compile(r"opclass|accum|stages|(cta|warps|inst)[mnk]|(min|max)cc")
+# The operation's name fixes these arguments, so they are columns but not part of `config`.
+_FIXED_BY_OPERATION = re.compile(r"opclass|accum|stages|(cta|warps|inst)[mnk]|(min|max)cc")
 _USABLE = ("", "passed", "notverified")
 _FASTER_INPUTS = re.compile(r"\d(bf16|f16)(?:gemm|fprop|dgrad|wgrad)")
 _SPARSE = re.compile("spgemm|sptensorop")
@@ -45,20 +51,20 @@ _WITHOUT_TENSOR_CORES = {
 def _read(table: ExportTable) -> Iterator[ProfiledLaunch]:
     table.settle_decimal_mark()
     arguments = [
-        at
-        for at, key in enumerate(table.keys)
+        column
+        for column, key in enumerate(table.keys)
         if key not in _NOT_ARGUMENTS and not _RESULT.fullmatch(key)
     ]
-    fixed = [at for at in arguments if _OF_THE_OPERATION.fullmatch(table.keys[at])]
-    chosen = [at for at in arguments if at not in fixed]
+    fixed = [column for column in arguments if _FIXED_BY_OPERATION.fullmatch(table.keys[column])]
+    chosen = [column for column in arguments if column not in fixed]
     for row in table.rows():
-        time_s = _ran(table, row) and table.value(row, table.need("runtime"), "time", "ms")
+        time_s = _succeeded(table, row) and table.value(row, table.require("runtime"), "time", "ms")
         if not time_s:
             table.export.skipped[FAILED] += 1
             continue
         # A library's row carries the name of the CUTLASS operation that it was compared with.
-        provider = row[table.need("provider")]
-        operation = row[table.need("operation")]
+        provider = row[table.require("provider")]
+        operation = row[table.require("operation")]
         is_own = provider.lower() == "cutlass"
         work, rates = _work_and_rates(table, row)
         details = work + (_labels(table, row, fixed) if is_own else ())
@@ -67,28 +73,30 @@ def _read(table: ExportTable) -> Iterator[ProfiledLaunch]:
         yield ProfiledLaunch(kernel, nvidia_gpu(), shape, {"time_s": time_s} | rates)
 
 
-def _ran(table: ExportTable, row: Cells) -> bool:
-    disposition = table.text(row, table.at("disposition")).lower().replace("_", "")
-    status = table.text(row, table.at("status")).lower()
+def _succeeded(table: ExportTable, row: Cells) -> bool:
+    disposition = table.text(row, table.find("disposition")).lower().replace("_", "")
+    status = table.text(row, table.find("status")).lower()
     return disposition in _USABLE and status in ("", "success")
 
 
 def _labels(table: ExportTable, row: Cells, positions: list[int]) -> Labels:
-    parameters = {table.names[at]: row[at] for at in positions if row[at]}
+    parameters = {table.names[column]: row[column] for column in positions if row[column]}
     return labels_of(parameters, mark=table.decimal or ".")
 
 
 def _work_and_rates(table: ExportTable, row: Cells) -> tuple[Labels, dict[str, float]]:
-    work: dict[str, float | str | None] = {"bytes": table.value(row, table.at("bytes"))}
+    work: dict[str, float | str | None] = {"bytes": table.value(row, table.find("bytes"))}
     # The column "GB/s" holds GiB/s.
-    rates = {"dram_throughput_bytes_s": (table.value(row, table.at("gbs")) or 0) * GIB}
+    rates = {"dram_throughput_bytes_s": (table.value(row, table.find("gbs")) or 0) * GIB}
     precision = _precision(table, row)
-    if precision or table.at("a", "activation") is None:
+    if precision or table.find("a", "activation") is None:
         # CUTLASS counts the products with zeros, which a 2:4 sparse kernel skips.
-        done = 0.5 if _SPARSE.search(row[table.need("operation")]) else 1
-        flops = table.value(row, table.at("flops"))
-        work |= {"flops": flops and done * flops, "precision": precision}
-        rates["throughput_flops_s"] = done * (table.value(row, table.at("gflops")) or 0) * GIGA
+        executed_share = 0.5 if _SPARSE.search(row[table.require("operation")]) else 1
+        flops = table.value(row, table.find("flops"))
+        work |= {"flops": flops and executed_share * flops, "precision": precision}
+        rates["throughput_flops_s"] = (
+            executed_share * (table.value(row, table.find("gflops")) or 0) * GIGA
+        )
     else:
         wording = "some operations have types that no GPU is rated for. Their FLOPs are left blank."
         table.export.note("unrated-type", wording)
@@ -98,22 +106,22 @@ def _work_and_rates(table: ExportTable, row: Cells) -> tuple[Labels, dict[str, f
 
 def _precision(table: ExportTable, row: Cells) -> str | None:
     """Find the peak that the operation runs against, from operands such as ``f16:column``."""
-    operands = [row[at].lower() for at in table.positions("a", "b", "activation", "filter")]
+    operands = [row[column].lower() for column in table.positions("a", "b", "activation", "filter")]
     types = [operand.partition(":")[0].removeprefix("c") for operand in operands if operand]
     precisions = [_PRECISION_OF.get(name) for name in types]
     if not precisions or None in precisions:
         return None
     # The narrower of two operands is converted to the type of the wider.
     precision = next(name for name in _TYPES if name in precisions)
-    op_class = table.text(row, table.at("opclass")).lower()
+    op_class = table.text(row, table.find("opclass")).lower()
     if op_class == "simt":
         return _WITHOUT_TENSOR_CORES.get(precision)
     if not op_class:
         return precision
     if precision == "fp32":  # tensor cores round fp32 operands first
-        faster = _FASTER_INPUTS.search(row[table.need("operation")])
+        faster = _FASTER_INPUTS.search(row[table.require("operation")])
         return _PRECISION_OF[faster[1]] if faster else "tf32"
     return "fp64_matrix" if precision == "fp64" else precision
 
 
-LAYOUTS = (TableLayout("cutlass", "CUTLASS profiler", _TELLING.issubset, _read),)
+LAYOUTS = (TableLayout("cutlass", "CUTLASS profiler", _REQUIRED_TITLES.issubset, _read),)

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import Document, is_json, mapping, number, quantity, text
-from evalkit.data.profilers._export import Export, Layout
-from evalkit.data.profilers._launch import (
+from evalkit.data.profilers._export import (
+    FAILED,
     GIB,
     MIB,
+    UNNAMED,
+    Export,
     LaunchShape,
+    Layout,
     ProfiledLaunch,
     ReportedGpu,
     bus_bandwidth_gb_s,
+    labels_of,
+    own_column,
 )
-from evalkit.data.profilers._parameters import FAILED, UNNAMED, labels_of, own_column
+from evalkit.data.profilers._json import Document, is_json, mapping, number, quantity, text
 from evalkit.data.readers.units import parse_unit
 from evalkit.hardware.peaks import HZ_PER_MHZ
 
@@ -40,7 +44,7 @@ def _read(export: Export) -> Iterator[ProfiledLaunch]:
         name, statistic = _name_and_statistic(run)
         if statistic is None:
             repeated.add(name)
-        elif statistic != "mean" or name in repeated:  # the mean serves if it is all there is
+        elif statistic != "mean" or name in repeated:  # a mean is used only if its runs are absent
             export.skipped[_STATISTICS] += 1
             continue
         time = number(run.get("real_time"))
@@ -82,6 +86,7 @@ def _gpu(context: dict[str, Any]) -> ReportedGpu:
 
 
 def _name_and_statistic(run: dict[str, Any]) -> tuple[str, str | None]:
+    """Return a run's name, and its statistic if it is an aggregate such as ``mean``."""
     name = text(run.get("run_name")) or text(run.get("name")) or UNNAMED
     if run.get("run_type") == "aggregate":
         return name, str(run.get("aggregate_name"))
@@ -91,7 +96,7 @@ def _name_and_statistic(run: dict[str, Any]) -> tuple[str, str | None]:
 
 
 def _kernel_and_arguments(name: str) -> tuple[str, dict[str, str]]:
-    """Arguments without a name are ``arg0``, ``arg1``. A fixture's words stay in the kernel."""
+    """Split a run's name. Unnamed arguments become ``arg0``, ``arg1`` and so on."""
     first, *parts = name.split("/")
     words = [first]
     arguments: dict[str, str] = {}
@@ -105,7 +110,7 @@ def _kernel_and_arguments(name: str) -> tuple[str, dict[str, str]]:
 
 
 def _results(run: dict[str, Any]) -> dict[str, float]:
-    """The repeats, the rates and the user's counters. The file does not say which are rates."""
+    """Collect a run's repeats, rates and user counters. The file does not say which are rates."""
     results = {}
     for name, stated in run.items():
         value = None if isinstance(stated, str) else number(stated)

@@ -1,13 +1,31 @@
-"""Kernel Tuner's cache file. Its times are milliseconds."""
+"""Kernel Tuner's cache file. Its times are milliseconds.
+
+Each configuration counts as one launch with its mean time. The number of repeats depends on that
+time, so it is never given as ``launches``, which models may see.
+"""
 
 from collections.abc import Iterator
+from math import prod
+from typing import Any
 
-from evalkit.data.profilers._document import Document, is_json, number, sequence, text
-from evalkit.data.profilers._export import Export, Layout
-from evalkit.data.profilers._launch import MS_PER_S, ProfiledLaunch, ReportedGpu
-from evalkit.data.profilers._parameters import FAILED, UNNAMED, mean_of, tuned_shape
+from evalkit.data.profilers._export import (
+    FAILED,
+    MS_PER_S,
+    UNNAMED,
+    Export,
+    LaunchShape,
+    Layout,
+    ProfiledLaunch,
+    ReportedGpu,
+    labels_of,
+    sides,
+)
+from evalkit.data.profilers._json import Document, is_json, number, sequence, text
 
 _FAILURE_MS = 1e20  # old versions mark a failure with this time
+
+_BLOCK_PARAMETERS = ("block_size_x", "block_size_y", "block_size_z")  # by the tuners' convention
+_CLOCK_PARAMETERS = ("nvml_gr_clock", "tegra_gr_clock")  # Kernel Tuner sets these, in MHz
 
 
 def _read(export: Export) -> Iterator[ProfiledLaunch]:
@@ -23,6 +41,27 @@ def _read(export: Export) -> Iterator[ProfiledLaunch]:
             continue
         shape = tuned_shape({name: entry[name] for name in names if name in entry}, problem_size)
         yield ProfiledLaunch(kernel, gpu, shape, {"time_s": time_ms / MS_PER_S})
+
+
+def mean_of(times: Any) -> float | None:
+    """Return the mean of the numbers in a JSON list, or None if it has none."""
+    numbers = [value for value in map(number, sequence(times)) if value is not None]
+    return sum(numbers) / len(numbers) if numbers else None
+
+
+def tuned_shape(parameters: dict[str, Any], problem_size: Any = None) -> LaunchShape:
+    """Build the shape of a tuner's configuration. Tuners do not store the grid."""
+    block: tuple[int, ...] = ()
+    if parameters.keys() & _BLOCK_PARAMETERS:
+        block = sides(number(parameters.get(name, 1)) for name in _BLOCK_PARAMETERS)
+    labels = labels_of(dict(sorted(parameters.items())), "tuned_")
+    lengths = problem_size if isinstance(problem_size, list) else [problem_size]
+    if size := sides(map(number, lengths))[:3]:
+        labels = (("problem_size", float(prod(size))), *labels)
+    # The peaks of a row follow its clock, so the one that the tuner set is passed on.
+    clocks_mhz = filter(None, (number(parameters.get(name)) for name in _CLOCK_PARAMETERS))
+    details = tuple(("clock_mhz", clock_mhz) for clock_mhz in clocks_mhz)
+    return LaunchShape(block=block, labels=labels, details=details)
 
 
 def _matches(export: Export) -> bool:

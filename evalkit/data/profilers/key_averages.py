@@ -14,9 +14,16 @@ from typing import NamedTuple
 from evalkit._support.errors import InputError
 from evalkit._support.formatting import share
 from evalkit.data.kernel_names import CUT_MARK
-from evalkit.data.profilers._export import COPIES, Export, Layout
-from evalkit.data.profilers._launch import Labels, LaunchShape, ProfiledLaunch, ReportedGpu
-from evalkit.data.profilers._parameters import summary_launches
+from evalkit.data.profilers._export import (
+    COPIES,
+    Export,
+    Labels,
+    LaunchShape,
+    Layout,
+    ProfiledLaunch,
+    ReportedGpu,
+    summary_launches,
+)
 
 _TIME = r"\d+(?:\.\d+)?(?:e[+-]?\d+)? ?[num]?s"
 _SHARE = r"[\d.]+%?|(?i:nan|inf)%?"
@@ -149,7 +156,9 @@ def _profiles(tables: list[_Table]) -> list[_Table]:
     """Merge the tables that show one profile in several orders. Their footers are equal."""
     profiles: list[_Table] = []
     for table in tables:
-        same = (one for one in profiles if table.totals_s and one.totals_s == table.totals_s)
+        same = (
+            profile for profile in profiles if table.totals_s and profile.totals_s == table.totals_s
+        )
         if earlier := next(same, None):
             earlier.rows += _unseen_rows(table, earlier)
         else:

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from evalkit.data.profilers._export import Export, Layout, plain_text
-from evalkit.data.profilers._launch import Launches
+from evalkit.data.profilers._export import Export, Launches, Layout
 from evalkit.data.profilers._ncu_metrics import GPU_NAME
-from evalkit.data.profilers._ncu_results import read_details
-from evalkit.data.profilers._scanning import Ruler, TextRow, note_error
+from evalkit.data.profilers._scanner import Ruler, TextRow, note_error
 from evalkit.data.profilers._table import ExportTable
-from evalkit.data.readers.files import lines_of
+from evalkit.data.profilers.ncu import read_details
 
 _LAUNCH = re.compile(r", Context \d+, Stream \d+")
 _SUMMARY = re.compile(r", (?:Device \d+, CC [\d.,]+?, )?Invocations (\d+)")
@@ -23,17 +21,15 @@ _LEADING = ("Kernel Name", "ID", "Grid Size", "Block Size", "CC", "Invocations")
 
 
 def _read(export: Export) -> Launches:
-    """The text is laid out as the details page's CSV, and read as that is."""
-    with export.open(progress=True) as text:
-        rows = _metric_rows(lines_of(text, export.path), export)
-        yield from read_details(ExportTable(export, [*_LEADING, *_TITLES], rows))
+    """Turn the text into the rows of the details page's CSV, and read those."""
+    return read_details(ExportTable(export, [*_LEADING, *_TITLES], _metric_rows(export)))
 
 
-def _metric_rows(lines: Iterator[str], export: Export) -> Iterator[TextRow]:
+def _metric_rows(export: Export) -> Iterator[TextRow]:
     launch: list[str] | None = None
     ruler: Ruler | None = None  # of the table that is open
     has_rows = False
-    for number, line in enumerate(map(plain_text, lines), 1):
+    for number, line in export.lines():
         note_error(line, export)
         if heading := _heading(line, number):
             launch = heading
@@ -45,14 +41,13 @@ def _metric_rows(lines: Iterator[str], export: Export) -> Iterator[TextRow]:
         elif launch and ruler and line.strip() and line.split()[:2] != ["Metric", "Name"]:
             has_rows = True
             if not line.endswith("\n"):  # no ruler closes the table, so digits may be lost
-                wording = "line {line} is cut short, and was skipped. Launches may be missing."
-                export.note("cut-short", wording, "warning", line=number)
+                export.note_cut_short(number)
                 return
             yield TextRow(number, [*launch, *_metric(line, ruler)])
 
 
 def _heading(line: str, number: int) -> list[str] | None:
-    """The leading cells of the launch that a line announces. Its number serves as the ID."""
+    """Parse a launch's heading into the cells of ``_LEADING``. Its line number is its ID."""
     summary = _SUMMARY.search(line)
     found = summary or _LAUNCH.search(line)
     if found is None:
@@ -72,11 +67,11 @@ def _heading(line: str, number: int) -> list[str] | None:
 
 
 def _metric(line: str, ruler: Ruler) -> list[str]:
-    """A row's name, unit and value. A summary's rows end in a minimum, a maximum and the mean."""
+    """Split a row into name, unit and value. A summary's value is its last column, the mean."""
     cells = ruler.cells(line)
     if cells and (not cells[1] or _UNIT.fullmatch(cells[1])):
         return [cells[0], cells[1], cells[-1]]
-    # Pasting has moved the columns, so go by the words.
+    # The columns are misaligned, as after pasting, so the line is split at its spaces.
     words = line.split()
     if words[0] == GPU_NAME:
         return [GPU_NAME, "", " ".join(words[1:])]

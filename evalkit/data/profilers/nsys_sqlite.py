@@ -12,18 +12,22 @@ from typing import Any
 import numpy as np
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import number, quantity, text
-from evalkit.data.profilers._export import BAD_TIMESTAMPS, SQLITE_MAGIC, Export, Layout
-from evalkit.data.profilers._launch import (
+from evalkit.data.profilers._export import (
+    BAD_TIMESTAMPS,
     GIB,
     MIB,
     NS_PER_S,
+    SQLITE_MAGIC,
+    Export,
     LaunchBatch,
     LaunchShape,
+    Layout,
     ReportedGpu,
+    nvidia_gpu,
     sides,
+    total_bytes,
 )
-from evalkit.data.profilers._trace import nvidia_gpu, total_bytes
+from evalkit.data.profilers._json import number, quantity, text
 from evalkit.data.readers.files import open_bytes
 from evalkit.hardware.peaks import HZ_PER_MHZ
 from evalkit.hardware.precisions import GIGA
@@ -34,12 +38,12 @@ _NAMES = ("demangledName", "shortName", "mangledName")
 _GRID = ("gridX", "gridY", "gridZ")
 _BLOCK = ("blockX", "blockY", "blockZ")
 _SHARED_MEMORY = ("staticSharedMemory", "dynamicSharedMemory")
-_DESCRIBING = (*_NAMES, *_GRID, *_BLOCK, *_SHARED_MEMORY, "registersPerThread", "deviceId")
+_STATIC_COLUMNS = (*_NAMES, *_GRID, *_BLOCK, *_SHARED_MEMORY, "registersPerThread", "deviceId")
 _ROWS_AT_ONCE = 2**16
 
 
 class _Database:
-    """Versions differ in their tables and columns, so each is looked for before it is read."""
+    """The open database. Its tables and columns differ between versions of nsys."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
@@ -75,6 +79,7 @@ def _read(export: Export) -> Iterator[LaunchBatch]:
 
 @contextmanager
 def _opened(export: Export) -> Iterator[_Database]:
+    """Open the database, after decompressing it to a temporary file if necessary."""
     with ExitStack() as stack:
         path = export.path
         with path.open("rb") as file:
@@ -83,7 +88,7 @@ def _opened(export: Export) -> Iterator[_Database]:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "unpacked.sqlite"
             with open_bytes(export.path) as packed, path.open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
-        # As immutable, it gets no lock and no journal beside it.
+        # With `immutable`, SQLite writes no lock or journal beside the file.
         uri = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
         yield _Database(stack.enter_context(closing(sqlite3.connect(uri, uri=True))))
 
@@ -108,8 +113,8 @@ def _launches(database: _Database, export: Export) -> Iterator[LaunchBatch]:
     gpus = _gpus(database)
     only_gpu = next(iter(gpus.values())) if len(set(gpus.values())) == 1 else nvidia_gpu()
     present = database.columns(_KERNELS)
-    describing = [name for name in _DESCRIBING if name in present]
-    selected = ", ".join(["start", "end", *describing])
+    static_columns = [name for name in _STATIC_COLUMNS if name in present]
+    selected = ", ".join(["start", "end", *static_columns])
     cursor = database.connection.execute(f"SELECT {selected} FROM {_KERNELS}")
     symbols: dict[Any, str] = {}
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
@@ -121,26 +126,26 @@ def _launches(database: _Database, export: Export) -> Iterator[LaunchBatch]:
             else:
                 export.skipped[BAD_TIMESTAMPS] += 1
         for cells, pairs in timestamps.items():
-            kind = dict(zip(describing, cells, strict=True))
-            key = next((kind[name] for name in _NAMES if kind.get(name) is not None), None)
+            record = dict(zip(static_columns, cells, strict=True))
+            key = next((record[name] for name in _NAMES if record.get(name) is not None), None)
             if key not in symbols:
                 symbols[key] = database.string(key) or ""
             starts, durations = np.array(pairs, float).T
-            gpu = gpus.get(kind.get("deviceId"), only_gpu)
-            yield LaunchBatch(symbols[key], gpu, _shape(kind), durations / NS_PER_S, starts)
+            gpu = gpus.get(record.get("deviceId"), only_gpu)
+            yield LaunchBatch(symbols[key], gpu, _shape(record), durations / NS_PER_S, starts)
 
 
-def _shape(kind: dict[str, Any]) -> LaunchShape:
+def _shape(record: dict[str, Any]) -> LaunchShape:
     return LaunchShape(
-        sides(number(kind.get(name)) for name in _GRID),
-        sides(number(kind.get(name)) for name in _BLOCK),
-        number(kind.get("registersPerThread")),
-        total_bytes([number(kind.get(name)) for name in _SHARED_MEMORY]),
+        sides(number(record.get(name)) for name in _GRID),
+        sides(number(record.get(name)) for name in _BLOCK),
+        number(record.get("registersPerThread")),
+        total_bytes([number(record.get(name)) for name in _SHARED_MEMORY]),
     )
 
 
 def _gpus(database: _Database) -> dict[Any, ReportedGpu]:
-    """By CUDA's index, which ``CUDA_VISIBLE_DEVICES`` makes differ from the machine's."""
+    """Read the GPUs, keyed by CUDA's device index, which ``CUDA_VISIBLE_DEVICES`` may renumber."""
     of_machine = {record.get("id"): _gpu(record) for record in database.records("TARGET_INFO_GPU")}
     of_cuda = {
         record.get("cudaId"): of_machine[record.get("gpuId")]

@@ -5,7 +5,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import (
+from evalkit.data.profilers._export import (
+    FAILED,
+    GIB,
+    MIB,
+    UNNAMED,
+    Export,
+    LaunchShape,
+    Layout,
+    ProfiledLaunch,
+    ReportedGpu,
+    TableLayout,
+    labels_of,
+    nvidia_gpu,
+)
+from evalkit.data.profilers._json import (
     Document,
     is_json,
     mapping,
@@ -14,11 +28,7 @@ from evalkit.data.profilers._document import (
     sequence,
     text,
 )
-from evalkit.data.profilers._export import Export, Layout, TableLayout
-from evalkit.data.profilers._launch import GIB, MIB, LaunchShape, ProfiledLaunch, ReportedGpu
-from evalkit.data.profilers._parameters import FAILED, UNNAMED, labels_of
 from evalkit.data.profilers._table import ExportTable
-from evalkit.data.profilers._trace import nvidia_gpu
 from evalkit.data.readers.numbers import read_number
 from evalkit.hardware.peaks import HZ_PER_MHZ
 from evalkit.hardware.precisions import GIGA
@@ -45,7 +55,7 @@ _TIMES = {"cputime", "gputime", "batchgpu"}
 _RESULT_TITLE = re.compile(
     r"^(samples|noise|bwutil)$|/s|\(%\)|per.?sec|flops|throughput|bandwidth", re.IGNORECASE
 )
-_AXIS_DIGITS = 6  # a fraction with more was measured, not chosen
+_AXIS_DIGITS = 6  # a fraction with more significant digits is a result, not a parameter
 
 
 def _read_json(export: Export) -> Iterator[ProfiledLaunch]:
@@ -75,7 +85,7 @@ def _summaries(state: dict[str, Any]) -> dict[str, float]:
 
 
 def _named_values(entries: Any) -> dict[str, Any]:
-    return {str(one.get("name")): one.get("value") for one in map(mapping, sequence(entries))}
+    return {str(entry.get("name")): entry.get("value") for entry in map(mapping, sequence(entries))}
 
 
 def _gpu(device: dict[str, Any]) -> ReportedGpu:
@@ -92,38 +102,42 @@ def _gpu(device: dict[str, Any]) -> ReportedGpu:
 
 
 def _with_time(values: dict[str, float]) -> dict[str, float]:
-    """The values with a time, or none of them if there is no time."""
+    """Set ``time_s`` from the cold or the batch time. Return {} if there is neither."""
     time_s = values.get("time_s") or values.get(_BATCH_TIME)
     return values | {"time_s": time_s} if time_s else {}
 
 
 def _read_csv(table: ExportTable) -> Iterator[ProfiledLaunch]:
     table.settle_decimal_mark()
-    kernel = table.need("benchmark")
-    gpu = table.need("devicename")
-    results = {at: name for key, name in _BY_TITLE.items() for at in table.positions(key)}
+    kernel = table.require("benchmark")
+    gpu = table.require("devicename")
+    results = {column: name for key, name in _BY_TITLE.items() for column in table.positions(key)}
     rows = [(table.line, row) for row in table.rows()]
     axes = _axes(table, [row for _, row in rows])
     for line, row in rows:
         table.line = line
         values = {}
-        for at, name in results.items():
+        for column, name in results.items():
             kind = "time" if name in ("time_s", _BATCH_TIME) else None
-            if (value := table.value(row, at, kind)) is not None:
+            if (value := table.value(row, column, kind)) is not None:
                 values[name] = value
         values = _with_time(values)
         if not values:
             table.export.skipped[FAILED] += 1
             continue
-        parameters = {table.names[at]: row[at] for at in axes if row[at]}
+        parameters = {table.names[column]: row[column] for column in axes if row[column]}
         shape = LaunchShape(labels=labels_of(parameters, mark=table.decimal or "."))
         yield ProfiledLaunch(row[kernel], nvidia_gpu(row[gpu]), shape, values)
 
 
 def _axes(table: ExportTable, rows: list[list[str]]) -> list[int]:
-    """The first benchmark's axes come before ``Skipped``. The others' lie among the results."""
-    kernel = table.need("benchmark")
-    skipped = table.need("skipped")
+    """Find the columns that hold the benchmarks' parameters.
+
+    The first benchmark's axes come before ``Skipped``. Those of later benchmarks lie among the
+    results, and are recognised by their titles and values.
+    """
+    kernel = table.require("benchmark")
+    skipped = table.require("skipped")
     if not _TIMES.isdisjoint(table.keys[:skipped]):
         raise InputError(
             f"{table.export.path}: the columns are not in NVBench's order, so its axes cannot be "
@@ -131,22 +145,24 @@ def _axes(table: ExportTable, rows: list[list[str]]) -> list[int]:
         )
     of_first = [row for row in rows if row[kernel] == rows[0][kernel]]
     axes = []
-    for at, title in enumerate(table.names):
-        if table.keys[at] in _LEADING or title.endswith("(pow2)"):  # beside its plain value
+    for column, title in enumerate(table.names):
+        if table.keys[column] in _LEADING or title.endswith(
+            "(pow2)"
+        ):  # the same axis also has a plain column
             continue
         is_later_axis = (
-            not table.units[at]
-            and table.keys[at] not in _BY_TITLE
+            not table.units[column]
+            and table.keys[column] not in _BY_TITLE
             and not _RESULT_TITLE.search(title)
-            and not any(row[at] for row in of_first)
-            and all(_looks_chosen(row[at], table.decimal) for row in rows)
+            and not any(row[column] for row in of_first)
+            and all(_looks_like_parameter(row[column], table.decimal) for row in rows)
         )
-        if at < skipped or is_later_axis:
-            axes.append(at)
+        if column < skipped or is_later_axis:
+            axes.append(column)
     return axes
 
 
-def _looks_chosen(cell: str, mark: str | None) -> bool:
+def _looks_like_parameter(cell: str, mark: str | None) -> bool:
     value = read_number(cell, mark)
     return value is None or value.is_integer() or value == float(f"{value:.{_AXIS_DIGITS}g}")
 

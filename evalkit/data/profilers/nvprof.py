@@ -5,12 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from evalkit.data.profilers._counters import SECTOR_BYTES, Counters, Source
-from evalkit.data.profilers._export import COPIES, TableLayout
-from evalkit.data.profilers._launch import Launches, LaunchShape, ProfiledLaunch
-from evalkit.data.profilers._table import Cells, ExportTable
-from evalkit.data.profilers._trace import (
-    TraceColumns,
+from evalkit.data.profilers._export import (
+    COPIES,
+    Launches,
+    LaunchShape,
+    ProfiledLaunch,
+    TableLayout,
     nvidia_gpu,
+)
+from evalkit.data.profilers._table import (
+    Cells,
+    ExportTable,
+    TraceColumns,
     read_trace,
     summary_values,
     total_column,
@@ -93,12 +99,12 @@ _COUNTERS = Counters(
 
 
 def _read_trace(table: ExportTable) -> Launches:
-    def shared_bytes(row: Cells, at: int) -> float | None:
-        """A KB is 1,024 bytes, but 1,000 in old versions. The right one gives whole bytes."""
+    def shared_bytes(row: Cells, column: int) -> float | None:
+        """Read a KB as 1,024 bytes, or as old versions' 1,000 if only that gives whole bytes."""
         table.binary = False
-        decimal = table.value(row, at, "bytes", "B")
+        decimal = table.value(row, column, "bytes", "B")
         table.binary = True
-        binary = table.value(row, at, "bytes", "B")
+        binary = table.value(row, column, "bytes", "B")
         if decimal is None or binary is None:
             return None
         return decimal if _is_whole(decimal) and not _is_whole(binary) else binary
@@ -111,15 +117,17 @@ def _is_whole(size_bytes: float) -> bool:
 
 
 def _read_summary(table: ExportTable) -> Iterator[ProfiledLaunch]:
-    name = table.need("name")
-    calls = table.need("calls")
+    name = table.require("name")
+    calls = table.require("calls")
     total = total_column(table)
-    type_at = table.at("type")
+    type_column = table.find("type")
     in_range = False  # the table of an NVTX range repeats launches of the main one
     for row in table.rows():
-        kind = table.text(row, type_at).lower()
+        kind = table.text(row, type_column).lower()
         in_range = in_range or kind.startswith("range")
-        on_gpu = not _API_CALL.fullmatch(row[name]) if type_at is None else kind == "gpu activities"
+        on_gpu = (
+            not _API_CALL.fullmatch(row[name]) if type_column is None else kind == "gpu activities"
+        )
         if on_gpu and not in_range and not row[name].startswith("["):
             values = summary_values(table, row, calls, total)
             yield ProfiledLaunch(row[name], nvidia_gpu(), LaunchShape(), values)
@@ -127,7 +135,9 @@ def _read_summary(table: ExportTable) -> Iterator[ProfiledLaunch]:
             table.export.skipped[COPIES] += 1
 
 
-def _add(metrics: dict[str, float], table: ExportTable, name: str, cell: str, unit: str) -> None:
+def _add_metric(
+    metrics: dict[str, float], table: ExportTable, name: str, cell: str, unit: str
+) -> None:
     if name not in _COUNTERS.metrics:
         table.export.unused_metrics.add(name)
     elif level := _LEVEL.fullmatch(cell):
@@ -138,17 +148,17 @@ def _add(metrics: dict[str, float], table: ExportTable, name: str, cell: str, un
 
 def _read_mean_counters(table: ExportTable) -> Iterator[ProfiledLaunch]:
     table.binary = True
-    device = table.need("device")
-    kernel = table.need("kernel")
-    calls = table.need("invocations")
-    name = table.need("metricname", "eventname")
-    mean = table.need("avg")
+    device = table.require("device")
+    kernel = table.require("kernel")
+    calls = table.require("invocations")
+    name = table.require("metricname", "eventname")
+    mean = table.require("avg")
     metrics: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     launches: dict[tuple[str, str], float] = {}
     for row in table.rows():
         key = row[kernel], row[device]
         launches[key] = max(launches.get(key, 1), table.value(row, calls) or 1)
-        _add(metrics[key], table, row[name].lower(), row[mean], "")
+        _add_metric(metrics[key], table, row[name].lower(), row[mean], "")
     for (symbol, gpu), count in launches.items():
         values = _COUNTERS.columns(metrics[symbol, gpu]) | {"launches": count}
         yield ProfiledLaunch(symbol, nvidia_gpu(gpu), LaunchShape(), values)
@@ -156,14 +166,14 @@ def _read_mean_counters(table: ExportTable) -> Iterator[ProfiledLaunch]:
 
 def _read_counters(table: ExportTable) -> Iterator[ProfiledLaunch]:
     table.binary = True
-    device = table.need("device")
-    kernel = table.need("kernel")
+    device = table.require("device")
+    kernel = table.require("kernel")
     leading = table.positions("device", "context", "stream", "kernel", "correlationid")
     for row in table.rows():
         metrics: dict[str, float] = {}
-        for at, name in enumerate(table.names):
-            if at not in leading:
-                _add(metrics, table, name.lower(), row[at], table.units[at])
+        for column, name in enumerate(table.names):
+            if column not in leading:
+                _add_metric(metrics, table, name.lower(), row[column], table.units[column])
         values = _COUNTERS.columns(metrics)
         yield ProfiledLaunch(row[kernel], nvidia_gpu(row[device]), LaunchShape(), values)
 

@@ -4,26 +4,28 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._amd import add_count, counter_columns, is_wanted
-from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
-from evalkit.data.profilers._export import BAD_TIMESTAMPS, Export, Layout
-from evalkit.data.profilers._launch import (
+from evalkit.data.profilers._export import (
+    BAD_TIMESTAMPS,
     GIB,
     NS_PER_S,
     ORDER,
+    Export,
     LaunchShape,
+    Layout,
     ProfiledLaunch,
     ReportedGpu,
     grid_in_blocks,
     sides,
 )
+from evalkit.data.profilers._json import Document, is_json, mapping, number, sequence, text
+from evalkit.data.profilers.rocprof import add_count, counter_columns, is_wanted
 
 _ROOT = "rocprofiler-sdk-tool"
 _SYMBOL_NAMES = ("formatted_kernel_name", "demangled_kernel_name", "kernel_name")
 
 
 class _Process:
-    """What a dispatch refers to by number."""
+    """The GPUs and kernel symbols of a process, which its dispatches refer to by number."""
 
     def __init__(self, export: Export) -> None:
         self._export = export
@@ -73,11 +75,15 @@ def _read(export: Export) -> Iterator[ProfiledLaunch]:
         if with_counters := counted.pop(_dispatch_id(dispatch), None):
             launch = launch._replace(values=with_counters.values | launch.values)
         yield launch
-    yield from counted.values()  # those of a run without a kernel trace
+    yield from counted.values()  # a run without a kernel trace has only these
 
 
 def _counted_dispatches(process: _Process, export: Export) -> dict[str, ProfiledLaunch]:
-    names = {_handle(one.get("id")): text(one.get("name")) for one in process.entries("counters")}
+    """Read the dispatches that have counters, by their id."""
+    names = {
+        _handle(counter.get("id")): text(counter.get("name"))
+        for counter in process.entries("counters")
+    }
     if not names:
         return {}
     launches: dict[str, ProfiledLaunch] = {}

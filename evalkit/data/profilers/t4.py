@@ -1,13 +1,19 @@
-"""T4, in which auto-tuners exchange results. It has nothing to do with the GPU of that name."""
+"""T4, the JSON format in which auto-tuners exchange results. It is unrelated to the T4 GPU."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
-from evalkit.data.profilers._export import Export, Layout
-from evalkit.data.profilers._launch import ProfiledLaunch, ReportedGpu
-from evalkit.data.profilers._parameters import FAILED, UNNAMED, mean_of, tuned_shape
+from evalkit.data.profilers._export import (
+    FAILED,
+    UNNAMED,
+    Export,
+    Layout,
+    ProfiledLaunch,
+    ReportedGpu,
+)
+from evalkit.data.profilers._json import Document, is_json, mapping, number, sequence, text
+from evalkit.data.profilers.kernel_tuner import mean_of, tuned_shape
 from evalkit.data.readers.units import Unit, parse_unit
 
 

@@ -7,16 +7,17 @@ import re
 from collections.abc import Iterator
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers._document import Document, is_json, number, text
-from evalkit.data.profilers._export import Export, Layout
-from evalkit.data.profilers._launch import (
+from evalkit.data.profilers._export import (
     MS_PER_S,
+    Export,
     LaunchShape,
+    Layout,
     ProfiledLaunch,
     ReportedGpu,
     bus_bandwidth_gb_s,
+    summary_launches,
 )
-from evalkit.data.profilers._parameters import summary_launches
+from evalkit.data.profilers._json import Document, is_json, number, text
 
 _LOG_PREFIX = re.compile(r"^.{0,80}?\[[IWEV]\] ")
 _TIME_TITLES = (

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from evalkit._support.errors import InputError
-from evalkit.data.profilers import _scanning, _table
+from evalkit.data.profilers import _scanner, _table
 
 
 @pytest.mark.parametrize("packed", [bytes, gzip.compress])
@@ -60,7 +60,7 @@ def test_rocprofv3_json_with_counters(make, imported, traced):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_scanning, "_BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(_scanner, "_BLOCK_CHARACTERS", 1000)
     monkeypatch.setattr(_table, "_SAMPLE_CELLS", 50)
 
 
@@ -82,6 +82,37 @@ def test_an_error_in_a_block_names_its_line(make, imported):
     text = make.nsys(*[("k", 5)] * 100, ("k", "5x7"), *[("k", 5)] * 100)
     with pytest.raises(InputError, match='line 103: "5x7"'):
         imported(text)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_ncu_rows_without_their_rule_cells_are_read_in_blocks(make, imported, monkeypatch):
+    rule = make.quoted(
+        0, 9, "app", "h", "k", 1, 7, "(128, 1, 1)", "(40, 2, 1)", 0, "7.5", *"S   Rd"
+    )
+    launches = [("k", [("Duration", "ns", f"1,{at:03}.5")]) for at in range(60)]
+    _, _, header, *rows = make.ncu(*launches).splitlines()
+    text = header + ',"Rule Name","Rule Description"\n' + ",\n".join([*rows, rule])
+    lines_split = []
+    split_line = _scanner.split_line
+    monkeypatch.setattr(_scanner, "split_line", lambda *a: lines_split.append(a) or split_line(*a))
+
+    (row,) = imported(text).frame.to_dict("records")
+
+    assert (row["launches"], row["total_time_s"]) == (60, approx(60 * 1030e-9))
+    assert len(lines_split) < 20
+
+
+def test_the_rows_of_two_launches_may_alternate(make, imported):
+    launches = [
+        (name, [("Duration", "ns", ns), ("dram__bytes.sum", "byte", ns)])
+        for name, ns in (("a", 5), ("b", 7))
+    ]
+    *start, a_time, a_bytes, b_time, b_bytes = make.ncu(*launches).splitlines(keepends=True)
+    frame = imported("".join([*start, a_time, b_time, b_bytes, a_bytes])).frame
+    assert frame[["launches", "time_s", "counted_bytes"]].to_numpy().tolist() == [
+        [1, 5e-9, 5],
+        [1, 7e-9, 7],
+    ]
 
 
 @pytest.mark.usefixtures("small_blocks")

@@ -7,9 +7,8 @@ import pytest
 
 from evalkit.data.kernel_names import without_suffix
 from evalkit.data.profilers import import_exports, is_export
-from evalkit.data.profilers._detect import read_launches
-from evalkit.data.profilers._export import Export
-from evalkit.data.profilers._launch import LaunchBatch, ProfiledLaunch
+from evalkit.data.profilers._export import Export, LaunchBatch, ProfiledLaunch
+from evalkit.data.profilers._import import read_launches
 from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.spec.data import DataSpec
 
@@ -21,7 +20,9 @@ def table(*paths):
 def first_launch(export):
     (_, first), *_ = read_launches(export)
     if isinstance(first, LaunchBatch):
-        return ProfiledLaunch(first.symbol, first.gpu, first.shape, {"time_s": first.time_s[0]})
+        columns = {"time_s": first.time_s, **first.counters}
+        values = {name: column[0] for name, column in columns.items() if pd.notna(column[0])}
+        return ProfiledLaunch(first.symbol, first.gpu, first.shape, values)
     return first
 
 

@@ -1,6 +1,7 @@
-"""Finding the tables in an export, among log lines and the program's own output.
+"""A scanner that finds the tables in an export, among log lines and the program's own output.
 
-A table is delimited, as CSV is, or is printed in columns with a ruler of dashes under its titles.
+A table is either delimited, as CSV is, or printed in columns with a ruler of dashes under its
+titles.
 """
 
 import io
@@ -19,12 +20,12 @@ from evalkit.data.readers.files import lines_of
 from evalkit.data.readers.separators import SEPARATORS, split_line
 from evalkit.data.readers.units import split_title, squeezed
 
-_BLOCK_CHARACTERS = 2**20
+_BLOCK_CHARACTERS = 2**22
 _LONGEST_UNIT = 20
-_FEWEST_TITLES = 4  # of a table that is not ours
+_FEWEST_TITLES = 4  # a line with this many cells may be the header of an unknown table
 _LOG_STARTS = ("==", '"==', "# ")
 _ERROR = re.compile(r".{0,3}==ERROR==|=+\d*=+ Error")
-# For titles whose gaps pasting has shrunk to one space, as in "Time (%) Total Time (ns) Name".
+# Splits titles whose gaps were shrunk to one space, as in "Time (%) Total Time (ns) Name".
 _SPACED_TITLE = re.compile(r"(?:Total |Num )?\S+(?: \([^()]{1,9}\))?")
 _FIGURE_OR_CATEGORY = re.compile(r"[\d.,]+|[A-Z]+_[A-Z]+")
 _PRINTED_ROW = re.compile(r"\s*\d[\d.,]*\s+\d")
@@ -32,12 +33,14 @@ _RULER = re.compile(r"\s*-{2,}(?: +-{2,}){2,}\s*")
 
 
 class TextRow(NamedTuple):
+    """A row's line number in the file, and its cells."""
+
     line: int
     cells: list[str]
 
 
 class RowBlock(NamedTuple):
-    """Many rows at once: their lines, and the text of some columns by position."""
+    """Many rows at once: their line numbers, and the text of some columns by position."""
 
     lines: np.ndarray
     columns: dict[int, pa.Array]
@@ -54,7 +57,7 @@ class Ruler:
         return cls(line) if _RULER.fullmatch(line) else None
 
     def cells(self, line: str) -> list[str] | None:
-        """The text under each run of dashes, or None if pasting has moved the columns."""
+        """Cut a line into cells at the runs of dashes. Return None if it is not aligned to them."""
         line = line.rstrip()
         cuts = self.starts[1:]
         if len(line) <= cuts[-1] or any(line[cut - 1].strip() for cut in cuts):
@@ -64,16 +67,18 @@ class Ruler:
 
 
 class Header(NamedTuple):
+    """A recognised header. ``separator`` is a character, or the ruler of a printed table."""
+
     layout: Layout
     titles: list[str]
     separator: str | Ruler
 
 
 def find_header(line: str, line_before: str, layouts: Sequence[Layout]) -> Header | None:
-    """The header of an export that this line is, or that it underlines."""
+    """Recognise a header: ``line`` itself, or ``line_before`` if ``line`` is a ruler under it."""
     for titles, separator in _possible_titles(line, line_before):
         keys = {squeezed(split_title(title)[0]) for title in titles}
-        if "gpu" in keys:  # no tool writes that title, so the table is somebody's own
+        if "gpu" in keys:  # no profiler writes that title, so this is a user's own table
             continue
         for layout in layouts:
             if layout.matches(keys):
@@ -93,12 +98,15 @@ def _possible_titles(line: str, line_before: str) -> Iterator[tuple[list[str], s
 
 
 def has_number(cells: list[str]) -> bool:
-    """Whether a row holds data, not titles or units. Scripts put a number before every line."""
+    """Return whether a row holds data, as opposed to titles or units.
+
+    The first cell is ignored, since some scripts put a number in front of every line.
+    """
     return any(cell[:1].isdigit() for cell in cells[1:])
 
 
 class Scanner:
-    """A file's lines, handed to one table after another."""
+    """Reads a file once, and yields each table of a known layout that it finds."""
 
     def __init__(self, text: TextIO, layouts: Sequence[Layout], export: Export) -> None:
         self._text = text
@@ -112,7 +120,7 @@ class Scanner:
         self._next_header: Header | None = None
 
     def tables(self) -> Iterator[tuple[Header, Iterator[TextRow]]]:
-        """Each table's header and rows. Read the rows before asking for the next table."""
+        """Yield each table's header and rows. Consume the rows before asking for the next table."""
         while True:
             while self._next_header is None:
                 line = self._next_line()
@@ -124,10 +132,11 @@ class Scanner:
             self._next_header = None
             yield header, self._rows(header)
 
-    def next_block(self, positions: Sequence[int], numeric: int) -> RowBlock | None:
-        """The next few thousand rows at once, or None if they need reading one by one.
+    def next_block(self, positions: Sequence[int], numeric: int, padding: int) -> RowBlock | None:
+        """Parse the next 4 MiB of the table with Arrow, and return the columns at ``positions``.
 
-        They must all be whole rows of this table, with a number in the column ``numeric``.
+        Return None, and consume nothing, unless every line is a whole row with a number in the
+        column ``numeric``. A line that ends in the separator first gets ``padding`` empty cells.
         """
         header = self._header
         if header is None or isinstance(header.separator, Ruler):
@@ -136,7 +145,11 @@ class Scanner:
         text += self._text.read(max(0, _BLOCK_CHARACTERS - len(text)))
         if not text.endswith("\n"):
             text += next(self._unread_lines, "")
-        columns = _parse_block(text, header.separator, len(header.titles), positions)
+        separator = header.separator
+        padded = (
+            text.replace(separator + "\n", separator * (1 + padding) + "\n") if padding else text
+        )
+        columns = _parse_block(padded, separator, len(header.titles), positions)
         if columns is None or not _all_start_with_digits(columns[numeric]):
             self._read_ahead = io.StringIO(text)
             return None
@@ -156,7 +169,7 @@ class Scanner:
         self._header = None
 
     def _printed_rows(self, ruler: Ruler) -> Iterator[TextRow]:
-        """A row starts with figures. A table lasts past blank and wrapped lines, to the next."""
+        """Yield the lines that start with numbers, skipping others, until the next table begins."""
         while line := self._next_line():
             if _PRINTED_ROW.match(line):
                 yield TextRow(self._line_number, ruler.cells(line) or self._by_words(line, ruler))
@@ -164,11 +177,11 @@ class Scanner:
                 break
             else:
                 self._skip(line)
-                if Ruler.of(line):  # of a table that holds no kernels
+                if Ruler.of(line):  # another table begins, of a kind that is not read
                     break
 
     def _by_words(self, line: str, ruler: Ruler) -> list[str]:
-        """A row that is out of line still splits, if it is all figures but for the name."""
+        """Split a misaligned row at its spaces, which is safe if only its last cell is text."""
         *figures, name = line.strip().split(maxsplit=len(ruler.starts) - 1)
         is_short = len(figures) + 1 < len(ruler.starts)
         if is_short or (all(map(_FIGURE_OR_CATEGORY.fullmatch, figures)) and not name[0].isdigit()):
@@ -212,7 +225,7 @@ class Scanner:
 
 
 def note_error(line: str, export: Export) -> None:
-    """Warn of a line in which the profiler reports an error."""
+    """Record a warning if this line is an error message of the profiler."""
     if _ERROR.match(line):
         wording = "the profiler reported an error, so launches may be missing: {said:.160}"
         export.note("profiler-error", wording, "warning", said=line.strip().strip(",;"))
@@ -221,16 +234,15 @@ def note_error(line: str, export: Export) -> None:
 def _parse_block(
     text: str, separator: str, width: int, positions: Sequence[int]
 ) -> dict[int, pa.Array] | None:
-    """Some columns of the text, if each of its lines is a row that Arrow splits as we would."""
-    has_log_line = text.startswith(_LOG_STARTS) or any(f"\n{s}" in text for s in _LOG_STARTS)
-    if has_log_line or "\x1b" in text or not text.endswith("\n") or f'{separator} "' in text:
+    """Parse CSV with Arrow. Return None if it might split a line otherwise than ``split_line``."""
+    if "\x1b" in text or not text.endswith("\n"):
         return None
-    wanted = {str(at): pa.string() for at in positions}
+    wanted = {str(column): pa.string() for column in (0, *positions)}
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
             pyarrow.csv.ReadOptions(
-                column_names=[str(at) for at in range(width)],
+                column_names=[str(column) for column in range(width)],
                 use_threads=False,
                 block_size=4 * _BLOCK_CHARACTERS,
             ),
@@ -241,7 +253,15 @@ def _parse_block(
         return None
     if table.num_rows != text.count("\n"):  # a blank line, or a quote that never closes
         return None
-    return {at: table[str(at)].combine_chunks() for at in positions}
+    has_log_line = any(_any_starts_with(table["0"], start) for start in _LOG_STARTS)
+    # Arrow does not see a quote that follows a space as a quote.
+    if has_log_line or any(_any_starts_with(cells, ' "') for cells in table.columns):
+        return None
+    return {column: table[str(column)].combine_chunks() for column in positions}
+
+
+def _any_starts_with(cells: pa.Array, start: str) -> bool:
+    return pc.any(pc.starts_with(cells, start)).as_py()
 
 
 def _all_start_with_digits(cells: pa.Array) -> bool:
