@@ -2,32 +2,32 @@
 
 import sys
 
-from calibration.cases import cases_by_route
+from calibration.cases import cases_by_submodel
 from calibration.covariance import fit_covariance
 from calibration.half_widths import fit_half_widths
-from calibration.pretrained_cases import pretrained_cases
+from calibration.pretraining import pretrained_cases
 from calibration.pretraining import development_rows, pretrain
 from threadpoolctl import threadpool_limits
 
 from evalkit.models.hybrid import pretrained
 from evalkit.models.hybrid.settings import PRETRAINED, Settings, save_settings
 
-# These signs of error come from measured rows, which the pretrained cases have none of.
+# These indicators of error come from measured rows, which the pretrained cases have none of.
 _FROM_MEASURED_ROWS = ("correction", "disagreement")
 
 
-def settings_of_routes() -> dict[str, Settings]:
+def fit_settings() -> dict[str, Settings]:
     settings = {}
-    for route, cases in sorted(cases_by_route().items()):
+    for submodel, cases in sorted(cases_by_submodel().items()):
         covariance = fit_covariance(cases)
-        settings[route] = Settings(covariance, fit_half_widths(cases, covariance))
-        print(f"{route}: from {sum(len(case.errors) for case in cases):,} rows.", flush=True)
+        settings[submodel] = Settings(covariance, fit_half_widths(cases, covariance))
+        print(f"{submodel}: from {sum(len(case.errors) for case in cases):,} rows.", flush=True)
     return settings
 
 
 def main() -> int:
     with threadpool_limits(1):  # the matrices are small
-        settings = settings_of_routes()
+        settings = fit_settings()
         frame = development_rows()
         pretrain(frame).save(pretrained.PATH)
         print(f"{pretrained.PATH.name}: from {len(frame):,} rows.", flush=True)

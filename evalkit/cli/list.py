@@ -1,4 +1,4 @@
-"""``evalkit list``."""
+"""``evalkit list``: the models, datasets, GPUs, splits and specs that are available."""
 
 import inspect
 import json
@@ -48,7 +48,7 @@ def _models() -> Entries:
 
 
 def _model(name: str, found: Any) -> dict[str, Any]:
-    """A plug-in's model need not derive from ``Model``, nor be a class."""
+    """Describe one model. A plug-in's need not derive from ``Model``, nor be a class."""
     from evalkit.models.base import Model, needs_of
     from evalkit.models.entry import class_of
     from evalkit.models.registry import built_in_models

@@ -1,4 +1,4 @@
-"""Writing a model as equations over the table."""
+"""``AnalyticalModel``, and the ``Terms`` in which its equations are written."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -8,20 +8,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import InputError, NotApplicable, listing
 from evalkit.models.base import Model, Times
 from evalkit.models.parameter_fit import FittedParameters, Grouping, Shrinkage, Values
 
-# The index of terms that are made of plain numbers, and so hold for any row.
+# The index of terms that are plain numbers, which are broadcast to all rows when needed.
 _EVERY_ROW = pd.Index([0], name="every row")
-# A few constants are settled long before this many rows, and a fit's time grows with them.
+# Larger training sets are subsampled: a few constants need no more, and fitting would be slow.
 _MOST_FITTED_ROWS = 30_000
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Seconds by cause, whose sum is the time. They can be added, and multiplied by a factor.
+    """Each row's seconds, split by cause. Terms can be added, and multiplied by a factor.
 
     Parameters
     ----------
@@ -45,28 +46,28 @@ class Terms:
 
     @property
     def time(self) -> pd.Series:
-        """Each row's seconds. It is missing where any of its parts is."""
+        """Each row's total seconds. It is NaN where any of the parts is."""
         return pd.Series(self.parts.to_numpy(float).sum(axis=1), self.parts.index)
 
     def __add__(self, other: "Terms") -> "Terms":
         causes = self.parts.columns.union(other.parts.columns, sort=False)
-        mine = self._over(other.parts.index).reindex(columns=causes, fill_value=0.0)
-        theirs = other._over(self.parts.index).reindex(columns=causes, fill_value=0.0)
+        mine = self._broadcast(other.parts.index).reindex(columns=causes, fill_value=0.0)
+        theirs = other._broadcast(self.parts.index).reindex(columns=causes, fill_value=0.0)
         return Terms(mine + theirs)
 
     def __mul__(self, factor: "float | np.ndarray | pd.Series") -> "Terms":
-        parts = self._over(pd.Series(factor).index) if np.ndim(factor) else self.parts
+        parts = self._broadcast(pd.Series(factor).index) if np.ndim(factor) else self.parts
         return Terms(parts.mul(factor, axis=0))
 
-    def _over(self, rows: pd.Index) -> pd.DataFrame:
-        """The parts, repeated for each of ``rows`` if they are plain numbers."""
+    def _broadcast(self, rows: pd.Index) -> pd.DataFrame:
+        """Return the parts, repeated for each of ``rows`` if they are plain numbers."""
         if self.parts.index.name != _EVERY_ROW.name:
             return self.parts
         return self.parts.iloc[np.zeros(len(rows), int)].set_axis(rows)
 
 
 def added(**seconds: "pd.Series | float") -> Terms:
-    """Costs that follow one another, so that each counts in full.
+    """Combine costs that follow one another, so that each counts in full.
 
     Parameters
     ----------
@@ -88,7 +89,7 @@ def added(**seconds: "pd.Series | float") -> Terms:
 
 
 def slowest(**seconds: "pd.Series | float") -> Terms:
-    """Costs that overlap fully, so that all of a row's time goes to its slowest.
+    """Combine costs that overlap fully, so that a row's time is that of its slowest cause.
 
     Parameters
     ----------
@@ -115,7 +116,7 @@ def slowest(**seconds: "pd.Series | float") -> Terms:
 
 
 def overlapping(sharpness: "pd.Series | float", **seconds: pd.Series) -> Terms:
-    """Costs that overlap in part: their p-norm, with ``sharpness`` as p.
+    """Combine costs that overlap in part, by their p-norm with ``sharpness`` as p.
 
     At 1 this is ``added``, and it nears ``slowest`` as it grows.
     """
@@ -131,17 +132,18 @@ def overlapping(sharpness: "pd.Series | float", **seconds: pd.Series) -> Terms:
 
 
 class AnalyticalModel(Model):
-    """A model given by ``terms``. A row with a missing input, or with no work, is left unpredicted.
+    """A model written as equations in ``terms``. A row with a missing input or no work gets NaN.
 
     Attributes
     ----------
     parameters : dict of str to float
-        Free constants, each with its starting value, whose sign it keeps. ``terms`` reads one as an
-        attribute of the model. They are fitted by a robust loss on log time, and ``tables()``
-        gives their values.
+        Free constants and their starting values. They are fitted by a robust loss on log time, and
+        keep their sign. ``terms`` reads each as an attribute of the model, and ``tables()`` lists
+        the fitted values.
     varies_by : tuple
-        Columns, or tuples of columns, for each of whose values the constants are fitted too, shrunk
-        towards the shared ones: ``("kernel",)``. In ``terms`` a constant is then a Series.
+        Columns that group the rows, such as ``("kernel",)``. Each group gets its own constants,
+        shrunk towards the shared ones, and in ``terms`` a constant is then a Series. An item may
+        also be a tuple of columns.
 
     Examples
     --------
@@ -159,12 +161,13 @@ class AnalyticalModel(Model):
     """
 
     family = "analytical"
+    requires_fit = False
     parameters: Mapping[str, float] = {}
     varies_by: Sequence[str | Grouping] = ()
     _shrinkage = Shrinkage()
 
     def __getattr__(self, name: str) -> Any:
-        """A constant's shared value: as it was fitted, or before that its start."""
+        """Return a constant's shared value: the fitted one, or before ``fit`` its start."""
         if name not in self._starting_values():
             return super().__getattribute__(name)
         if hasattr(self, "parameters_"):
@@ -172,11 +175,11 @@ class AnalyticalModel(Model):
         return self._starting_values()[name]
 
     def inputs(self, work: pd.DataFrame) -> pd.DataFrame:
-        """The rows that ``terms`` gets. Costly steps that use no constant are done once, here."""
+        """Prepare the rows for ``terms``. Put slow steps that use no constant here, to run once."""
         return work
 
     def terms(self, work: pd.DataFrame) -> Terms:
-        """Each row's seconds by cause, from ``slowest`` and ``added``."""
+        """Return each row's seconds by cause, built with ``slowest`` and ``added``."""
         raise NotImplementedError(f"{type(self).__name__} has no terms method")
 
     def check_params(self) -> None:
@@ -206,32 +209,42 @@ class AnalyticalModel(Model):
         work = self.inputs(X)
 
         def time_with(values: Values) -> np.ndarray:
-            return Terms(self._with(values).terms(work)._over(work.index)).time.to_numpy()
+            return Terms(
+                self._with_constants(values, X.index).terms(work)._broadcast(work.index)
+            ).time.to_numpy()
 
         self.parameters_ = FittedParameters(start, groupings, self._shrinkage)
         self.parameters_.fit(X, times, time_with)
         return self
 
     def causes(self, X: pd.DataFrame) -> pd.DataFrame:
-        model = self._with(self.parameters_.of(X)) if hasattr(self, "parameters_") else self
-        terms = Terms(model.terms(self.inputs(X))._over(X.index))
+        check_is_fitted(self)
+        model = self
+        if hasattr(self, "parameters_"):
+            model = self._with_constants(self.parameters_.of(X), X.index)
+        terms = Terms(model.terms(self.inputs(X))._broadcast(X.index))
         return terms.parts.where(terms.time.fillna(0) != 0, axis=0)
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         return Terms(self.causes(X)).time.to_numpy(copy=True)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         return {"parameters": self.parameters_.table()} if hasattr(self, "parameters_") else {}
 
     def _starting_values(self) -> dict[str, float]:
-        """A constructor's argument of the same name replaces a declared start."""
+        """Return ``parameters``, overridden by any constructor argument of the same name."""
         declared = type(self).parameters
         if not isinstance(declared, Mapping):
             return {}
         return {name: vars(self).get(name, start) for name, start in declared.items()}
 
-    def _with(self, values: Values) -> Self:
-        """A copy in which the constants have these values."""
+    def _with_constants(self, values: Values, rows: pd.Index) -> Self:
+        """Return a shallow copy of the model in which the constants have these values."""
         model = copy.copy(self)
-        model.__dict__.update(values, parameters=values)
+        constants = {
+            name: pd.Series(value, rows, copy=False) if np.ndim(value) else value
+            for name, value in values.items()
+        }
+        model.__dict__.update(constants, parameters=constants)
         return model

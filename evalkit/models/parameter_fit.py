@@ -20,27 +20,27 @@ from scipy.sparse.linalg import spsolve
 
 from evalkit._support.errors import NotApplicable
 
-Values: TypeAlias = Mapping[str, "float | pd.Series"]
+Values: TypeAlias = Mapping[str, "float | np.ndarray"]
 Grouping: TypeAlias = tuple[str, ...]
 
-# Errors in ln(time) count by their square up to this size, and by their size beyond it.
+# The loss is quadratic for errors in ln(time) below this, and linear above.
 _SMALL_ERROR = 0.1
 # The same for the ln of a group's factor, so that one odd group does not drag the others.
 _SMALL_FACTOR = 0.3
-# Rows of one kernel on one GPU err together, so however many there are, they weigh as this many.
+# The errors of one kernel on one GPU are correlated, so its rows weigh as at most this many.
 _ROWS_OF_A_PAIR = 20
 
 _MOST_STEPS = 60
-_SETTLED = 1e-3  # a step that takes less than this share off the loss is the last
+_CONVERGED = 1e-3  # stop after a step that lowers the loss by less than this share
 _LONGEST_STEP = 1.0  # in the ln of a factor
-_NUDGE = 1e-4  # of a constant, to find its slope
+_DIFFERENCE = 1e-4  # finite-difference step in the ln of a constant
 _DAMPINGS = (1e-3, 1e-1, 1e1, 1e3)  # tried in turn, until a step lowers the loss
 
 
 class Shrinkage(NamedTuple):
-    """What a factor costs, against an error of the same size in one row."""
+    """Penalties on the ln of a factor, relative to an error of the same size in one row."""
 
-    shared: float = 0.003  # just enough to keep a start where the rows say nothing of it
+    shared: float = 0.003  # just enough to keep a starting value that the rows do not constrain
     group: float = 0.3  # chosen on the development datasets
 
 
@@ -57,15 +57,15 @@ class FittedParameters:
     def fit(
         self, rows: pd.DataFrame, times: np.ndarray, time_with: Callable[[Values], np.ndarray]
     ) -> Self:
-        """``time_with`` gives the modelled seconds of ``rows``, for values of the constants."""
+        """Fit the constants. ``time_with`` maps their values to the seconds of ``rows``."""
         self.groups_ = [_keys(rows, grouping).unique() for grouping in self.groupings]
         self.seen_ = rows[self._key_columns()].drop_duplicates()
         membership = self._membership(rows)
 
         def errors_at(log_factors: np.ndarray) -> np.ndarray:
-            """``log_factors`` has a row for each of ``rows``, and a column for each constant."""
+            """Return each row's log error, given the ln of its factor on each constant."""
             with np.errstate(all="ignore"):
-                return np.log(time_with(self._values(log_factors, rows.index)) / times)
+                return np.log(time_with(self._values(log_factors)) / times)
 
         usable = np.isfinite(errors_at(np.zeros((len(rows), len(self.start)))))
         if not usable.any():
@@ -87,15 +87,15 @@ class FittedParameters:
         return self
 
     def shared(self) -> pd.Series:
-        """Each constant's value for a row that is in no known group."""
+        """Return each constant's value for a row that is in no known group."""
         return self.start * np.exp(self.log_factors_[0])
 
     def of(self, rows: pd.DataFrame) -> Values:
-        """Each constant: a number, or where there are groups, its value for each row."""
-        return self._values(self._membership(rows) @ self.log_factors_, rows.index)
+        """Return each constant: a number, or an array with one value a row if there are groups."""
+        return self._values(self._membership(rows) @ self.log_factors_)
 
     def table(self) -> pd.DataFrame:
-        """The shared values, under blank keys, then those of each group that training had."""
+        """List the shared values, under blank keys, and then those of each training group."""
         shared = pd.DataFrame([self.shared()])
         if not self.groupings:
             return shared
@@ -106,14 +106,14 @@ class FittedParameters:
     def _key_columns(self) -> list[str]:
         return list(dict.fromkeys(name for grouping in self.groupings for name in grouping))
 
-    def _values(self, log_factors: np.ndarray, index: pd.Index) -> Values:
+    def _values(self, log_factors: np.ndarray) -> Values:
         values = self.start.to_numpy() * np.exp(log_factors)
         if not self.groupings and len(values):
             return dict(zip(self.start.index, values[0].tolist(), strict=True))
-        return {name: pd.Series(values[:, at], index) for at, name in enumerate(self.start.index)}
+        return dict(zip(self.start.index, np.ascontiguousarray(values.T), strict=True))
 
     def _membership(self, rows: pd.DataFrame) -> sparse.csr_array:
-        """A 0/1 matrix of rows by groups. The first group is the shared one, which has all rows."""
+        """Build the 0/1 matrix of rows by groups. The first group is shared by all rows."""
         blocks = [sparse.csr_array(np.ones((len(rows), 1)))]
         for grouping, groups in zip(self.groupings, self.groups_, strict=True):
             codes = groups.get_indexer(_keys(rows, grouping))
@@ -136,8 +136,8 @@ def _row_weights(rows: pd.DataFrame, usable: np.ndarray) -> np.ndarray:
     return usable * _ROWS_OF_A_PAIR / np.maximum(counts, _ROWS_OF_A_PAIR)
 
 
-def _smooth_size(values: np.ndarray, small: float) -> np.ndarray:
-    """The pseudo-Huber loss, but for a constant: quadratic below ``small``, and linear above."""
+def _pseudo_huber(values: np.ndarray, small: float) -> np.ndarray:
+    """Return the pseudo-Huber loss plus ``small``: quadratic below ``small``, and linear above."""
     return np.hypot(values, small)
 
 
@@ -147,16 +147,17 @@ def _minimise(
     weights: np.ndarray,
     penalties: np.ndarray,
 ) -> np.ndarray:
-    """The ln of each group's factor on each constant, by reweighted Levenberg-Marquardt steps.
+    """Find the ln of each group's factor on each constant, by reweighted Levenberg-Marquardt.
 
-    SciPy's least_squares would apply one loss to the errors and the factors alike, and find the
-    slopes of every group in turn. Here one nudge of a constant gives its slope for all groups.
+    SciPy's ``least_squares`` would apply one loss to both the errors and the factors, and would
+    differentiate for each group in turn. Here one finite difference of a constant serves all
+    groups.
     """
     constants = penalties.shape[1]
 
     def loss_of(errors: np.ndarray, factors: np.ndarray) -> float:
-        misfit = weights @ (_smooth_size(errors, _SMALL_ERROR) - _SMALL_ERROR)
-        return misfit + (penalties * (_smooth_size(factors, _SMALL_FACTOR) - _SMALL_FACTOR)).sum()
+        misfit = weights @ (_pseudo_huber(errors, _SMALL_ERROR) - _SMALL_ERROR)
+        return misfit + (penalties * (_pseudo_huber(factors, _SMALL_FACTOR) - _SMALL_FACTOR)).sum()
 
     factors = np.zeros_like(penalties)
     errors = errors_at(membership @ factors)
@@ -164,13 +165,14 @@ def _minimise(
     for _ in range(_MOST_STEPS):
         of_rows = membership @ factors
         slopes = [
-            (errors_at(of_rows + nudge) - errors) / _NUDGE for nudge in _NUDGE * np.eye(constants)
+            (errors_at(of_rows + change) - errors) / _DIFFERENCE
+            for change in _DIFFERENCE * np.eye(constants)
         ]
         jacobian = sparse.hstack(
             [membership.multiply(np.nan_to_num(slope)[:, None]) for slope in slopes], format="csr"
         )
-        weighted = jacobian.multiply((weights / _smooth_size(errors, _SMALL_ERROR))[:, None]).T
-        shrinkage = (penalties / _smooth_size(factors, _SMALL_FACTOR)).ravel("F")
+        weighted = jacobian.multiply((weights / _pseudo_huber(errors, _SMALL_ERROR))[:, None]).T
+        shrinkage = (penalties / _pseudo_huber(factors, _SMALL_FACTOR)).ravel("F")
         curvature = weighted @ jacobian
         gradient = weighted @ errors + shrinkage * factors.ravel("F")
 
@@ -184,10 +186,10 @@ def _minimise(
                 break
         else:
             break
-        settled = loss - tried_loss < _SETTLED * loss
+        converged = loss - tried_loss < _CONVERGED * loss
         factors = tried
         errors = tried_errors
         loss = tried_loss
-        if settled:
+        if converged:
             break
     return factors

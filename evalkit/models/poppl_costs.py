@@ -17,6 +17,16 @@ from evalkit.hardware.device_file import Copy, Cost, Costs, Repeat
 from evalkit.hardware.source_counts import OPERATIONS
 from evalkit.models.ties import NEAR_TIE
 
+BIBTEX = r"""@incollection{poppl2015,
+  author    = {P{\"o}ppl, Alexander and Herz, Alexander},
+  title     = {A Cache-Aware Performance Prediction Framework for {GPGPU} Computations},
+  booktitle = {Euro-Par 2015: Parallel Processing Workshops},
+  series    = {LNCS},
+  volume    = {9523},
+  pages     = {746--760},
+  year      = {2015}
+}"""
+
 CACHED_READS = ["constant_read", "interval_read"]
 _NEXT_SLOWER = {
     "identical_read": "constant_read",
@@ -32,7 +42,7 @@ class _Shape(NamedTuple):
     parameter: float
 
 
-# The shapes and decays that a fit tries. The choice of them is evalkit's.
+# The shapes and decays that a fit tries. They are evalkit's choice, not the paper's.
 _LINEAR = _Shape("linear", 0.0)
 _SHADOWS = [_Shape("shadowed", hidden) for hidden in (2, 4, 8, 12)]
 _HYPERBOLAS = [_Shape("hyperbolic", slope) for slope in (0.25, 0.5, 1, 2)]
@@ -48,7 +58,10 @@ _FEWEST_GROUP_SIZES = 3  # to fit a level and two exponentials
 
 
 def effective(n: np.ndarray, repeat: Repeat, parameter: float) -> np.ndarray:
-    """n * M(n). Where only a share n < 1 of the work items do it, that share of the cost of one."""
+    """Compute n * M(n), the cost of ``n`` repeats in units of one.
+
+    An ``n`` below 1 is the share of work items that do it once, and costs that share.
+    """
     whole = np.maximum(n, 1)
     repeated = {
         "linear": whole,
@@ -60,12 +73,12 @@ def effective(n: np.ndarray, repeat: Repeat, parameter: float) -> np.ndarray:
 
 
 def work_group_factor(group: np.ndarray, terms: list[tuple[float, float]]) -> np.ndarray:
-    """M_WG(g), from the height and the decay of each exponential."""
+    """Compute M_WG(g), from the height and the decay of each exponential term."""
     return np.ones(len(group)) + sum(height * np.exp(-group / decay) for height, decay in terms)
 
 
 def without_caches(counts: pd.DataFrame) -> pd.DataFrame:
-    """The counts as the cache-unaware model sees them, with cached reads as continuous ones."""
+    """Count cached reads as continuous reads, as the cache-unaware model does."""
     merged = counts["continuous_read"] + counts[CACHED_READS].sum(axis=1, skipna=False)
     return counts.drop(columns=CACHED_READS).assign(continuous_read=merged)
 
@@ -73,7 +86,7 @@ def without_caches(counts: pd.DataFrame) -> pd.DataFrame:
 def seconds_by_class(
     costs: Costs, counts: pd.DataFrame, items: np.ndarray, group: np.ndarray
 ) -> pd.DataFrame:
-    """The kernel's seconds by cause. A class that occurs, and has no cost, is NaN."""
+    """Compute a kernel's seconds for each class. A class that occurs but has no cost gives NaN."""
     parts = {
         "launch": np.full(len(items), costs.base.fixed_s),
         "base": costs.base.per_item_s * items,
@@ -92,7 +105,7 @@ def seconds_by_class(
 
 @dataclass(frozen=True)
 class _Problem:
-    """Timed kernels, and the parts of the model that least squares cannot find."""
+    """Timed kernels, with the non-linear parts of the model held fixed for least squares."""
 
     counts: dict[str, np.ndarray]
     items: np.ndarray
@@ -112,7 +125,7 @@ class _Problem:
 
 @dataclass(frozen=True)
 class _Solution:
-    """The seconds of a launch, of a work item and of each class, and modelled over true times."""
+    """The fitted seconds of a launch, a work item and each class, and modelled over true times."""
 
     problem: _Problem
     weights: np.ndarray
@@ -135,7 +148,7 @@ class _Solution:
 def fit_costs(
     counts: pd.DataFrame, items: np.ndarray, group: np.ndarray, times: np.ndarray, *, shapes: bool
 ) -> Costs:
-    """The non-negative costs with the least mean relative error. ``shapes`` chooses M_c too."""
+    """Fit non-negative costs for the least mean relative error. ``shapes`` also chooses M_c."""
     seen = {name: counts[name].to_numpy(float) for name in counts if counts[name].any()}
     best = _Problem(seen, items, group, times, dict.fromkeys(seen, _LINEAR), []).solved()
     for _ in range(_ALTERNATIONS):
@@ -149,7 +162,7 @@ def fit_costs(
 
 
 def least_relative_error(design: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Non-negative weights with the least mean of abs(design @ weights / times - 1)."""
+    """Find non-negative weights that minimise the mean of abs(design @ weights / times - 1)."""
     relative = design / times[:, None]
     scale = np.maximum(relative.max(axis=0), np.finfo(float).tiny)
     relative = relative / scale
@@ -162,7 +175,7 @@ def least_relative_error(design: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def fit_copies(size: np.ndarray, times: np.ndarray) -> Copy:
-    """Timed copies and their least-squares line, whose latency is held at zero or more."""
+    """Fit latency plus time per byte to timed copies, with neither below zero."""
     design = np.column_stack([np.ones(len(size)), size / size.max()])
     (latency_s, largest_s), _ = nnls(design, times)
     measured = list(zip(size, times, strict=True))
@@ -170,7 +183,11 @@ def fit_copies(size: np.ndarray, times: np.ndarray) -> Copy:
 
 
 def copy_seconds(copy: Copy, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds of latency and of transfer: by the line, or by measured time a byte over log size."""
+    """Return the seconds of latency and of transfer for copies of these sizes.
+
+    The time per byte is interpolated over log size if ``copy`` has measurements. Otherwise its
+    fitted line is used.
+    """
     if not copy.measured:
         return np.full(len(size), copy.latency_s), copy.per_byte_s * size
     known, times = np.array(sorted(copy.measured)).T
@@ -178,13 +195,14 @@ def copy_seconds(copy: Copy, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cost_of(name: str, costs: Costs) -> Cost | None:
-    """A cached read with no cost of its own is charged as the next slower class."""
+    """Look up a class's cost. A cached read with none is charged as the next slower class."""
     while name not in costs.classes and name in _NEXT_SLOWER:
         name = _NEXT_SLOWER[name]
     return costs.classes.get(name)
 
 
 def _with_best_shape(best: _Solution, name: str) -> _Solution:
+    """Try each M_c for one class, and keep the best if it removes enough of the error."""
     problem = best.problem
     repeats = problem.counts[name] > 1
     to_beat = best.errors.sum() - _WORTHWHILE * best.errors[repeats].sum()
@@ -197,7 +215,7 @@ def _with_best_shape(best: _Solution, name: str) -> _Solution:
 
 
 def _fit_work_group(group: np.ndarray, wanted: np.ndarray) -> list[tuple[float, float]]:
-    """M_WG's two exponentials, through the median factor that each work-group size wants."""
+    """Fit the two exponentials of M_WG to the median of ``wanted`` at each work-group size."""
     medians = pd.Series(wanted).groupby(group).median()
     sizes = medians.index.to_numpy(float)
     if len(sizes) < _FEWEST_GROUP_SIZES:

@@ -6,7 +6,7 @@ from typing import Any
 from evalkit.plugins import Registry, modules_of
 
 _FAMILIES = ("evalkit.models.analytical", "evalkit.models.learned", "evalkit.models.published")
-_SINGLE = {"hybrid": "evalkit.models.hybrid", "external": "evalkit.models.external"}
+_SINGLE = {"hybrid": "evalkit.models.hybrid.model", "external": "evalkit.models.external.model"}
 
 
 @cache

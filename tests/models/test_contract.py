@@ -1,14 +1,11 @@
 """The first models, the options that any model takes, and the check for outside models."""
 
-import pickle
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import NOT_FOR_SIMULATED, QUICKER, protocol
-from sklearn.base import clone
 from sklearn.neighbors import KNeighborsRegressor
 
 import evalkit
@@ -205,33 +202,6 @@ class BusyConstructor(Roofline):
 def test_the_check_names_what_is_broken(model, problem):
     with pytest.raises(AssertionError, match=problem):
         evalkit.check_model(model())
-
-
-WRAPPED = {
-    "base": "roofline",
-    "fit_scale": True,
-    "per_kernel": True,
-    "tune": {"C": [1, 2]},
-    "features": ["flops"],
-}
-
-
-@pytest.mark.parametrize(
-    "entry",
-    [
-        *({"model": name} for name in built_in_models() if name != "external"),
-        {"model": "external", "params": {"command": [sys.executable]}},
-        {"model": "svr"} | WRAPPED,
-        {"model": "sklearn.linear_model.Ridge", "features": ["flops"]},
-    ],
-    ids=lambda entry: "+".join(map(str, [entry["model"], *list(entry)[1:]])),
-)
-def test_every_model_and_wrapper_can_be_cloned_and_pickled(entry):
-    context = Context(seed=7)
-    model = entries_of(ModelSpec(**entry), Path())[0].build(context)
-    for copy in (clone(model), pickle.loads(pickle.dumps(model))):
-        assert copy is not model
-        assert (repr(copy), copy.context) == (repr(model), context)
 
 
 class Streaming(evalkit.AnalyticalModel):

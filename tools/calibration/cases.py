@@ -1,4 +1,4 @@
-"""Held-out rows of the development datasets, as the hybrid sees them before its settings apply."""
+"""Held-out rows of the development datasets, prepared by the hybrid up to the kriging."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,15 +15,15 @@ from evalkit.data.datasets import get_dataset
 from evalkit.engine.plan import Plan, Task
 from evalkit.models.hybrid.kriging import Neighbourhoods
 from evalkit.models.hybrid.model import Hybrid
-from evalkit.models.hybrid.routes import NO_ROUTE
+from evalkit.models.hybrid.submodels import NO_SUBMODEL
 from evalkit.protocols.views import FoldView, make_view
 
 ROWS_OF_A_TASK = 500
 MOST_FOLDS = 6
-FEWEST_ROWS = 30  # of a case. The mean error of fewer is mostly luck
+FEWEST_ROWS = 30  # in a case, since the mean error of fewer is mostly noise
 SEED = 0
 
-# Beside the benchmark's tasks. These have training rows on the held-out GPU.
+# Protocols used besides the benchmark's. These have training rows on the held-out GPU.
 WITH_OWN_GPU = {
     "calibrated": {"split": "leave-one-architecture-out", "calibration": 2},
     "random-rows": {"split": "random-rows", "n_folds": 2},
@@ -34,34 +34,34 @@ WITH_OWN_GPU = {
         "counters": "none",
     },
 }
-# What a user's table may have, from most to least.
+# Levels of detail that a user's table may have, from most to least.
 DETAILS = ("work", "sizes", "configs", "names")
 
 
 class Case(NamedTuple):
-    """Some rows of one fold. ``errors`` has the ln of measured time over that before kriging."""
+    """Some held-out rows of one fold. ``errors`` is the ln of measured over pre-kriging time."""
 
     dataset: str
     task: str
-    around: Neighbourhoods
-    signs: pd.DataFrame
+    neighbourhoods: Neighbourhoods
+    indicators: pd.DataFrame
     errors: np.ndarray
 
 
-def cases_by_route() -> dict[str, list[Case]]:
+def cases_by_submodel() -> dict[str, list[Case]]:
     found = defaultdict(list)
     for plan in _plans():
         for protocol in plan.spec.protocols:
             folds = [task for task in plan.tasks if task.protocol.name == protocol.name]
             drawn = np.random.default_rng(SEED).permutation(len(folds))[:MOST_FOLDS]
             for at in drawn:
-                for route, case in _cases_of(plan, folds[at], ROWS_OF_A_TASK // len(drawn)):
-                    found[route].append(case)
+                for submodel, case in _cases_of(plan, folds[at], ROWS_OF_A_TASK // len(drawn)):
+                    found[submodel].append(case)
     return found
 
 
 def _plans() -> Iterator[Plan]:
-    """A plan for each development dataset."""
+    """Plan the benchmark's tasks, and those of ``WITH_OWN_GPU``, for each development dataset."""
     benchmark, _ = shipped_benchmark()
     tasks: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for protocol in benchmark.protocols:
@@ -92,23 +92,30 @@ def _cases_of(plan: Plan, task: Task, most_rows: int) -> Iterator[tuple[str, Cas
             model.fit(train, view.times)
         except NotApplicable:
             continue
-        rows = model.shown(held_out.take(drawn))
-        routes = model.routes_.names_for(rows)
-        for route in map(str, np.unique(routes)):
-            if route == NO_ROUTE or (routes == route).sum() < FEWEST_ROWS:
+        rows = model.visible_columns(held_out.take(drawn))
+        submodels = model.submodels_.names_for(rows)
+        for submodel in map(str, np.unique(submodels)):
+            if submodel == NO_SUBMODEL or (submodels == submodel).sum() < FEWEST_ROWS:
                 continue
-            question = model.routes_.question(route, rows[routes == route])
-            errors = log_times[routes == route] - question.log_time
+            query = model.submodels_.query(submodel, rows[submodels == submodel])
+            errors = log_times[submodels == submodel] - query.log_time
             yield (
-                route,
+                submodel,
                 Case(
-                    name.split("/")[0], f"{name} {detail}", question.around, question.signs, errors
+                    name.split("/")[0],
+                    f"{name} {detail}",
+                    query.neighbourhoods,
+                    query.indicators,
+                    errors,
                 ),
             )
 
 
 def _with_only(detail: str, view: FoldView) -> list[pd.DataFrame]:
-    """The fold's training and held-out rows. With only names, each workload is its own kernel."""
+    """Reduce a fold's training and held-out rows to one level of ``DETAILS``.
+
+    With only ``names``, each workload becomes a kernel of its own.
+    """
     both = [view.train, view.held_out]
     if detail in ("work", "sizes"):
         return both
@@ -119,7 +126,7 @@ def _with_only(detail: str, view: FoldView) -> list[pd.DataFrame]:
 
 
 def case_weights(cases: Sequence[Case]) -> np.ndarray:
-    """Each dataset weighs the same, and so does each of its tasks. They add up to 1."""
+    """Weight the cases so that datasets count equally, as do the tasks within each."""
     table = pd.DataFrame([(case.dataset, case.task) for case in cases], columns=["dataset", "task"])
     folds = table.groupby("task")["task"].transform("size")
     tasks = table.groupby("dataset")["task"].transform("nunique")

@@ -1,4 +1,4 @@
-"""The variances of the kriging that give the least log error on held-out rows."""
+"""Fitting the kriging's variances for the least log error on held-out rows."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -8,18 +8,18 @@ import numpy as np
 from scipy.optimize import minimize
 
 from calibration.cases import Case, case_weights
-from evalkit.models.hybrid.kriging import NOISE, Covariance, krige, likenesses
+from evalkit.models.hybrid.kriging import NOISE, Covariance, krige, similarities
 
 START = 0.01  # of every variance
-PENALTY = 5e-3  # on the square of a variance's ln over its start, against one case's ln of error
-SMALL_ERROR = 0.01  # in ln(time). Under this, an error counts by its square.
+PENALTY = 5e-3  # on the squared ln of a variance over START, relative to one case's loss
+SMALL_ERROR = 0.01  # the loss is quadratic for errors in ln(time) below this
 STEPS = 60
-FARTHEST = 4.5  # a variance's ln from its start. Further apart, they make singular systems
-NEGLIGIBLE = 0.05  # of the noise
+FARTHEST = 4.5  # bound on the ln of a variance over START, to keep the systems solvable
+NEGLIGIBLE = 0.05  # a variance below this share of the noise is dropped
 
 
 class _Arrays(NamedTuple):
-    """A case with its likenesses stacked: rows, likenesses, then pairs of a row's neighbourhood."""
+    """A case as arrays. The similarities' axes are row, kind of similarity, and pair of rows."""
 
     of_work: np.ndarray
     of_gpus: np.ndarray
@@ -31,7 +31,7 @@ class _Arrays(NamedTuple):
 def fit_covariance(cases: Sequence[Case]) -> Covariance:
     """Minimise the mean over tasks of the ln of the log error, as the benchmark's skill does."""
     arrays = [_arrays(case) for case in cases]
-    of_work, of_gpus = likenesses(cases[0].around.places[:1])
+    of_work, of_gpus = similarities(cases[0].neighbourhoods.coordinates[:1])
     terms = list(product(of_work, of_gpus))
     tasks = np.unique([case.task for case in cases], return_inverse=True)[1]
     weights = case_weights(cases)
@@ -55,19 +55,19 @@ def fit_covariance(cases: Sequence[Case]) -> Covariance:
 
 
 def _arrays(case: Case) -> _Arrays:
-    rows, size = case.around.places.gpu.shape
+    rows, size = case.neighbourhoods.coordinates.gpu.shape
 
     def stacked(found: dict[str, np.ndarray]) -> np.ndarray:
         each = [np.broadcast_to(one, (rows, size, size)) for one in found.values()]
         return np.stack(each, axis=1, dtype=np.float32).reshape(rows, len(each), -1)
 
-    of_work, of_gpus = map(stacked, likenesses(case.around.places))
-    present = case.around.present
-    return _Arrays(of_work, of_gpus, case.around.errors * present, present, case.errors)
+    of_work, of_gpus = map(stacked, similarities(case.neighbourhoods.coordinates))
+    present = case.neighbourhoods.present
+    return _Arrays(of_work, of_gpus, case.neighbourhoods.errors * present, present, case.errors)
 
 
 def _error_and_slopes(case: _Arrays, table: np.ndarray, noise_at: int) -> tuple[float, np.ndarray]:
-    """The mean size of the errors after kriging, and its slope in each variance of ``table``."""
+    """Return the mean absolute error after kriging, and its gradient in the variances."""
     rows, size = case.present.shape
     summed = np.einsum("nwp,nwp->np", case.of_work, table.astype(np.float32) @ case.of_gpus)
     whole = summed.reshape(rows, size + 1, size + 1).astype(float)
@@ -92,10 +92,10 @@ def _error_and_slopes(case: _Arrays, table: np.ndarray, noise_at: int) -> tuple[
 
 
 def _to_scale(covariance: Covariance, cases: Sequence[Case]) -> Covariance:
-    """No prediction depends on the scale. This one makes the median error one deviation."""
+    """Scale the variances so that the median error is one deviation. No prediction changes."""
     ratios = []
     for case in cases:
-        kriged = krige(case.around, covariance)
+        kriged = krige(case.neighbourhoods, covariance)
         ratios.append(np.abs(case.errors - kriged.error) / kriged.deviation)
     scale = np.median(np.concatenate(ratios)) ** 2
     return {term: scale * variance for term, variance in covariance.items()}

@@ -1,4 +1,4 @@
-"""The parameters that ``evalkit predict`` starts from, learned from the development datasets."""
+"""Learning the parameters that ``evalkit predict`` starts from, and cases to calibrate them on."""
 
 from typing import NamedTuple
 
@@ -7,19 +7,27 @@ import pandas as pd
 
 from evalkit.data.load import load_measurements
 from evalkit.data.steps import QUEUED_LAUNCH_S
-from evalkit.models.hybrid.bases import PhysicalBase
-from evalkit.models.hybrid.describing import is_counted, is_specified
-from evalkit.models.hybrid.experience import Experience
-from evalkit.models.hybrid.factors import GROUPINGS, Factors
+from evalkit.models.hybrid.domain import TrainingDomain
+from evalkit.models.hybrid.factors import GROUPINGS, Factors, PhysicalBase
 from evalkit.models.hybrid.pretrained import Pretrained, pretrained_features
-from evalkit.models.hybrid.rows import DescribedRows, kernel_weights
+from evalkit.models.hybrid.rows import RowFeatures, is_counted, is_specified, kernel_weights
 from evalkit.models.hybrid.trees import fit_trees
 from evalkit.operators.shapes import DIMENSIONS
 from evalkit.spec.data import DataSpec
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from calibration.cases import FEWEST_ROWS, ROWS_OF_A_TASK, SEED, Case
+from evalkit.data.columns import COUNTERS
+from evalkit.models.hybrid.submodels import SubModels
+from evalkit.operators.shapes import DIMENSIONS
+
 
 
 class Source(NamedTuple):
-    """``host_timed`` says that its times include the host's part of a launch."""
+    """A dataset's sample size. ``host_timed`` times include the host's launch cost."""
 
     configs_per_kernel: int
     host_timed: bool = False
@@ -33,11 +41,10 @@ SOURCES = {
     "amaris2016": Source(40),
     "rodinia": Source(40),
 }
-SEED = 0
 TREES = 300
 DEPTH = 6
 ROWS_FOR_FACTORS = 20_000
-MOST_HOST_SHARE = 0.5  # a row with more says too little of the GPU's own time
+MOST_HOST_SHARE = 0.5  # a row with more host time than this is dropped
 
 
 def rows_of(name: str, source: Source) -> pd.DataFrame:
@@ -49,8 +56,8 @@ def rows_of(name: str, source: Source) -> pd.DataFrame:
 
 
 def on_the_device(frame: pd.DataFrame) -> pd.DataFrame:
-    """The rows with the host's time taken off, as a profiler would have timed them."""
-    rows = DescribedRows.of(frame, [])
+    """Subtract the host's launch cost from the times, to match what a profiler would report."""
+    rows = RowFeatures.of(frame, [])
     times = frame["time_s"].to_numpy()
     factors = Factors().fitted_to(rows, times, [*GROUPINGS, "gpu"], ROWS_FOR_FACTORS)
     estimate = PhysicalBase(factors).estimate(rows)
@@ -64,14 +71,53 @@ def development_rows() -> pd.DataFrame:
 
 
 def pretrain(frame: pd.DataFrame) -> Pretrained:
-    rows = DescribedRows.of(frame, DIMENSIONS)
+    rows = RowFeatures.of(frame, DIMENSIONS)
     times = frame["time_s"].to_numpy()
     factors = Factors().fitted_to(rows, times, ["operator", "architecture"], ROWS_FOR_FACTORS)
     estimate = PhysicalBase(factors).estimate(rows)
-    # What trees learn of fifteen hand-written kernels on old GPUs says nothing of a user's.
+    # Trees learn from libraries' operators only. Fifteen hand-written kernels on old GPUs would not
+    # generalise to a user's.
     of_library = rows.labels["operator"].notna().to_numpy()
-    features = pretrained_features(rows, estimate)[of_library]
+    features = pretrained_features(rows, estimate, DIMENSIONS)[of_library]
     errors = (np.log(times) - estimate.log_time)[of_library]
     weights = kernel_weights(rows.labels["kernel"][of_library])
     trees = fit_trees(features, errors, weights, TREES, DEPTH, SEED)
-    return Pretrained(factors, trees, Experience.of(rows))
+    return Pretrained(factors, trees, list(DIMENSIONS), TrainingDomain.of(rows))
+
+
+FOLDS = 4
+
+
+def pretrained_cases(frame: pd.DataFrame) -> Iterator[Case]:
+    """Cross-validate pretraining. Each fold leaves out some GPUs, kernels and workloads at once."""
+    random = np.random.default_rng(SEED)
+    keys = {"gpu": ["gpu"], "kernel": ["kernel"], "workload": ["kernel", "config"]}
+    folds = {}
+    for name, columns in keys.items():
+        groups = frame.groupby(columns).ngroup().to_numpy()
+        folds[name] = random.permutation(groups.max() + 1)[groups] % FOLDS
+    for fold in range(FOLDS):
+        is_new = pd.DataFrame(folds, frame.index) == fold
+        submodels = SubModels(
+            frame[:0],
+            np.empty(0),
+            shape_columns=list(DIMENSIONS),
+            pretrained=pretrain(frame[~is_new.any(axis=1)]),
+            without=frozenset(),
+            seed=SEED,
+        )
+        held_out = frame.assign(task=is_new.idxmax(axis=1))[is_new.any(axis=1)]
+        for (dataset, task), rows in held_out.groupby(["dataset", "task"]):
+            if len(rows) >= FEWEST_ROWS:
+                rows = _as_users_ask(rows[:ROWS_OF_A_TASK])
+                query = submodels.query("new kernel", rows)
+                errors = np.log(rows["time_s"].to_numpy()) - query.log_time
+                yield Case(
+                    dataset, f"{dataset}/{task}", query.neighbourhoods, query.indicators, errors
+                )
+
+
+def _as_users_ask(rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the counters, since a user with no GPU has only a shape, or FLOPs and bytes."""
+    rows = rows.fillna({"flops": rows["counted_flops"], "bytes": rows["counted_bytes"]})
+    return rows.drop(columns=list(COUNTERS), errors="ignore").dropna(subset=["flops", "bytes"])

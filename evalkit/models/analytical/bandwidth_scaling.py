@@ -1,9 +1,9 @@
-"""The rule of thumb for moving a time to another GPU."""
+"""Scaling a measured time to another GPU by the ratio of memory bandwidths."""
 
 import pandas as pd
 
 from evalkit.models.equations import Terms, added
-from evalkit.models.measured import FromMeasured, origins_of
+from evalkit.models.source_gpu import FromMeasured, origins_of
 
 
 class BandwidthScaling(FromMeasured):

@@ -3,11 +3,12 @@
 from typing import Self
 
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.frames import column
 from evalkit.data.datasets.amaris2016 import DATASET
 from evalkit.hardware.occupancy import WARP
-from evalkit.models import counted
+from evalkit.models import counters
 from evalkit.models.base import Times, check_numbers
 from evalkit.models.equations import AnalyticalModel, Terms, added
 from evalkit.models.wrappers import ScaleFactors
@@ -32,7 +33,7 @@ class Bsp(AnalyticalModel):
         *(f"fp32_{operation}_instructions" for operation in CYCLES),
         "global_load_requests",
         "global_store_requests",
-        *counted.SHARED_REQUESTS,
+        *counters.SHARED_REQUESTS,
         "cores",
         "clock_mhz",
     )
@@ -42,6 +43,14 @@ class Bsp(AnalyticalModel):
 
     def __init__(self, *, lambda_: float | None = None) -> None:
         self.lambda_ = lambda_
+
+    @property
+    def requires_fit(self) -> bool:  # type: ignore[override]
+        return self.lambda_ is None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """Look for ``scale_``, since scikit-learn would take ``lambda_`` for a fitted attribute."""
+        return hasattr(self, "scale_") or not self.requires_fit
 
     def check_params(self) -> None:
         if self.lambda_ is not None:
@@ -57,6 +66,7 @@ class Bsp(AnalyticalModel):
         return self._uncalibrated(work) * factor
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         if self.lambda_ is not None:
             return {}
         pairs = self.scale_.table()
@@ -68,9 +78,9 @@ class Bsp(AnalyticalModel):
             single = work[f"fp32_{operation}_instructions"]
             double = column(work, f"fp64_{operation}_instructions").fillna(0)
             comp += cycles * (single + double)
-        comm_gm = WARP * counted.global_requests(work) * G_GLOBAL
-        comm_sm = WARP * counted.shared_requests(work) * G_SHARED
-        rate = counted.clock_hz(work) * work["cores"]
+        comm_gm = WARP * counters.global_requests(work) * G_GLOBAL
+        comm_sm = WARP * counters.shared_requests(work) * G_SHARED
+        rate = counters.clock_hz(work) * work["cores"]
         return added(
             compute=comp / rate, global_memory=comm_gm / rate, shared_memory=comm_sm / rate
         )

@@ -2,15 +2,15 @@
 
 import pandas as pd
 
-from evalkit.models.analytical._poppl import ClassCosts
+from evalkit.models.analytical.cache_aware import CacheAware
 from evalkit.models.poppl_costs import without_caches
 
 
-class CacheUnaware(ClassCosts):
+class CacheUnaware(CacheAware):
     """The cache-aware model, with cached reads charged as continuous ones (Pöppl and Herz, 2015).
 
-    In the style of the authors' variant. Its costs are fitted afresh, so it has the same chance as
-    ``cache-aware``.
+    In the style of the authors' variant. Its costs are fitted afresh, so that the comparison with
+    ``cache-aware`` is fair.
     """
 
     def classes(self, counts: pd.DataFrame) -> pd.DataFrame:

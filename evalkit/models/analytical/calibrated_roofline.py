@@ -18,6 +18,7 @@ class CalibratedRoofline(AnalyticalModel):
 
     needs = ("flops", "bytes", "peak_flops", "bandwidth_bytes_s")
     fitted = "3 constants for each kernel"
+    requires_fit = True
     parameters = {"launch_s": 5e-6, "compute_efficiency": 0.6, "dram_efficiency": 0.7}
     varies_by: tuple[str, ...] = ("kernel",)
 

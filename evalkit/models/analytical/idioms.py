@@ -4,24 +4,25 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
-from evalkit.models import counted
+from evalkit.models import counters
 from evalkit.models.base import Times
 from evalkit.models.equations import Terms, added
 
-# Where one idiom ends and the next begins. These limits are evalkit's.
+# The thresholds between idioms. They are evalkit's choice, not the paper's.
 _LEAST_UNCOALESCED = 0.1  # share of requests
-_LEAST_REUSE = 1.5  # bytes referred to, over bytes moved
+_LEAST_REUSE = 1.5  # bytes requested, over bytes moved from DRAM
 _LEAST_REDUCTION = 8  # loads for each store
 
 
 def idioms_of(work: pd.DataFrame) -> pd.DataFrame:
-    """Each row's ``idiom``, the ``volume`` of bytes that it refers to, and its log2 as ``size``."""
-    volume = counted.global_requests(work) * counted.coalesced_bytes(work)
+    """Give each row's ``idiom``, its ``volume`` of requested bytes, and their log2 as ``size``."""
+    volume = counters.global_requests(work) * counters.coalesced_bytes(work)
     loads = work["global_load_requests"]
     rules = {
-        "gather/scatter": counted.uncoalesced_share(work) >= _LEAST_UNCOALESCED,
+        "gather/scatter": counters.uncoalesced_share(work) >= _LEAST_UNCOALESCED,
         "stencil": volume >= _LEAST_REUSE * work["counted_bytes"],
         "reduction": loads >= _LEAST_REDUCTION * work["global_store_requests"],
     }
@@ -31,7 +32,7 @@ def idioms_of(work: pd.DataFrame) -> pd.DataFrame:
     return work[["gpu"]].assign(idiom=idiom, volume=volume, size=np.log2(volume))
 
 
-class Idioms(counted.CountedModel):
+class Idioms(counters.CountedModel):
     """Bytes referred to, over the bandwidth of their pattern of access (Carrington et al., 2011).
 
     In the style of PMaC, which finds idioms in CPU source and times a microbenchmark for each. Here
@@ -39,9 +40,10 @@ class Idioms(counted.CountedModel):
     else as a share of any GPU's peak.
     """
 
-    needs = (*counted.GLOBAL, "counted_bytes", "bandwidth_bytes_s")
+    needs = (*counters.GLOBAL, "counted_bytes", "bandwidth_bytes_s")
     fidelity = "in the style of"
     fitted = "a bandwidth for each idiom, size and GPU"
+    requires_fit = True
     bibtex = """@inproceedings{carrington2011,
   author    = {Carrington, Laura and Tikir, Mustafa M. and Olschanowsky, Catherine and
                Laurenzano, Michael and Peraza, Joshua and Snavely, Allan and Poole, Stephen},
@@ -72,6 +74,7 @@ class Idioms(counted.CountedModel):
         return added(global_memory=rows["volume"] / (share * work["bandwidth_bytes_s"]))
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         points = self.points_
         curves = points[["gpu", "idiom"]].assign(
             bytes=np.exp2(points["size"]), bandwidth_bytes_s=points["bandwidth"]
@@ -79,6 +82,7 @@ class Idioms(counted.CountedModel):
         return {"bandwidths": curves}
 
     def _closest_points(self, gpu: str, idiom: str) -> pd.DataFrame:
+        """Select the training points of this GPU and idiom, else of the idiom, else of the GPU."""
         same_gpu = self.points_["gpu"] == gpu
         same_idiom = self.points_["idiom"] == idiom
         for chosen in (same_gpu & same_idiom, same_idiom, same_gpu):

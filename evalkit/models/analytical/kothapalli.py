@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit.hardware.occupancy import WARP, warps_per_block
-from evalkit.models import counted
+from evalkit.models import counters
 from evalkit.models.base import check_choice
 from evalkit.models.equations import Terms, added, slowest
 
@@ -16,22 +16,22 @@ DEPTH = 4  # of a core's pipeline
 
 
 def threads_in_turn(work: pd.DataFrame) -> pd.Series:
-    """The seconds that each cycle of one thread adds to the kernel."""
+    """Return the seconds that each cycle of one thread adds to the whole kernel."""
     blocks_per_sm = np.ceil(work["blocks"] / work["sm_count"])
     threads_per_sm = blocks_per_sm * warps_per_block(work) * WARP
     threads_at_once = work["fp32_lanes_per_sm"] * DEPTH
-    return threads_per_sm / threads_at_once / counted.clock_hz(work)
+    return threads_per_sm / threads_at_once / counters.clock_hz(work)
 
 
 def thread_cycles(compute: pd.Series, memory: Terms, variant: str) -> Terms:
-    """MAX hides the shorter of computing and memory access behind the longer. SUM hides nothing."""
+    """Combine a thread's compute and memory cycles: MAX takes the longer, and SUM adds them."""
     if variant == "sum":
         return added(compute=compute) + memory
     longer = slowest(compute=compute, memory=memory.time).parts
     return added(compute=longer["compute"]) + memory * (longer["memory"] > 0)
 
 
-class Kothapalli(counted.CountedModel):
+class Kothapalli(counters.CountedModel):
     """One thread's cycles, times the threads that a core runs in turn (Kothapalli et al., 2009).
 
     In the style of the paper, with its costs for the GTX 280. ``variant`` is ``max`` or ``sum``.
@@ -41,10 +41,10 @@ class Kothapalli(counted.CountedModel):
 
     needs = (
         "warp_instructions",
-        *counted.GLOBAL,
-        *counted.SHARED_TRANSACTIONS,
-        *counted.SHARED_REQUESTS,
-        *counted.LAUNCH,
+        *counters.GLOBAL,
+        *counters.SHARED_TRANSACTIONS,
+        *counters.SHARED_REQUESTS,
+        *counters.LAUNCH,
         "sm_count",
         "fp32_lanes_per_sm",
         "clock_mhz",
@@ -68,15 +68,15 @@ class Kothapalli(counted.CountedModel):
     def terms(self, work: pd.DataFrame) -> Terms:
         self.check_params()
         warps = work["blocks"] * warps_per_block(work)
-        requests = counted.global_requests(work)
-        accesses = requests + counted.shared_requests(work)
-        uncoalesced = counted.uncoalesced_share(work)
+        requests = counters.global_requests(work)
+        accesses = requests + counters.shared_requests(work)
+        uncoalesced = counters.uncoalesced_share(work)
         coalesced_cycles = (GLOBAL_ACCESS + WARP) / WARP
         per_access = (1 - uncoalesced) * coalesced_cycles + uncoalesced * (GLOBAL_ACCESS + 1)
         compute = OPERATION * (work["warp_instructions"] - accesses).clip(lower=0) / warps
         memory = added(
             global_memory=per_access * requests / warps,
-            shared_memory=SHARED_ACCESS * counted.shared_transactions(work) / warps,
+            shared_memory=SHARED_ACCESS * counters.shared_transactions(work) / warps,
         )
         return thread_cycles(compute, memory, self.variant) * threads_in_turn(work)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from evalkit._support.frames import column
 from evalkit.hardware.occupancy import WARP, facts
-from evalkit.models import counted
+from evalkit.models import counters
 from evalkit.models.base import check_choice, check_numbers
 from evalkit.models.equations import Terms, added
 
@@ -13,7 +13,7 @@ _LEAST_DELAY = 0.1  # cycles
 
 
 def parallelism(x: pd.DataFrame) -> pd.DataFrame:
-    """The paper's intermediate quantities, under its names.
+    """Compute MWP, CWP and the paper's other intermediate quantities, under its names.
 
     Counts in ``x`` are per thread, times are in cycles, and ``bandwidth`` is in bytes a cycle.
     """
@@ -42,7 +42,7 @@ def parallelism(x: pd.DataFrame) -> pd.DataFrame:
 
 
 def cycles(x: pd.DataFrame, variant: str) -> Terms:
-    """A kernel's cycles by cause."""
+    """Compute a kernel's cycles by cause, in whichever of the paper's three cases applies."""
     q = parallelism(x)
     n = q["n"]
     mwp = q["mwp"]
@@ -66,7 +66,7 @@ def cycles(x: pd.DataFrame, variant: str) -> Terms:
     return added(compute=compute, global_memory=memory, synchronisation=sync) * q["rep"]
 
 
-class MwpCwp(counted.CountedModel):
+class MwpCwp(counters.CountedModel):
     """The warps that wait for memory at once, against those that compute (Hong and Kim, 2009).
 
     Faithful. ``variant: published`` sends a kernel that computes longer than it waits to the memory
@@ -77,9 +77,9 @@ class MwpCwp(counted.CountedModel):
 
     needs = (
         "warp_instructions",
-        *counted.GLOBAL,
-        *counted.LAUNCH,
-        *counted.SM,
+        *counters.GLOBAL,
+        *counters.LAUNCH,
+        *counters.SM,
         "bandwidth_bytes_s",
     )
     fidelity = "faithful"
@@ -109,10 +109,10 @@ class MwpCwp(counted.CountedModel):
 
     def terms(self, work: pd.DataFrame) -> Terms:
         self.check_params()
-        launch = counted.residency(work)
-        share = counted.uncoalesced_share(work)
-        clock = counted.clock_hz(work)
-        mem = counted.global_requests(work) / launch.warps
+        launch = counters.residency(work)
+        share = counters.uncoalesced_share(work)
+        clock = counters.clock_hz(work)
+        mem = counters.global_requests(work) / launch.warps
         inputs = {
             "comp": (work["warp_instructions"] / launch.warps - mem).clip(lower=0),
             "coal": mem * (1 - share),
@@ -123,7 +123,7 @@ class MwpCwp(counted.CountedModel):
             "active_blocks": launch.blocks_per_sm,
             "sms": launch.sms,
             "k": WARP,
-            "bytes": counted.coalesced_bytes(work),
+            "bytes": counters.coalesced_bytes(work),
             "bandwidth": work["bandwidth_bytes_s"] / clock,
             "issue": WARP / work["fp32_lanes_per_sm"],
             "mem_ld": facts(work)["dram_latency"],

@@ -4,12 +4,12 @@ import pandas as pd
 
 from evalkit._support.frames import column
 from evalkit.hardware.occupancy import WARP, facts
-from evalkit.models.counted import CountedModel, clock_hz
+from evalkit.models.counters import CountedModel, clock_hz
 from evalkit.models.equations import Terms, slowest
 
 
 def roofline_terms(kernel: pd.DataFrame, device: pd.DataFrame) -> Terms:
-    """The paper's equations. ``device`` has rates a second, with ``peak`` for the kernel's type."""
+    """Apply the paper's equations. ``device`` has rates, with ``peak`` for the kernel's type."""
     e_mix = kernel["operations"] / (2 * kernel["instructions"])
     d_op = kernel["operation_share"]
     d_ls = kernel["load_store_share"]
@@ -63,7 +63,7 @@ class QuantitativeRoofline(CountedModel):
         def by_type(
             single: pd.Series, double: pd.Series, integer: "pd.Series | float"
         ) -> pd.Series:
-            """The value for each kernel's type, which is that of most of its arithmetic."""
+            """Pick the value for each kernel's type: fp32, fp64 or, with neither, integer."""
             return single.mask(fp64 > fp32, double).mask(fp32 + fp64 == 0, integer)
 
         instructions = by_type(fp32, fp64, work["integer_instructions"])

@@ -4,11 +4,12 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable, listing
 from evalkit.models.base import Times
 from evalkit.models.equations import AnalyticalModel, Terms, added, overlapping
-from evalkit.models.tiling import GPU_NEEDS, TILED_OPERATORS, tiled_work
+from evalkit.models.tiles import GPU_NEEDS, TILED_OPERATORS, tiled_work
 
 
 class TileWave(AnalyticalModel):
@@ -16,6 +17,7 @@ class TileWave(AnalyticalModel):
 
     needs = ("operator", *GPU_NEEDS)
     fitted = "a few constants for each kernel"
+    requires_fit = True
     parameters = {
         "launch_s": 4e-6,
         "wave_s": 0.3e-6,
@@ -32,6 +34,7 @@ class TileWave(AnalyticalModel):
         return super().fit(X[_is_tiled(X)], np.asarray(y)[_is_tiled(X)])
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         _is_tiled(X)
         return super().predict(X)
 
@@ -56,6 +59,7 @@ class TileWave(AnalyticalModel):
 
 
 def _is_tiled(rows: pd.DataFrame) -> np.ndarray:
+    """Flag the rows whose operator is tiled. Raise ``NotApplicable`` if there are none."""
     tiled = rows["operator"].isin(TILED_OPERATORS).to_numpy()
     if not tiled.any():
         raise NotApplicable(f"covers only the operators {listing(TILED_OPERATORS)}")

@@ -4,28 +4,29 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
 from evalkit.hardware.device_file import Copy
-from evalkit.models.analytical._poppl import BIBTEX
 from evalkit.models.base import Times, check_choice
 from evalkit.models.equations import AnalyticalModel, Terms, added
-from evalkit.models.poppl_costs import copy_seconds, fit_copies
+from evalkit.models.poppl_costs import BIBTEX, copy_seconds, fit_copies
 
 
 class TransferTime(AnalyticalModel):
     """The time of a copy from its size, for each direction and GPU (Pöppl and Herz, 2015).
 
     ``method="line"`` is the authors' latency plus time per byte, with the latency kept from going
-    below zero. The default interpolates the time per byte over log size, and holds it level beyond
-    the sizes measured. The direction is the row's ``kernel``. A GPU with no training row takes the
-    mean of the others.
+    below zero. The default interpolates the time per byte over log size, and holds it constant
+    beyond the sizes measured. The direction is the row's ``kernel``. A GPU with no training row
+    takes the mean of the others.
     """
 
     needs = ("bytes",)
     fidelity = "in the style of"
     fitted = "time per byte, per direction and GPU"
     bibtex = BIBTEX
+    requires_fit = True
 
     def __init__(self, *, method: str = "interpolate") -> None:
         self.method = method
@@ -62,13 +63,14 @@ class TransferTime(AnalyticalModel):
         return added(latency=latency, transfer=transfer)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         if self.method != "line":
             return {}
         rows = [(*pair, line.latency_s, line.per_byte_s) for pair, line in self.copies_.items()]
         return {"lines": pd.DataFrame(rows, columns=["kernel", "gpu", "latency_s", "per_byte_s"])}
 
     def _copies_for(self, direction: str, gpu: str) -> list[Copy]:
-        """That GPU's fit for the direction, or else every other GPU's."""
+        """Return that GPU's fit for the direction, or else the fits of all the other GPUs."""
         if (direction, gpu) in self.copies_:
             return [self.copies_[direction, gpu]]
         return [copy for (other, _), copy in self.copies_.items() if other == direction]

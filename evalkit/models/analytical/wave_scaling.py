@@ -6,13 +6,13 @@ import pandas as pd
 from evalkit._support.frames import column
 from evalkit.hardware.occupancy import resident_blocks
 from evalkit.models.equations import Terms, added
-from evalkit.models.measured import FromMeasured, origins_of
+from evalkit.models.source_gpu import FromMeasured, origins_of
 
 _SHAPE = ("threads_per_block", "registers_per_thread", "shared_bytes_per_block")
 
 
 def memory_boundedness(flops: pd.Series, moved: pd.Series, ridge: pd.Series) -> pd.Series:
-    """Habitat's gamma: 1 for a kernel that only moves data or is not counted, down to 0."""
+    """Compute Habitat's gamma: from 0 (compute-bound) to 1 (memory-bound, or with no counts)."""
     intensity = flops / moved
     below_ridge = 1 - 0.5 * intensity / ridge
     above_ridge = 0.5 * ridge / intensity
@@ -20,7 +20,7 @@ def memory_boundedness(flops: pd.Series, moved: pd.Series, ridge: pd.Series) -> 
 
 
 def _wave(work: pd.DataFrame) -> pd.Series:
-    """The blocks that the whole GPU holds at once."""
+    """Count the blocks that the whole GPU holds at once."""
     return work["sm_count"] * resident_blocks(work)
 
 

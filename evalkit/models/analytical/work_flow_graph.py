@@ -5,11 +5,11 @@ import pandas as pd
 
 from evalkit._support.frames import column
 from evalkit.hardware.occupancy import WARP, facts
-from evalkit.models import counted
+from evalkit.models import counters
 from evalkit.models.equations import Terms, added
 
 
-class WorkFlowGraph(counted.CountedModel):
+class WorkFlowGraph(counters.CountedModel):
     """A warp's computing, plus the memory time that others leave exposed (Baghsorkhi et al., 2010).
 
     In the style of the paper, which builds the graph from source. Counters give its totals:
@@ -19,11 +19,11 @@ class WorkFlowGraph(counted.CountedModel):
 
     needs = (
         "warp_instructions",
-        *counted.GLOBAL,
-        *counted.SHARED_TRANSACTIONS,
-        *counted.SHARED_REQUESTS,
-        *counted.LAUNCH,
-        *counted.SM,
+        *counters.GLOBAL,
+        *counters.SHARED_TRANSACTIONS,
+        *counters.SHARED_REQUESTS,
+        *counters.LAUNCH,
+        *counters.SM,
         "bandwidth_bytes_s",
     )
     fidelity = "in the style of"
@@ -37,19 +37,19 @@ class WorkFlowGraph(counted.CountedModel):
 }"""
 
     def terms(self, work: pd.DataFrame) -> Terms:
-        launch = counted.residency(work)
-        clock = counted.clock_hz(work)
+        launch = counters.residency(work)
+        clock = counters.clock_hz(work)
         wlp = launch.warps_per_sm  # warp-level parallelism
 
         # Counts and cycles are those of one warp.
         instructions = work["warp_instructions"] / launch.warps
-        accesses = counted.global_requests(work) / launch.warps
+        accesses = counters.global_requests(work) / launch.warps
         loads = work["global_load_requests"] / launch.warps
         barriers = column(work, "barriers_per_thread").fillna(0)
-        all_replays = counted.shared_transactions(work) - counted.shared_requests(work)
+        all_replays = counters.shared_transactions(work) - counters.shared_requests(work)
         replays = all_replays.clip(lower=0) / launch.warps
 
-        issue = np.maximum(WARP / work["fp32_lanes_per_sm"], counted.PIPELINE_CYCLES / wlp)
+        issue = np.maximum(WARP / work["fp32_lanes_per_sm"], counters.PIPELINE_CYCLES / wlp)
         compute_cycles = (instructions + replays) * issue
         sm_bytes_a_cycle = work["bandwidth_bytes_s"] / clock / launch.sms
         memory_cycles = work["l2_bytes"] / launch.warps / sm_bytes_a_cycle

@@ -5,23 +5,23 @@ import pandas as pd
 from evalkit._support.frames import column
 from evalkit.hardware.occupancy import WARP, facts
 from evalkit.hardware.peaks import HZ_PER_MHZ
-from evalkit.models import counted
+from evalkit.models import counters
 from evalkit.models.equations import Terms, slowest
 
 _SPECIAL_SHARE = 1 / 4  # transcendental units for each fp32 lane
 
 
 def warp_rate(units: pd.Series, sms: pd.Series, clock_mhz: pd.Series) -> pd.Series:
-    """Warp instructions a second, on so many units of each SM."""
+    """Return the warp instructions a second that ``units`` units in each SM can execute."""
     return units * sms * clock_mhz * HZ_PER_MHZ / WARP
 
 
 def shared_bandwidth(units: pd.Series, sms: pd.Series, clock_mhz: pd.Series) -> pd.Series:
-    """Bytes a second, through so many load/store units of each SM."""
-    return warp_rate(units, sms, clock_mhz) * WARP * counted.WORD_BYTES
+    """Return the bytes a second that ``units`` load/store units in each SM can move."""
+    return warp_rate(units, sms, clock_mhz) * WARP * counters.WORD_BYTES
 
 
-class ZhangOwens(counted.CountedModel):
+class ZhangOwens(counters.CountedModel):
     """The slowest of instructions, shared memory and global memory (Zhang and Owens, 2011).
 
     In the style of the paper. Its measured throughput curves become peaks that are reached
@@ -32,9 +32,9 @@ class ZhangOwens(counted.CountedModel):
     needs = (
         "warp_instructions",
         "l2_bytes",
-        *counted.SHARED_TRANSACTIONS,
-        *counted.LAUNCH,
-        *counted.SM,
+        *counters.SHARED_TRANSACTIONS,
+        *counters.LAUNCH,
+        *counters.SM,
         "bandwidth_bytes_s",
     )
     fidelity = "in the style of"
@@ -47,9 +47,9 @@ class ZhangOwens(counted.CountedModel):
 }"""
 
     def terms(self, work: pd.DataFrame) -> Terms:
-        launch = counted.residency(work)
+        launch = counters.residency(work)
         lanes = work["fp32_lanes_per_sm"]
-        saturating_warps = counted.PIPELINE_CYCLES * (lanes / WARP).clip(lower=1)
+        saturating_warps = counters.PIPELINE_CYCLES * (lanes / WARP).clip(lower=1)
         saturation = (launch.warps_per_sm / saturating_warps).clip(upper=1)
 
         double = column(work, "fp64_instructions").fillna(0) / WARP
@@ -61,7 +61,7 @@ class ZhangOwens(counted.CountedModel):
         )
         instruction_rate = warp_rate(lanes, launch.sms, work["clock_mhz"])
 
-        shared_bytes = counted.shared_transactions(work) * WARP * counted.WORD_BYTES
+        shared_bytes = counters.shared_transactions(work) * WARP * counters.WORD_BYTES
         shared_rate = shared_bandwidth(facts(work)["load_store"], launch.sms, work["clock_mhz"])
         at_peak = slowest(
             compute=instructions / instruction_rate,

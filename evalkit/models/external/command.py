@@ -14,11 +14,11 @@ from evalkit._support.errors import InputError
 from evalkit._support.processes import describe_exit, supervised
 
 _SHELL_WORDS = {"|", ">", ">>", "<", "&&", "||", ";", "2>", "2>&1"}
-_LAST_BYTES = 250  # of a failed program's messages, in which to find its last line
+_LAST_BYTES = 250  # how much of a failed program's output is searched for its last line
 
 
 def arguments_of(command: Any, folder: Path) -> list[str]:
-    """A command given as a list or as one line, checked as far as it can be without running it."""
+    """Turn a command, as a list or one line, into arguments, and check that its program exists."""
     if isinstance(command, str):
         command = _split(command)
     is_list = isinstance(command, list | tuple) and len(command) > 0
@@ -41,7 +41,12 @@ def arguments_of(command: Any, folder: Path) -> list[str]:
 
 def _split(line: str) -> list[str]:
     try:
-        words = shlex.split(line, posix=sys.platform != "win32")
+        lexer = shlex.shlex(line, posix=True)
+        lexer.whitespace_split = True
+        lexer.commenters = ""
+        if sys.platform == "win32":
+            lexer.escape = ""  # a backslash separates folders there
+        words = list(lexer)
     except ValueError as error:
         raise InputError(
             f"`command` cannot be split into arguments: {error}. Give it as a list."
@@ -58,7 +63,7 @@ def _split(line: str) -> list[str]:
 def run_command(
     arguments: list[str], folder: Path, scratch: Path, tables: dict[str, pd.DataFrame]
 ) -> Path:
-    """Run the command in ``folder``, and give the file of its predictions.
+    """Run the command in ``folder``, and return the path of its predictions.
 
     Each of ``tables`` that an argument names, as in ``{train}``, is first written to ``scratch``.
     """
@@ -105,7 +110,10 @@ def _last_line(messages: Path) -> str:
 
 
 def _environment() -> dict[str, str]:
-    """Ours, less the libraries in a worker's PYTHONPATH, which would break another Python."""
+    """Copy the environment, but keep this Python's libraries out of the command's PYTHONPATH.
+
+    A worker process has them there, and they would break a command that runs another Python.
+    """
     environment = dict(os.environ)
     paths = filter(None, environment.pop("PYTHONPATH", "").split(os.pathsep))
     libraries = [

@@ -1,4 +1,4 @@
-"""The model that stands for an outside tool."""
+"""The ``external`` model, which returns the predictions of an outside tool."""
 
 import tempfile
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import InputError, NotApplicable
 from evalkit.models.base import Model, Times
@@ -32,7 +33,7 @@ class External(Model):
     command : str or sequence of str, optional
         Run for each fold. It may name the files ``{train}``, ``{held_out}`` and ``{output}``.
     folder : str
-        Where paths start. In a spec it is the spec's folder.
+        The folder that paths are relative to. In a spec it is the spec's folder.
     """
 
     family = "external"
@@ -72,7 +73,7 @@ class External(Model):
             )
 
     def files(self) -> list[Path] | None:
-        """The table, or every log that the pattern could name. What a command reads is unknown."""
+        """List the table, or every log that the pattern matches. A command's files are unknown."""
         if self.command is not None:
             return None
         if self.logs is not None:
@@ -85,6 +86,7 @@ class External(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         if self.command is not None:
             return self._from_command(X)
         # Training rows are matched too, to tell a tool that skips this fold from one that
@@ -95,8 +97,8 @@ class External(Model):
             match = match_logs(self.logs, Path(self.folder), rows, self.context)
         else:
             match = match_table(read_predictions(source), rows, str(source), self.context)
-        if match.misfit:
-            raise InputError(f"{source} matches no measured row. {match.misfit}")
+        if match.mismatch:
+            raise InputError(f"{source} matches no measured row. {match.mismatch}")
         times = match.times[: len(X)]
         if np.isnan(times).all():
             raise NotApplicable(
@@ -120,6 +122,9 @@ class External(Model):
         match = match_table(table, X.reset_index(drop=True), _OUTPUT, self.context)
         if not np.isnan(match.times).all():
             return match.times
-        if not match.misfit and table["predicted_s"].isna().all():
+        if not match.mismatch and table["predicted_s"].isna().all():
             raise NotApplicable("the command left every prediction blank")
-        raise InputError(f"{_OUTPUT} matches no held-out row. {match.misfit}")
+        raise InputError(f"{_OUTPUT} matches no held-out row. {match.mismatch}")
+
+
+MODEL = External

@@ -1,6 +1,7 @@
-"""A tool's table of predictions, and its join with measured rows."""
+"""Reading a tool's table of predictions, and matching it with the measured rows."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,40 @@ from evalkit.data.columns import GPU, KEY
 from evalkit.data.readers.reading import read_table, to_numbers
 from evalkit.data.table import as_text
 from evalkit.hardware.catalogue import built_in_catalogue
-from evalkit.models.external.match import Match, check_one_row_each, omits_gpus
 from evalkit.protocols.views import Context
+
+_SPLITS_THAT_OMIT_GPUS = ("from-one-gpu", "leave-both-out", "next-generation")
+
+
+class Match(NamedTuple):
+    """Each row's seconds, or NaN. If the tool seems to cover other data, ``mismatch`` says how."""
+
+    times: np.ndarray
+    mismatch: str = ""
+
+
+def omits_gpus(context: Context) -> bool:
+    """Tell whether the split leaves some GPUs out of a fold, so that no match is no error."""
+    return context.protocol.split in _SPLITS_THAT_OMIT_GPUS
+
+
+def check_one_row_each(rows: pd.DataFrame, sources: pd.Series, label: str, advice: str) -> None:
+    """Raise ``InputError`` if one prediction matches two GPUs or two workloads.
+
+    ``sources`` identifies the prediction that each row took. ``advice`` has ``{}`` for the name of
+    the column that would tell them apart.
+    """
+    for name in KEY:
+        counts = rows[name].groupby(sources).nunique()
+        if (counts > 1).any():
+            values = rows.loc[sources == (counts > 1).idxmax(), name].unique()
+            raise InputError(
+                f"{label}: one prediction matches {listing(values, 3)}. {advice.format(name)}"
+            )
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
-    """The table under its line numbers, with ``predicted_s`` as numbers."""
+    """Read and check a table of predictions. Its index is the file's line numbers."""
     table = read_table(path)
     for name in ("kernel", "predicted_s"):
         if name not in table:
@@ -35,10 +64,10 @@ def read_predictions(path: Path) -> pd.DataFrame:
 
 
 def match_table(table: pd.DataFrame, rows: pd.DataFrame, label: str, context: Context) -> Match:
-    """The table's time for each row. ``label`` names the table in messages."""
+    """Look up each row's time in the table. ``label`` names the table in messages."""
     keys = _keys(table, rows, context)
     ours = pd.DataFrame({name: as_text(rows[name]).fillna("") for name in keys})
-    theirs = _spelt_as(rows, table[keys], label)
+    theirs = _normalised_keys(rows, table[keys], label)
     theirs = theirs.assign(predicted_s=table["predicted_s"]).drop_duplicates()
     is_second = theirs.duplicated(keys)
     if is_second.any():
@@ -62,7 +91,7 @@ def match_table(table: pd.DataFrame, rows: pd.DataFrame, label: str, context: Co
 
 
 def _keys(table: pd.DataFrame, rows: pd.DataFrame, context: Context) -> list[str]:
-    """The columns to join by. Without ``config``, the static ones tell the work."""
+    """Choose the columns to join on. Without ``config``, static columns identify the workload."""
     keys = [name for name in KEY if name in table]
     if "config" in table:
         return keys
@@ -71,8 +100,8 @@ def _keys(table: pd.DataFrame, rows: pd.DataFrame, context: Context) -> list[str
     return keys + [name for name in static if name in table and name not in not_work]
 
 
-def _spelt_as(rows: pd.DataFrame, keys: pd.DataFrame, label: str) -> pd.DataFrame:
-    """The table's keys as text, with numbers and GPUs written as ``rows`` has them."""
+def _normalised_keys(rows: pd.DataFrame, keys: pd.DataFrame, label: str) -> pd.DataFrame:
+    """Convert the table's keys to text, with numbers and GPUs spelt as they are in ``rows``."""
     spelt = {}
     for name, cells in keys.items():
         is_number = pd.api.types.is_numeric_dtype(rows[name])

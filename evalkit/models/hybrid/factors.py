@@ -1,12 +1,14 @@
-"""Fitting the factors of the physical base."""
+"""The fitted factors of the physical base, and the times that it estimates with them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from evalkit.models.hybrid.physics import TERMS, by_cause, total_time
-from evalkit.models.hybrid.rows import DescribedRows
+from evalkit.models.hybrid.rows import RowFeatures
 from evalkit.models.parameter_fit import FittedParameters, Shrinkage, Values
 
 STARTS = pd.Series({name: term.start for name, term in TERMS.items()})
@@ -17,9 +19,10 @@ SHARED = "shared"  # the grouping of the factors that every row has
 
 
 class Factors:
-    """The ln of a factor on each of ``TERMS``, for each group. A row has those of all its groups.
+    """The ln of a factor on each of ``TERMS``, for each group of rows.
 
-    ``logs`` is indexed by grouping and group, such as ``("operator", "gemm")``.
+    ``logs`` is indexed by grouping and group, such as ``("operator", "gemm")``. A row's factor is
+    the product of those of all its groups.
     """
 
     def __init__(self, logs: pd.DataFrame | None = None) -> None:
@@ -27,7 +30,7 @@ class Factors:
         self.logs = pd.DataFrame([np.log(STARTS)], shared) if logs is None else logs
 
     def of(self, labels: pd.DataFrame) -> pd.DataFrame:
-        """Each row's factors."""
+        """Return each row's factor on each term."""
         total = np.zeros((len(labels), len(TERMS)))
         for grouping, logs in self.logs.groupby("grouping"):
             if grouping == SHARED:
@@ -38,12 +41,12 @@ class Factors:
 
     def fitted_to(
         self,
-        rows: DescribedRows,
+        rows: RowFeatures,
         times: np.ndarray,
         groupings: Sequence[str],
         most_rows: int = _MOST_ROWS,
     ) -> "Factors":
-        """New factors for the first ``most_rows`` rows, shrunk towards the present ones."""
+        """Fit new factors to the first ``most_rows`` rows, shrunk towards the present ones."""
         if not len(rows):
             return self
         labels = rows.labels[:most_rows]
@@ -66,8 +69,58 @@ class Factors:
         return Factors(both.groupby(level=index.names, sort=False).sum())
 
     def without(self, grouping: str) -> "Factors":
+        """Drop the factors of one grouping, such as ``kernel``."""
         return Factors(self.logs[self.logs.index.get_level_values("grouping") != grouping])
 
     def table(self) -> pd.DataFrame:
-        """The shared factors, and what each group multiplies them by."""
+        """List the shared factors, and each group's multiplier on them."""
         return np.exp(self.logs).reset_index()
+
+
+_LAUNCH_TERMS = [name for name, term in TERMS.items() if term.cause == "launch"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A base model's estimate for each row, before the trees and kriging correct it.
+
+    Attributes
+    ----------
+    log_time
+        The ln of the time in seconds.
+    floor_s
+        The part of the launch cost that does not depend on the work.
+    causes
+        The seconds of each of ``CAUSES``.
+    at_best
+        The same, if no term but the launch were less efficient than its starting factor.
+    """
+
+    log_time: np.ndarray
+    floor_s: np.ndarray
+    causes: np.ndarray
+    at_best: np.ndarray
+
+
+class Base(Protocol):
+    """A model whose errors the hybrid corrects: physical, pretrained or uncounted."""
+
+    def estimate(self, rows: RowFeatures) -> Estimate: ...
+
+
+@dataclass(frozen=True)
+class PhysicalBase:
+    """The equation of ``physics.py``, with fitted factors."""
+
+    factors: Factors
+
+    def estimate(self, rows: RowFeatures) -> Estimate:
+        factors = self.factors.of(rows.labels)
+        at_best = np.minimum(factors, STARTS.to_numpy()).assign(**factors[_LAUNCH_TERMS])
+        causes = by_cause(rows.demands, factors)
+        return Estimate(
+            log_time=np.log(total_time(causes)),
+            floor_s=(rows.demands["floor"] * factors["floor"]).to_numpy(),
+            causes=causes,
+            at_best=by_cause(rows.demands, at_best),
+        )

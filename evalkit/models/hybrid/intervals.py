@@ -1,4 +1,4 @@
-"""The 90% interval, from signs of how wrong a prediction may be."""
+"""The 90% interval. Its half-width in ln(time) is a weighted sum of indicators of error."""
 
 from collections.abc import Mapping
 
@@ -8,11 +8,11 @@ import pandas as pd
 from evalkit.models.hybrid.kriging import Kriged, Neighbourhoods
 
 # In ln(time).
-WILD_ERROR = np.log(10)  # a larger error is no stronger sign than this one
-USUAL_MISFIT = 0.25  # of the base, where there is no measured row to show it
+LARGEST_ERROR = np.log(10)  # errors are capped at this, so that one outlier cannot set a width
+USUAL_MISFIT = 0.25  # the base's assumed mean error, where there is no measured row
 
 
-def signs_of_novelty(
+def novelty_indicators(
     novelty: pd.DataFrame,
     *,
     has_source: np.ndarray,
@@ -20,10 +20,11 @@ def signs_of_novelty(
     is_outside: np.ndarray,
     has_operator: np.ndarray,
 ) -> pd.DataFrame:
-    """The signs that are known before kriging, a column for each. None is negative.
+    """Tabulate the indicators that are known before kriging. All are zero or more.
 
-    ``misfit`` is the base's usual error on rows like this. ``novelty`` and ``is_outside`` come from
-    ``Experience``.
+    ``novelty`` and ``is_outside`` come from ``TrainingDomain``. ``has_source`` says that the
+    workload was measured on another GPU. ``misfit`` is the base's mean error on the kernel's
+    training rows.
     """
     return novelty.astype(float).assign(
         always=1.0,
@@ -35,17 +36,19 @@ def signs_of_novelty(
     )
 
 
-def signs_of_error(known: pd.DataFrame, around: Neighbourhoods, kriged: Kriged) -> pd.DataFrame:
-    """The ``known`` signs of novelty, and those that kriging gives."""
+def error_indicators(
+    known: pd.DataFrame, neighbourhoods: Neighbourhoods, kriged: Kriged
+) -> pd.DataFrame:
+    """Add kriging's indicators: its deviation, the neighbours' spread, and its correction."""
     weights = np.abs(kriged.weights)
-    apart = np.minimum(np.abs(around.errors - kriged.error[:, None]), WILD_ERROR)
+    apart = np.minimum(np.abs(neighbourhoods.errors - kriged.error[:, None]), LARGEST_ERROR)
     return known.assign(
         deviation=kriged.deviation,
         disagreement=(weights * apart).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9),
-        correction=np.minimum(np.abs(kriged.error), WILD_ERROR),
+        correction=np.minimum(np.abs(kriged.error), LARGEST_ERROR),
     )
 
 
-def half_width(signs: pd.DataFrame, half_widths: Mapping[str, float]) -> np.ndarray:
-    """How far each end of the interval is from the prediction, in ln(time)."""
-    return np.asarray(signs[list(half_widths)].to_numpy() @ list(half_widths.values()))
+def half_width(indicators: pd.DataFrame, half_widths: Mapping[str, float]) -> np.ndarray:
+    """Return the distance from the prediction to each end of the interval, in ln(time)."""
+    return np.asarray(indicators[list(half_widths)].to_numpy() @ list(half_widths.values()))

@@ -1,4 +1,4 @@
-"""Placing rows so that like ones are near, and finding the measured rows nearest to each."""
+"""Coordinates in which similar rows are close, and the search for a row's nearest measured rows."""
 
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
@@ -7,27 +7,30 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from evalkit.models.hybrid.bases import Estimate
+from evalkit.models.hybrid.factors import Estimate
 from evalkit.models.hybrid.physics import share_in_l2, shares_of
-from evalkit.models.hybrid.rows import DescribedRows
+from evalkit.models.hybrid.rows import RowFeatures
 
 NO_ROW = -1
-_APART = 1e4  # the distance between groups that a search must not mix
+_APART = 1e4  # distance put between groups that a search must not mix
 
-# A unit of distance between GPUs, in the ln of each specification, and in years.
+# One unit of distance between GPUs is this difference in the ln of a specification, or in years.
 _GPU_UNITS = {"bandwidth": 1.0, "peak": 1.0, "sms": 1.0, "l2": 2.0}
 _YEARS_UNIT = 4.0
 _USUAL_YEAR = 2022
 MACHINE = (*_GPU_UNITS, "year")
-_OTHER_ARCHITECTURE = 1.0  # as a distance, in a search
-# A unit of distance between regimes, in the ln of the time and of the operations per byte.
+_OTHER_ARCHITECTURE = 1.0  # extra distance between GPUs of different architectures
+# One unit of distance between regimes is this difference in ln(time), or in ln(FLOPs per byte).
 _TIME_UNIT = 3.0
 _INTENSITY_UNIT = 6.0
-_LEAST_SPREAD = 0.3  # of a size, in its ln, so that one which hardly varies does not dominate
+_LEAST_SPREAD = 0.3  # least standard deviation of a log size, so a near-constant one counts little
 
 
 class _Search(NamedTuple):
-    """So many rows that have the ``same`` labels and are ``near``, by fields of ``Places``."""
+    """A search for up to ``most`` rows, by the names of fields of ``Coordinates``.
+
+    The rows must match in the labels ``same``, and are the nearest in the vectors ``near``.
+    """
 
     most: int
     same: tuple[str, ...]
@@ -48,11 +51,11 @@ _FOR_A_NEW_KERNEL = (
 
 
 @dataclass(frozen=True)
-class Places:
-    """Where some rows are. Each field has a line for each row.
+class Coordinates:
+    """The labels and position vectors of some rows. Each field has one line for each row.
 
-    The labels are numbers, which are only ever compared. ``shape`` says how large the work is,
-    ``regime`` what limits it on its GPU, and ``machine`` what that GPU is like.
+    The labels are integer codes, which are only compared for equality. ``shape`` gives the size of
+    the work, ``regime`` what limits it on its GPU, and ``machine`` that GPU's specifications.
     """
 
     workload: np.ndarray
@@ -65,11 +68,11 @@ class Places:
     regime: np.ndarray
     machine: np.ndarray
 
-    def __getitem__(self, at: "np.ndarray | slice") -> "Places":
-        return Places(*(getattr(self, field.name)[at] for field in fields(self)))
+    def __getitem__(self, at: "np.ndarray | slice") -> "Coordinates":
+        return Coordinates(*(getattr(self, field.name)[at] for field in fields(self)))
 
-    def with_gpus_alike(self) -> "Places":
-        """The same, were every GPU as like any other."""
+    def with_gpus_alike(self) -> "Coordinates":
+        """Erase the differences between GPUs, for ``without: nearness``."""
         alike = np.zeros_like(self.gpu)
         return replace(self, architecture=alike, vendor=alike, machine=0 * self.machine)
 
@@ -77,8 +80,8 @@ class Places:
         return len(self.gpu)
 
 
-def shape_units(rows: DescribedRows) -> pd.Series:
-    """A unit for each size, in which two workloads of one kernel are typically about 1 apart."""
+def shape_units(rows: RowFeatures) -> pd.Series:
+    """Choose a scale for each size, so that two workloads of one kernel are about 1 apart."""
     spreads = rows.sizes.groupby(rows.labels["kernel"]).std()
     varies = spreads > 0
     sizes_that_vary = max(varies.sum(axis=1).mean(), 1) if len(spreads) else 1
@@ -86,14 +89,14 @@ def shape_units(rows: DescribedRows) -> pd.Series:
     return typical * np.sqrt(2 * sizes_that_vary)
 
 
-def places_of(parts: list[tuple[DescribedRows, Estimate]], units: pd.Series) -> Places:
-    """The places of several sets of rows, one after another."""
+def coordinates_of(parts: list[tuple[RowFeatures, Estimate]], units: pd.Series) -> Coordinates:
+    """Compute the coordinates of several sets of rows, concatenated in order."""
     labels = pd.concat([rows.labels for rows, _ in parts], ignore_index=True)
-    # What has no architecture or operator shares none.
+    # A GPU with no architecture, or a kernel with no operator, gets one that is its alone.
     labels["architecture"] = labels["architecture"].fillna("\0" + labels["gpu"])
     labels["operator"] = labels["operator"].fillna("\0" + labels["kernel"])
     names = ("kernel", "operator", "gpu", "architecture", "vendor")
-    return Places(
+    return Coordinates(
         workload=labels.groupby(["kernel", "config"], sort=False, dropna=False).ngroup().to_numpy(),
         **{name: pd.factorize(labels[name])[0] for name in names},
         shape=np.vstack([(rows.sizes / units).fillna(0).to_numpy(float) for rows, _ in parts]),
@@ -102,7 +105,8 @@ def places_of(parts: list[tuple[DescribedRows, Estimate]], units: pd.Series) -> 
     )
 
 
-def _regime(rows: DescribedRows, estimate: Estimate) -> np.ndarray:
+def _regime(rows: RowFeatures, estimate: Estimate) -> np.ndarray:
+    """Describe each row's bottleneck: the causes' shares, time, intensity and share in L2."""
     intensity = np.log1p(rows.work["flops"] / rows.work["bytes"])
     columns = [
         shares_of(estimate.causes),
@@ -114,16 +118,16 @@ def _regime(rows: DescribedRows, estimate: Estimate) -> np.ndarray:
 
 
 def machine_of(gpu: pd.DataFrame) -> pd.DataFrame:
-    """The coordinates ``MACHINE`` of each row's GPU."""
+    """Compute the coordinates ``MACHINE`` of each row's GPU."""
     specifications = np.log(gpu[list(_GPU_UNITS)]) / pd.Series(_GPU_UNITS)
     return specifications.assign(year=gpu["year"].fillna(_USUAL_YEAR) / _YEARS_UNIT)
 
 
-def neighbours_of(asked: Places, measured: Places, learned: int) -> np.ndarray:
-    """For each asked row, the positions of the measured rows that say most about it.
+def neighbours_of(asked: Coordinates, measured: Coordinates, learned: int) -> np.ndarray:
+    """Find the positions of each asked row's neighbours among the measured rows.
 
-    Beyond the first ``learned``, a measured row serves only its own workload. The lines are filled
-    up with ``NO_ROW``.
+    A measured row beyond the first ``learned`` can only be a neighbour of its own workload. Lines
+    with fewer neighbours are padded with ``NO_ROW``.
     """
     if not len(measured):
         return np.empty((len(asked), 0), int)
@@ -134,19 +138,19 @@ def neighbours_of(asked: Places, measured: Places, learned: int) -> np.ndarray:
     return _without_repeats(np.hstack(found))
 
 
-def _nearest(asked: Places, measured: Places, search: _Search) -> np.ndarray:
+def _nearest(asked: Coordinates, measured: Coordinates, search: _Search) -> np.ndarray:
     architectures = np.eye(max(asked.architecture.max(), measured.architecture.max()) + 1)
 
-    def coordinates(places: Places) -> np.ndarray:
-        columns = [_APART * getattr(places, name) for name in search.same]
-        columns += [getattr(places, name) for name in search.near]
+    def points(coordinates: Coordinates) -> np.ndarray:
+        columns = [_APART * getattr(coordinates, name) for name in search.same]
+        columns += [getattr(coordinates, name) for name in search.near]
         if "machine" in search.near:
-            columns.append(_OTHER_ARCHITECTURE * architectures[places.architecture])
+            columns.append(_OTHER_ARCHITECTURE * architectures[coordinates.architecture])
         return np.column_stack(columns)
 
     ranks = range(1, search.most + 1)
-    tree = KDTree(coordinates(measured))
-    _, found = tree.query(coordinates(asked), list(ranks), distance_upper_bound=_APART / 2)
+    tree = KDTree(points(measured))
+    _, found = tree.query(points(asked), list(ranks), distance_upper_bound=_APART / 2)
     return np.where(found < len(measured), found, NO_ROW)
 
 

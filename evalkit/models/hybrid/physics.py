@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.frames import column
-from evalkit.models.tiling import tiled_work
-from evalkit.operators.precision import ELEMENT_BYTES
+from evalkit.models.tiles import tiled_work
+from evalkit.operators.operator import ELEMENT_BYTES
 
 CAUSES = ("launch", "compute", "dram", "l2", "shared", "latency")  # all but the first overlap
 SHARPNESS = 2.3  # p above: 1 adds the causes, and infinity takes the largest
 
 
 class Term(NamedTuple):
-    """A term's cause, and its factor before any data is seen."""
+    """One term of the physical base: the cause that it adds to, and its starting factor."""
 
     cause: str
     start: float
@@ -49,13 +49,13 @@ TERMS = {
 
 _MICROSECOND = 1e-6
 _USUAL_CLOCK_HZ = 1.5e9
-_FLOPS_PER_SM_CYCLE = 4096  # a unit for the work beside tensor cores, which grows with theirs
+_FLOPS_PER_SM_CYCLE = 4096  # scales the non-tensor work that accompanies each FLOP
 _L2_BYTES_PER_SM_CYCLE = 32
 _TAIL_WEIGHT = 0.7  # a last wave that is not full runs somewhat faster than a full one
-_L2_CLIFF = 4  # how steeply reuse between launches ends, as the data outgrows L2
+_L2_CLIFF = 4  # how steeply reuse between launches falls as the data outgrows the L2
 _STEPS_OF_A_WAVE = 25  # filling a block's pipeline and writing its tile, in main loop steps
 
-# A GPU lowers its clock to stay within its power. The energies are of a GPU of this year.
+# A GPU lowers its clock to stay within its power limit. The energies are for a GPU of 2022.
 _ENERGY_YEAR = 2022
 _ENERGY_HALVES_IN_YEARS = 5
 _JOULES_PER_FP32_FLOP = 6e-12
@@ -64,9 +64,10 @@ _POWER_CLIFF = 4
 
 
 def demands(X: pd.DataFrame, work: pd.DataFrame, gpu: pd.DataFrame) -> pd.DataFrame:
-    """Each row's seconds for each of ``TERMS``, before its factor. What is unknown costs nothing.
+    """Compute each row's seconds for each of ``TERMS``, before the fitted factors apply.
 
-    Matrix products and attention are cut into tiles, as in ``tile-wave``.
+    A term whose counts are missing is zero. Matrix products and attention are cut into tiles, as in
+    ``tile-wave``.
     """
     tiles = tiled_work(X)
     blocks_per_sm = np.ceil(work["blocks"] / gpu["sms"])
@@ -106,20 +107,20 @@ def demands(X: pd.DataFrame, work: pd.DataFrame, gpu: pd.DataFrame) -> pd.DataFr
 
 
 def busiest_sm(work: pd.DataFrame, gpu: pd.DataFrame) -> pd.Series:
-    """The blocks of the busiest SM over those of the average one."""
+    """Return the load imbalance: the busiest SM's blocks over the average SM's."""
     per_sm = work["blocks"] / gpu["sms"]
     return (np.ceil(per_sm) / per_sm).fillna(1.0)
 
 
 def share_in_l2(work: pd.DataFrame, gpu: pd.DataFrame) -> pd.Series:
-    """How much of the data can stay in the L2 cache from one launch to the next."""
+    """Estimate the share of the data that stays in the L2 cache from one launch to the next."""
     return (1 / (1 + (work["footprint"] / gpu["l2"]) ** _L2_CLIFF)).fillna(0.0)
 
 
 def _throttling(
     X: pd.DataFrame, work: pd.DataFrame, gpu: pd.DataFrame, arithmetic: pd.Series
 ) -> pd.Series:
-    """The seconds that arithmetic loses where the GPU's power cannot feed its peak."""
+    """Estimate the extra seconds that arithmetic takes when the power limit lowers the clock."""
     element_bytes = column(X, "precision").map(ELEMENT_BYTES).astype(float)
     on_tensor_cores = (gpu["peak"] > 1.5 * gpu["peak_fp32"]) & (element_bytes < 4)
     joules = (element_bytes * _JOULES_PER_TENSOR_FLOP_BYTE).where(
@@ -134,7 +135,7 @@ def _throttling(
 def by_cause(
     seconds: Mapping[str, np.ndarray], factors: Mapping[str, "float | np.ndarray | pd.Series"]
 ) -> np.ndarray:
-    """The seconds that each of ``CAUSES`` would take alone, a column for each."""
+    """Multiply each term by its factor, and add up the terms of each of ``CAUSES``."""
     causes = np.zeros((len(CAUSES), len(seconds["floor"])))
     for name, factor in factors.items():
         causes[CAUSES.index(TERMS[name].cause)] += np.asarray(seconds[name]) * np.asarray(factor)
@@ -142,16 +143,17 @@ def by_cause(
 
 
 def busy_time(causes: np.ndarray) -> np.ndarray:
-    """The soft maximum of all causes but the launch."""
+    """Combine all causes except the launch by their p-norm, a soft maximum."""
     return np.asarray((causes[..., 1:] ** SHARPNESS).sum(axis=-1) ** (1 / SHARPNESS))
 
 
 def total_time(causes: np.ndarray) -> np.ndarray:
+    """Add the launch to the overlapped time of the other causes."""
     return causes[..., 0] + busy_time(causes)
 
 
 def shares_of(causes: np.ndarray) -> np.ndarray:
-    """Each cause's share of the total time. They add up to 1."""
+    """Return each cause's share of the total time. A row's shares add up to 1."""
     busy = busy_time(causes)[:, None]
     with np.errstate(invalid="ignore"):
         overlapped = np.nan_to_num(busy * (causes[:, 1:] / busy) ** SHARPNESS)

@@ -1,4 +1,4 @@
-"""Each route's constants, which ``make pretrained`` fits on the development datasets."""
+"""The constants of the kriging and of the intervals, which ``make pretrained`` fits."""
 
 import json
 from collections.abc import Mapping
@@ -9,13 +9,13 @@ from typing import NamedTuple
 from evalkit.models.hybrid.kriging import Covariance
 
 PATH = Path(__file__).with_name("settings.json")
-PRETRAINED = "pretrained"  # the settings of a new kernel, when the parameters are the shipped ones
-_TIMES = " x "  # between the two likenesses of a term, in the file
+PRETRAINED = "pretrained"  # replaces the settings of `new kernel` in a pretrained hybrid
+_SEPARATOR = " x "  # separates the two similarities of a covariance term in the file
 _FIGURES = 3
 
 
 class Settings(NamedTuple):
-    """``half_widths`` has what a unit of each sign of error adds to the interval, in ln(time)."""
+    """One sub-model's covariance, and the weights of the indicators in its interval."""
 
     covariance: Covariance
     half_widths: Mapping[str, float]
@@ -23,25 +23,27 @@ class Settings(NamedTuple):
 
 @cache
 def load_settings() -> dict[str, Settings]:
-    """By the name of the route."""
+    """Read the settings of each sub-model, by its name."""
     settings = {}
-    for route, stored in json.loads(PATH.read_bytes()).items():
+    for name, stored in json.loads(PATH.read_bytes()).items():
         covariance = {}
         for term, variance in stored["covariance"].items():
-            work, gpus = term.split(_TIMES)
+            work, gpus = term.split(_SEPARATOR)
             covariance[work, gpus] = variance
-        settings[route] = Settings(covariance, stored["half_widths"])
+        settings[name] = Settings(covariance, stored["half_widths"])
     return settings
 
 
 def save_settings(settings: Mapping[str, Settings]) -> None:
-    """Write ``PATH``, with the largest of each kind of constant first."""
+    """Write ``settings.json``, with the largest constants of each kind first."""
     stored = {
-        route: {
-            "covariance": _in_order({_TIMES.join(term): v for term, v in one.covariance.items()}),
+        name: {
+            "covariance": _in_order(
+                {_SEPARATOR.join(term): v for term, v in one.covariance.items()}
+            ),
             "half_widths": _in_order(one.half_widths),
         }
-        for route, one in settings.items()
+        for name, one in settings.items()
     }
     PATH.write_bytes(json.dumps(stored, indent=2).encode() + b"\n")
 

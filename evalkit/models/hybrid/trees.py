@@ -1,16 +1,26 @@
-"""Boosted trees, fitted by XGBoost and kept as plain arrays.
+"""Boosted trees that learn the log error of a base model.
 
-So they can be stored without a pickle, and used without importing XGBoost, which takes a second.
+XGBoost is imported on first use, since listing the models should not wait for it.
 """
 
-import json
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from evalkit.models.hybrid.factors import Estimate
+from evalkit.models.hybrid.physics import shares_of
+from evalkit.models.hybrid.rows import RowFeatures, kernel_weights
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+_TREES = 80
+_DEPTH = 5
+_FEWEST_ROWS = 30
 _SETTINGS = {
     "objective": "reg:pseudohubererror",
-    "huber_slope": 0.3,  # an error in ln(time) counts by its size from about here
+    "huber_slope": 0.3,  # in ln(time): the loss is quadratic below this, and linear above
     "base_score": 0.0,
     "eta": 0.12,
     "lambda": 5.0,
@@ -20,33 +30,17 @@ _SETTINGS = {
     "min_child_weight": 4.0,
     "nthread": 1,
 }
-_LEAF = -1
 
 
-class Trees(NamedTuple):
-    """Each field has a row for each tree, and a column for each node.
-
-    A node sends a row ``left`` if its ``feature`` is under its ``value``. A leaf adds its value.
-    """
-
-    feature: np.ndarray
-    value: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    missing_goes_left: np.ndarray
-
-    def predict(self, features: np.ndarray) -> np.ndarray:
-        features = features.astype(np.float32)
-        tree = np.arange(len(self.value))
-        row = np.arange(len(features))[:, None]
-        node = np.zeros((len(features), len(tree)), int)
-        while (inner := self.left[tree, node] != _LEAF).any():
-            given = features[row, self.feature[tree, node]]
-            is_under = given < self.value[tree, node]
-            goes_left = np.where(np.isnan(given), self.missing_goes_left[tree, node], is_under)
-            child = np.where(goes_left, self.left[tree, node], self.right[tree, node])
-            node = np.where(inner, child, node)
-        return np.asarray(self.value[tree, node].sum(axis=1, dtype=float))
+def fit_correction(
+    rows: RowFeatures, estimate: Estimate, times: np.ndarray, seed: int
+) -> "Booster | None":
+    """Fit trees to the ln of measured over estimated time. Return None if the rows are too few."""
+    if len(rows) < _FEWEST_ROWS:
+        return None
+    errors = np.log(times) - estimate.log_time
+    weights = kernel_weights(rows.labels["kernel"])
+    return fit_trees(features_of(rows, estimate), errors, weights, _TREES, _DEPTH, seed)
 
 
 def fit_trees(
@@ -56,22 +50,45 @@ def fit_trees(
     count: int,
     depth: int,
     seed: int,
-) -> Trees:
-    """``count`` trees of at most ``depth`` levels, under a robust loss."""
+) -> "Booster":
+    """Fit ``count`` trees of at most ``depth`` levels, under a pseudo-Huber loss."""
     import xgboost
 
     rows = xgboost.DMatrix(features, targets, weight=weights / weights.mean(), nthread=1)
-    booster = xgboost.train(_SETTINGS | {"max_depth": depth, "seed": seed}, rows, count)
-    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    nodes = max(len(tree["left_children"]) for tree in trees)
+    return xgboost.train(_SETTINGS | {"max_depth": depth, "seed": seed}, rows, count)
 
-    def padded(key: str, dtype: type) -> np.ndarray:
-        return np.array([tree[key] + [0] * (nodes - len(tree[key])) for tree in trees], dtype)
 
-    return Trees(
-        feature=padded("split_indices", np.int16),
-        value=padded("split_conditions", np.float32),
-        left=padded("left_children", np.int16),
-        right=padded("right_children", np.int16),
-        missing_goes_left=padded("default_left", np.bool_),
-    )
+def load_trees(model: bytes) -> "Booster":
+    """Read trees from XGBoost's own format, as ``Booster.save_raw`` writes it."""
+    import xgboost
+
+    return xgboost.Booster({"nthread": 1}, model_file=bytearray(model))
+
+
+def predict_trees(trees: "Booster", features: np.ndarray) -> np.ndarray:
+    """Return the sum of the trees for each row of ``features``."""
+    if not len(features):
+        return np.zeros(0)
+    return np.asarray(trees.inplace_predict(features.astype(np.float32)), float)
+
+
+def features_of(rows: RowFeatures, estimate: Estimate) -> np.ndarray:
+    """Build the trees' inputs: the estimate, ratios that hold for any kernel or GPU, and sizes."""
+    work = rows.work
+    gpu = rows.gpu
+    ratios = {
+        "intensity": work["flops"] / work["bytes"],
+        "compute_over_dram": work["flops"] / gpu["peak"] * gpu["bandwidth"] / work["bytes"],
+        "bytes_over_l2": work["bytes"] / gpu["l2"],
+        "peak_over_fp32": gpu["peak"] / gpu["peak_fp32"],
+        "l2_over_dram": work["l2_bytes"] / work["bytes"],
+        "accesses_per_load": work["global_accesses"] / work["loads"],
+        "waves": work["blocks"] / gpu["sms"] / work["resident_blocks"].fillna(1),
+        "block_warps": work["block_warps"],
+    }
+    for name in ("issued", "loads", "shared_accesses", "flops"):
+        ratios[f"{name}_per_instruction"] = work[name] / work["instructions"]
+    columns = [estimate.log_time, shares_of(estimate.causes), pd.DataFrame(ratios), rows.sizes]
+    with np.errstate(over="ignore"):
+        features = np.column_stack(columns).astype(np.float32)
+    return np.where(np.isfinite(features), features, np.nan)

@@ -1,4 +1,4 @@
-"""The base for rows whose work is not known.
+"""The base for rows that have no count of FLOPs, bytes or instructions.
 
     time = floor + work / (bandwidth^a * peak^b * SMs^c * clock^d)
 
@@ -6,46 +6,47 @@ The work is inferred from the measured times. The floor and the exponents are fi
 workload was measured on several GPUs.
 """
 
+import copy
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from evalkit.models.hybrid.bases import Estimate
-from evalkit.models.hybrid.measured import workloads_of
+from evalkit.models.hybrid.factors import Estimate
 from evalkit.models.hybrid.physics import CAUSES, TERMS, busiest_sm
-from evalkit.models.hybrid.rows import DescribedRows
+from evalkit.models.hybrid.rows import RowFeatures, workloads_of
 from evalkit.models.parameter_fit import FittedParameters, Shrinkage, Values
 
-# What the training rows have of a row to predict: its workload, only its kernel, or neither.
+# What training contains of a row to predict: its workload, only its kernel, or neither.
 Level = Literal["workload", "kernel", "new"]
 
-# The peak has the SMs and the clock in it. So doubling the memory and either of those halves the
-# work's time.
+# Starting exponents. The peak is proportional to the SMs and the clock, so doubling the bandwidth
+# and either of those halves the time above the floor.
 _EXPONENTS = {"bandwidth": 0.5, "peak": 0.2, "sms": 0.3, "clock": 0.3}
-# A specification that hardly differs between the training GPUs could take any exponent, and be
-# wrong by a large factor on the next GPU. More workloads are no cure, since all have the same GPUs.
+# Exponents are capped. A specification that hardly differs between the training GPUs could take any
+# exponent, however many workloads there are, and be wrong by a large factor on the next GPU.
 _LARGEST_EXPONENT = 1.0
 _SHARED_SHRINKAGE = 0.2  # for each workload
 _KERNEL_SHRINKAGE = 0.5
-_RIDGE = 0.3  # on the exponent of a size, against a squared error in the ln of one row's time
-_LEAST_WORK_SHARE = 0.2  # of a time, however near to the floor it is
+_RIDGE = 0.3  # penalty on a size's exponent, relative to one row's squared error in ln(time)
+_LEAST_WORK_SHARE = 0.2  # at least this share of a time counts as work, and not as floor
 
 _USUAL_FLOOR_S = TERMS["floor"].start * 1e-6
-_LONGEST_FLOOR_S = 50e-6  # a timer on the host sees about this much at most
-_SHORTEST_SHARE = 0.02  # of a GPU's times, which show its floor
-_FLOOR_SHARE = 0.8  # of those times
-_ROWS_FOR_A_FLOOR = 20  # with so many on a GPU, they count as much as the usual floor
+_LONGEST_FLOOR_S = 50e-6  # about the largest launch cost that a host-side timer reports
+_SHORTEST_SHARE = 0.02  # the quantile of a GPU's times from which its floor is estimated
+_FLOOR_SHARE = 0.8  # the floor is this share of that quantile
+_ROWS_FOR_A_FLOOR = 20  # rows per GPU at which the estimate and the default have equal weight
 
 
 class UncountedBase:
-    """A known workload has the work that it showed on other GPUs.
+    """Infer the work from the measured times, and scale it by the GPU's specifications.
 
-    A known kernel's work is a power law in its sizes, and a new kernel's is the typical work.
+    A known workload takes the median work that its times imply. Another size of a known kernel
+    follows a power law in the kernel's sizes. A new kernel takes the median work of all rows.
     """
 
-    def __init__(self, rows: DescribedRows, times: np.ndarray, level: Level) -> None:
-        self.level = level
+    def __init__(self, rows: RowFeatures, times: np.ndarray) -> None:
+        self.level: Level = "workload"
         workloads, names = workloads_of(rows.labels).factorize()
         specifications = _log_specifications(rows)
         self.usual_gpu = specifications.mean(axis=0)
@@ -62,16 +63,23 @@ class UncountedBase:
         shrinkage = Shrinkage(_SHARED_SHRINKAGE * len(names), _KERNEL_SHRINKAGE)
         self.parameters = FittedParameters(start, [("kernel",)], shrinkage)
         self.parameters.fit(rows.labels, times, time_with)
-        values = self._values(rows)
-        work = _log_work(times, values, specifications)
-        self.typical = float(np.median(work))
+        shared = self.parameters.shared().to_dict()
+        self.median_work = float(np.median(_log_work(times, shared, specifications)))
+        work = _log_work(times, self.parameters.of(rows.labels), specifications)
         self.of_workloads = pd.Series(work).groupby(workloads).median().set_axis(names)
         self.centres = rows.sizes.groupby(rows.labels["kernel"]).mean()
         self.laws = _power_laws(rows.labels["kernel"], self._centred(rows), work)
 
-    def estimate(self, rows: DescribedRows) -> Estimate:
-        work = np.full(len(rows), self.typical)
-        if self.level != "new":
+    def at_level(self, level: Level) -> "UncountedBase":
+        """Return a copy that shares this fit, and estimates rows of the given level."""
+        base = copy.copy(self)
+        base.level = level
+        return base
+
+    def estimate(self, rows: RowFeatures) -> Estimate:
+        if self.level == "new":
+            work = np.full(len(rows), self.median_work)
+        else:
             laws = self.laws.reindex(rows.labels["kernel"]).to_numpy()
             work = laws[:, 0] + (self._centred(rows) * laws[:, 1:]).sum(axis=1)
         if self.level == "workload":
@@ -83,18 +91,18 @@ class UncountedBase:
         only_launch = floor_s[:, None] * (np.array(CAUSES) == "launch")
         return Estimate(np.log(times), floor_s, only_launch, only_launch)
 
-    def _values(self, rows: DescribedRows) -> Values:
+    def _values(self, rows: RowFeatures) -> Values:
         if self.level == "new":
             return self.parameters.shared().to_dict()
         return self.parameters.of(rows.labels)
 
-    def _centred(self, rows: DescribedRows) -> np.ndarray:
+    def _centred(self, rows: RowFeatures) -> np.ndarray:
         centres = self.centres.reindex(rows.labels["kernel"]).to_numpy(float)
         return np.nan_to_num(rows.sizes.to_numpy(float) - centres)
 
 
-def _log_specifications(rows: DescribedRows) -> np.ndarray:
-    """Only the SMs that a launch keeps busy count, with their share of the peak and bandwidth."""
+def _log_specifications(rows: RowFeatures) -> np.ndarray:
+    """Take the ln of the SMs, peak and bandwidth that a launch can keep busy, and of the clock."""
     gpu = rows.gpu
     busy_share = np.fmin(rows.work["blocks"] / gpu["sms"], 1)
     usable = gpu.assign(
@@ -120,7 +128,7 @@ def _time(log_work: np.ndarray, values: Values, specifications: np.ndarray) -> n
 
 
 def _power_laws(kernels: pd.Series, sizes: np.ndarray, log_work: np.ndarray) -> pd.DataFrame:
-    """A row for each kernel: its mean ln of work, then an exponent for each centred size."""
+    """Regress each kernel's log work on its centred sizes. A row is the mean, then the slopes."""
     ridge = _RIDGE * np.eye(sizes.shape[1])
     laws = {}
     for kernel, at in kernels.groupby(kernels).indices.items():
@@ -130,7 +138,7 @@ def _power_laws(kernels: pd.Series, sizes: np.ndarray, log_work: np.ndarray) -> 
 
 
 def _floor(gpus: pd.Series, times: np.ndarray) -> float:
-    """The seconds that a launch takes, as this table's timer sees it."""
+    """Estimate the launch cost in seconds from the shortest times, shrunk towards the default."""
     shortest = pd.Series(times).groupby(gpus).quantile(_SHORTEST_SHARE).median()
     seen = min(_FLOOR_SHARE * shortest, _LONGEST_FLOOR_S)
     rows = len(times) / gpus.nunique()

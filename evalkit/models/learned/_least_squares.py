@@ -1,4 +1,4 @@
-"""What the stepwise regressions share."""
+"""Feature and target handling shared by the regressions ``eiger``, ``karami`` and ``stargazer``."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +13,12 @@ from evalkit.protocols.views import Context
 
 
 def adjusted_r2(r2: Any, n: int, p: int) -> Any:
-    """R² charged for ``p`` terms on ``n`` rows."""
+    """Adjust R² for the use of ``p`` terms on ``n`` rows."""
     return 1 - (1 - r2) * (n - 1) / (n - p - 1)
 
 
 class Numbers:
-    """The numeric features that vary in training, or their logs. A gap takes their median."""
+    """Extract the numeric features that vary in training, or their logs. NaN becomes the median."""
 
     def __init__(
         self, X: pd.DataFrame, chosen: Sequence[str] | None, context: Context, logs: bool
@@ -41,14 +41,14 @@ class Numbers:
 
 
 def seconds(fitted: np.ndarray, logs: bool) -> np.ndarray:
-    """Times from a regression's values. One that no number can hold is left unpredicted."""
+    """Convert a regression's values to seconds, with NaN for any infinite or not positive."""
     with np.errstate(over="ignore"):
         times = np.exp2(fitted) if logs else fitted
     return np.where(np.isfinite(times) & (times > 0), times, np.nan)
 
 
 def with_largest_positive(columns: np.ndarray) -> np.ndarray:
-    """Components have no sign of their own. Turn each so that its largest entry is positive."""
+    """Fix the arbitrary sign of each principal component, so that its largest entry is positive."""
     largest = columns[
         [first_lowest(-sizes) for sizes in np.abs(columns).T], range(columns.shape[1])
     ]

@@ -26,7 +26,7 @@ class Weights:
         self._steps = np.zeros((1, values.shape[1], 1), np.float32)
 
     def step(self, gradient: np.ndarray, rate: float, rows: Any = slice(None)) -> None:
-        """Move the distinct ``rows`` of each network's matrix. The rest keep value and moments."""
+        """Take one Adam step on the distinct ``rows`` of each network's matrix, and no others."""
         at = (slice(None), rows)
         steps = self._steps[at] + 1
         mean = _BETA_1 * self._mean[at] + (1 - _BETA_1) * gradient
@@ -55,7 +55,7 @@ class Networks:
         self.biases = [Weights(np.zeros((count, 1, outputs))) for outputs in sizes[1:]]
 
     def layers(self, inputs: np.ndarray, members: Any = slice(None)) -> list[np.ndarray]:
-        """The values at each layer, from the inputs to the outputs."""
+        """Run the forward pass, and return every layer's values, from the inputs to the outputs."""
         values = [inputs.astype(np.float32, copy=False)]
         for weights, biases in zip(self.weights, self.biases, strict=True):
             layer = values[-1] @ weights.values[members] + biases.values[members]
@@ -63,11 +63,11 @@ class Networks:
         return values
 
     def outputs(self, inputs: np.ndarray, members: Any = slice(None)) -> np.ndarray:
-        """The values at the last layer."""
+        """Run the forward pass, and return the last layer."""
         return self.layers(inputs, members)[-1]
 
     def step(self, layers: list[np.ndarray], gradient: np.ndarray, rate: float) -> np.ndarray:
-        """Learn from the loss's gradient at the outputs, and return its gradient at the inputs."""
+        """Backpropagate the loss's gradient, update the weights, and return that of the inputs."""
         gradient = gradient.astype(np.float32, copy=False)
         for at in reversed(range(len(self.weights))):
             below = gradient @ self.weights[at].values.transpose(0, 2, 1)
@@ -78,10 +78,10 @@ class Networks:
 
 
 def huber_slope(errors: np.ndarray, small: float) -> np.ndarray:
-    """The slope of a loss that squares errors below ``small``, and counts others by their size."""
+    """Return the derivative of the Huber loss: quadratic below ``small``, and linear above."""
     return np.clip(errors / small, -1, 1)
 
 
 def learning_rates(steps: int, first: float) -> list[float]:
-    """A learning rate for each step, falling to nothing along a cosine."""
+    """List a learning rate for each step, decaying from ``first`` to zero along a cosine."""
     return (first * 0.5 * (1 + np.cos(np.pi * np.arange(steps) / steps))).tolist()

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit.models.base import Model, Times
 
@@ -19,6 +20,7 @@ class Constant(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         return np.full(len(X), self.time_)
 
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit.models.base import Model, Times, check_flag, check_numbers
 from evalkit.models.learned._least_squares import (
@@ -25,7 +26,7 @@ _SETTLED_ANGLE = 1e-7  # radians
 
 
 def varimax(loadings: np.ndarray) -> np.ndarray:
-    """Turn the components until each loads on few features, a pair at a time, by Kaiser's angle."""
+    """Rotate the components, a pair at a time, until each loads on few features."""
     rotated = loadings.astype(float)
     for _ in range(_MOST_VARIMAX_SWEEPS):
         largest_angle = 0.0
@@ -43,7 +44,7 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
 
 
 def pool(scores: np.ndarray) -> dict[str, np.ndarray]:
-    """Every candidate term, by name. Powers and logs are of the magnitude, and are 1 at zero."""
+    """Compute every candidate term, by name. Powers and logs use the magnitude, and are 1 at 0."""
     components = {f"PC{at + 1}": values for at, values in enumerate(scores.T)}
     terms = {"1": np.ones(len(scores))}
     for name, values in components.items():
@@ -84,7 +85,7 @@ def select_forward(terms: dict[str, np.ndarray], target: np.ndarray, threshold: 
 def _forward(
     candidates: np.ndarray, target: np.ndarray, total: float, threshold: float
 ) -> list[int]:
-    """The chosen columns. The rest are kept orthogonal to them, which spares solving each refit."""
+    """Select columns greedily. The rest are orthogonalised at each step, so no refit is needed."""
     residual = target.copy()
     chosen: list[int] = []
     score = -np.inf
@@ -166,6 +167,7 @@ class Eiger(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         scores = self.numbers_(X) @ self.rotation_
         labels = self.clusters_.predict((scores - self.centre_) / self.spread_)
         terms = pool(scores)
@@ -174,6 +176,7 @@ class Eiger(Model):
         return seconds(fitted if self.logs else np.abs(fitted), self.logs)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         terms = [
             (cluster + 1, term, weight)
             for cluster, fit in enumerate(self.sums_)

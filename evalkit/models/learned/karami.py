@@ -1,17 +1,18 @@
 """The analyser of Karami et al.: regression and principal components of a profiler's counters."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize
+from scipy import linalg, optimize, stats
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
 from evalkit.models.base import Model, Times, check_choice, check_numbers
 from evalkit.models.features import LogFeatures, usable_features
 from evalkit.models.learned._least_squares import seconds, with_largest_positive
-from evalkit.models.learned._significance import regress, significant
+from evalkit.models.ties import first_lowest
 
 _GROUPS = {
     "global memory": (
@@ -46,12 +47,65 @@ _GROUPS = {
     "occupancy": ("achieved_occupancy",),
 }
 GROUP_OF = {counter: group for group, counters in _GROUPS.items() for counter in counters}
-_SHARES = ("_rate", "_efficiency", "_occupancy")  # how the names of counters from 0 to 1 end
-_LENGTH = "warp_instructions"
+_SHARES = ("_rate", "_efficiency", "_occupancy")  # name endings of counters from 0 to 1
+_INSTRUCTIONS = "warp_instructions"
 _MACHINE = ("bandwidth_bytes_s", "peak_fp32_flops")
 _PER_INSTRUCTIONS = 1000
 _ALL_VARIANCE = 1 - 1e-9  # rounding may keep the shares from adding up to 1
 _NNLS_STEPS_A_COLUMN = 100
+
+# A column is linearly dependent if less than this share of its norm is outside the earlier ones.
+_DEPENDENT = 1e-6
+_LEAST_STANDARD_ERROR = 1e-12  # a perfect fit has none
+
+
+class Regression(NamedTuple):
+    """Coefficients and their two-sided p-values. The intercept comes first in each."""
+
+    coefficients: np.ndarray
+    p_values: np.ndarray
+
+
+def regress(columns: np.ndarray, target: np.ndarray) -> Regression:
+    """Fit least squares with an intercept, and test each coefficient."""
+    q, r = np.linalg.qr(np.column_stack([np.ones(len(columns)), columns]))
+    inverse = linalg.solve_triangular(r, np.eye(len(r)))
+    coefficients = inverse @ (q.T @ target)
+    freedom = len(columns) - len(r)
+    variance = ((target - q @ (q.T @ target)) ** 2).sum() / freedom
+    standard_errors = np.sqrt(variance * (inverse**2).sum(axis=1)).clip(_LEAST_STANDARD_ERROR)
+    return Regression(coefficients, 2 * stats.t.sf(np.abs(coefficients) / standard_errors, freedom))
+
+
+def significant(
+    columns: np.ndarray, target: np.ndarray, level: float, positive: bool = False
+) -> list[int]:
+    """Select columns by backward elimination, until every p-value is below ``level``.
+
+    With ``positive``, a column whose coefficient is negative is removed first.
+    """
+    kept = _independent(columns)
+    while kept:
+        fit = regress(columns[:, kept], target)
+        weakness = fit.p_values[1:]
+        if positive:
+            weakness = np.where(fit.coefficients[1:] < 0, 1 + weakness, weakness)
+        if weakness.max() < level:
+            break
+        del kept[first_lowest(-weakness)]
+    return kept
+
+
+def _independent(columns: np.ndarray) -> list[int]:
+    """Select linearly independent columns, and few enough to leave a degree of freedom."""
+    kept: list[int] = []
+    rest = columns - columns.mean(axis=0)
+    for at, length in enumerate(np.linalg.norm(rest, axis=0)):
+        left = np.linalg.norm(rest[:, at])
+        if left > _DEPENDENT * length and len(kept) < len(columns) - 2:
+            kept.append(at)
+            rest = rest - np.outer(rest[:, at], rest[:, at] @ rest) / left**2
+    return kept
 
 
 class Karami(Model):
@@ -95,7 +149,9 @@ class Karami(Model):
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(self.features or (_LENGTH, "global_load_requests", "global_store_requests"))
+        return tuple(
+            self.features or (_INSTRUCTIONS, "global_load_requests", "global_store_requests")
+        )
 
     def check_params(self) -> None:
         check_choice(self, "variant", ("signed", "plain", "components"))
@@ -107,7 +163,7 @@ class Karami(Model):
         X = X[counted]
         target = np.log2(np.asarray(y, float))[counted]
         self.groups_ = GROUP_OF
-        wanted = [_LENGTH, *_MACHINE, *GROUP_OF]
+        wanted = [_INSTRUCTIONS, *_MACHINE, *GROUP_OF]
         if self.features:
             features = usable_features(X, self.features, self.context)
             self.groups_ = {name: name for name in features if name not in _MACHINE}
@@ -127,6 +183,7 @@ class Karami(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         z = self._standardised(X)
         counted = self._counted(X)
         self.asked_ = pd.DataFrame(z[counted]).groupby(X["kernel"].to_numpy()[counted]).mean()
@@ -134,7 +191,11 @@ class Karami(Model):
         return np.where(counted, times, np.nan)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """``bottlenecks`` and ``nearest`` are of the kernels last predicted, or else the known."""
+        """List what was fitted. ``bottlenecks`` and ``nearest`` cover the kernels last predicted.
+
+        Before any prediction, they cover the training kernels.
+        """
+        check_is_fitted(self)
         kernels = self.asked_ if len(self.asked_) else self.known_
         coefficients = pd.DataFrame(
             {"counter": self.names_, "coefficient": self.coefficients_, "p_value": self.p_values_}
@@ -152,10 +213,10 @@ class Karami(Model):
         return tables
 
     def _counted(self, X: pd.DataFrame) -> np.ndarray:
-        """Whether each row has anything to regress on."""
+        """Flag the rows that have counters to regress on."""
         if self.features:
             return X[list(self.features)].notna().any(axis=1).to_numpy()
-        return (X[_LENGTH] > 0).to_numpy()
+        return (X[_INSTRUCTIONS] > 0).to_numpy()
 
     def _find_components(self, counters: np.ndarray) -> None:
         _, singular_values, directions = np.linalg.svd(counters, full_matrices=False)
@@ -176,9 +237,9 @@ class Karami(Model):
         self.p_values_ = np.where(stands_alone, np.abs(basis) @ fit.p_values[1:], np.nan)
 
     def _basis(self, z: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """The candidates for the regression, each a column of weights on the counters."""
+        """Build the candidate regressors, each as a column of weights on the counters."""
         if self.variant == "components":
-            # The length and the machine come first, and are never mixed into components.
+            # The instruction count and the GPU's rates come first, and are kept out of the PCA.
             return linalg.block_diag(np.eye((~self.is_counter_).sum()), self.components_)
         if self.variant == "plain":
             return np.eye(len(self.names_))
@@ -192,19 +253,19 @@ class Karami(Model):
         return signs[:, weights > 0]
 
     def _rates(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Counts per thousand instructions, and shares, each plus 1 so that zero has a log."""
+        """Convert counts to rates per thousand instructions, and add 1 so that zero has a log."""
         if self.features:
             return X[self.shown_]
         rows = X[self.shown_].astype(float)
         shares = [name for name in self.shown_ if name.endswith(_SHARES)]
         counts = [name for name in self.shown_ if name in GROUP_OF and name not in shares]
-        length = rows[_LENGTH].where(rows[_LENGTH] > 0)
+        length = rows[_INSTRUCTIONS].where(rows[_INSTRUCTIONS] > 0)
         rows[counts] = 1 + _PER_INSTRUCTIONS * rows[counts].div(length, axis=0)
         rows[shares] = 1 + rows[shares]
         return rows
 
     def _standardised(self, X: pd.DataFrame) -> np.ndarray:
-        """The columns of ``names_``, without the encoder's marks for gaps."""
+        """Encode the columns ``names_``, without the encoder's indicators of missing values."""
         encoded = self.encoder_.transform(self._rates(X))
         return encoded[:, np.isin(self.encoder_.names_, self.names_)]
 
@@ -216,7 +277,7 @@ class Karami(Model):
         return wide.melt("counter", var_name="component", value_name="loading")
 
     def _bottlenecks(self, kernels: pd.DataFrame) -> pd.DataFrame:
-        """How many doublings of time each group of counters adds, over the average training row."""
+        """Rank the groups of counters by the log2 time that each adds to the training average."""
         by_counter = (kernels * self.coefficients_).loc[:, self.is_counter_].rename_axis("kernel")
         groups = np.array([self.groups_[name] for name in self.names_[self.is_counter_]])
         by_group = by_counter.T.groupby(groups).sum().T
@@ -226,7 +287,7 @@ class Karami(Model):
         return table.sort_values(["kernel", "rank"], ignore_index=True)
 
     def _nearest(self, kernels: pd.DataFrame) -> pd.DataFrame:
-        """The closest other training kernel, between mean scores on the components."""
+        """Find each kernel's closest other training kernel, in the space of the components."""
         asked = kernels.to_numpy()[:, self.is_counter_] @ self.components_
         known = self.known_.to_numpy()[:, self.is_counter_] @ self.components_
         distances = np.linalg.norm(asked[:, None] - known, axis=2)

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
 from evalkit.models.base import Model, Times, check_choice, check_numbers
-from evalkit.models.counted import coalesced_bytes, global_requests, shared_requests
+from evalkit.models.counters import coalesced_bytes, global_requests, shared_requests
 
 _MOST_SAMPLES = 100  # of one kernel on one GPU, as in the authors' code
 
 
 def portable_features(X: pd.DataFrame) -> pd.DataFrame:
-    """What the kernel does, with nothing of the GPU. A missing optional counter counts as none."""
+    """Derive features that do not depend on the GPU. A missing optional counter counts as zero."""
     arithmetic = X["fp32_instructions"] + column(X, "fp64_instructions").fillna(0)
     global_volume = global_requests(X) * coalesced_bytes(X)
     return X[["threads_per_block", "blocks", "warp_instructions"]].assign(
@@ -84,6 +85,7 @@ class Mangrove(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         features = portable_features(X).to_numpy(np.float32)
         times = np.full(len(X), np.nan)
         for gpu, forest in self.forests_.items():

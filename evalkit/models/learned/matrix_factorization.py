@@ -2,9 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit.models.base import check_numbers
-from evalkit.models.learned._collaborative import Collaborative
+from evalkit.models.learned._matrix import Collaborative
 
 _SWEEPS = 40
 _LEAST_PENALTY = 1e-9  # keeps the equations of a workload with one time solvable
@@ -46,6 +47,7 @@ class MatrixFactorization(Collaborative):
         return levels + (self.workloads_[workloads, 1:] * self.gpus_[gpus, 1:]).sum(axis=1)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         if not self.rank:
             return {}
         kernels = self.matrix_.by_kernel(self.workloads_[:, 1:])
@@ -53,7 +55,7 @@ class MatrixFactorization(Collaborative):
 
 
 def _ridge(logs: np.ndarray, known: np.ndarray, other: np.ndarray, penalty: float) -> np.ndarray:
-    """The best level and factors of each row, given those of the columns in ``other``."""
+    """Solve for each row's level and factors, with those of the columns fixed at ``other``."""
     inputs = np.column_stack([np.ones(len(other)), other[:, 1:]])
     size = inputs.shape[1]
     products = (inputs[:, :, None] * inputs[:, None, :]).reshape(len(other), -1)

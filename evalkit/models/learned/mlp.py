@@ -4,13 +4,14 @@ from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit.models.base import check_numbers
 from evalkit.models.learned._network import Networks, huber_slope, learning_rates
 from evalkit.models.regressor import BuiltInRegressor
 
 _BATCH_ROWS = 128
-_SMALL_ERROR = 0.15  # in doublings: the loss is quadratic below this, and linear above
+_SMALL_ERROR = 0.15  # in log2(time): the loss is quadratic below this, and linear above
 _PREDICTED_AT_ONCE = 20_000  # rows, to bound the memory that the layers take
 
 
@@ -53,6 +54,7 @@ class Perceptrons(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
+        check_is_fitted(self)
         parts = np.array_split(X, 1 + len(X) // _PREDICTED_AT_ONCE)
         outputs = [self.networks_.outputs(part).mean(axis=0, dtype=float) for part in parts]
         return self.centre_ + self.spread_ * np.concatenate(outputs).ravel()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evalkit.models.base import check_numbers
-from evalkit.models.learned._collaborative import Collaborative
+from evalkit.models.learned._matrix import Collaborative
 
 _MOST_CANDIDATES = 4000  # for each GPU
 _WORKLOADS_AT_ONCE = 256  # bounds the memory of their similarities to the candidates
@@ -47,7 +47,7 @@ class Neighbours(Collaborative):
         return logs
 
     def _departure(self, workloads: np.ndarray, candidates: np.ndarray, gpu: int) -> np.ndarray:
-        """Each workload's departure in ln(time) on ``gpu``, by its nearest candidates."""
+        """Predict each workload's residual in ln(time) on ``gpu`` from the most similar ones."""
         ours = self.departures_[workloads]
         theirs = self.departures_[candidates].T
         we_ran = self.matrix_.known[workloads].astype(float)

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
@@ -98,6 +99,7 @@ class NeuralCf(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         cells = self.matrix_.locate(X)
         log_work = self._log_work(X)
         times = np.full(len(X), np.nan)
@@ -113,12 +115,13 @@ class NeuralCf(Model):
         return times
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The first network's vectors, since each network has axes of its own."""
+        """List the first network's vectors. Those of different networks cannot be averaged."""
+        check_is_fitted(self)
         kernels = self.kernels_.values[0] + self.matrix_.by_kernel(self.configs_.values[0])
         return {"embeddings": self.matrix_.embeddings(kernels, self.gpus_.values[0])}
 
     def _log_work(self, X: pd.DataFrame) -> np.ndarray:
-        """What the time is a rate of: the instructions, or one launch."""
+        """Return the ln of the work that speed is measured in: instructions, or one launch."""
         if self.target == "time":
             return np.zeros(len(X))
         instructions = column(X, "warp_instructions")
@@ -134,7 +137,7 @@ class NeuralCf(Model):
         return np.concatenate([of_kernel + of_config, self.gpus_.values[:, gpus]], axis=-1)
 
     def _train(self, targets: np.ndarray, weights: np.ndarray) -> None:
-        """Both arrays are workloads by GPUs by heads."""
+        """Train on ``targets`` and ``weights``, whose axes are workload, GPU and output head."""
         matrix = self.matrix_
         random = np.random.default_rng(self.context.seed)
         count = len(matrix.workloads)
@@ -179,7 +182,7 @@ class NeuralCf(Model):
 
 
 def _indicator(groups: np.ndarray, count: int) -> np.ndarray:
-    """The matrix that sums rows by their group."""
+    """Build the 0/1 matrix that sums rows by their group."""
     return (np.arange(count)[:, None] == groups).astype(np.float32)
 
 

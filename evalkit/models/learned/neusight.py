@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
@@ -16,10 +17,11 @@ from evalkit.models.learned._network import Networks, huber_slope, learning_rate
 _TILE_BYTES = 128 * 128 * 2  # the data of one tile, where the launch is not known
 _MOST_LOST = 0.999  # keeps a single wave's utilisation above zero
 
-# Settings of training, which are evalkit's.
-# Far from its rows a network's utilisation can be a millionth of any that was seen. It is kept
-# within this of the least, in its ln.
+# Far from its training rows, a network can give a utilisation of a millionth. So the ln of a
+# utilisation may be at most this far below the lowest one in training.
 _MARGIN = np.log(2)
+
+# Training settings. They are evalkit's choice, not the paper's.
 _BATCH = 64
 _ROWS_FOR_A_STEP = 5
 _FEWEST_STEPS = 200
@@ -30,12 +32,12 @@ _SMALL_ERROR = 0.05  # in ln(time). Squaring smaller errors lets training settle
 
 
 def log_utilisation(outputs: np.ndarray, waves: np.ndarray) -> np.ndarray:
-    """The ln of alpha - beta / waves. The outputs are the logits of alpha and of beta / alpha."""
+    """Compute ln(alpha - beta / waves). The outputs are the logits of alpha and of beta / alpha."""
     return log_expit(outputs[..., 0]) + np.log1p(-_MOST_LOST * expit(outputs[..., 1]) / waves)
 
 
 def _utilisation_slopes(outputs: np.ndarray, waves: np.ndarray) -> np.ndarray:
-    """The slopes of ``log_utilisation`` by each of the two outputs."""
+    """Differentiate ``log_utilisation`` with respect to each of the two outputs."""
     alpha = expit(outputs[..., 0])
     share = expit(outputs[..., 1])
     by_share = -_MOST_LOST * share * (1 - share) / (waves - _MOST_LOST * share)
@@ -56,8 +58,8 @@ class NeuSight(Model):
 
     In the style of NeuSight. A tile is a thread block, or 32 KiB of data where the launch is not
     known. Each kernel has a small network, and one trained on all of them serves a new kernel. The
-    catalogue has no memory size, so that input is the bare demand. Beta is a share of alpha, which
-    keeps the utilisation positive, and the loss is on log time.
+    memory demand is not divided by the GPU's memory size. Beta is a share of alpha, which keeps the
+    utilisation positive, and the loss is on log time.
     """
 
     needs = ("flops", "bytes", "peak_flops", "bandwidth_bytes_s", "sm_count", "l2_mib")
@@ -94,6 +96,7 @@ class NeuSight(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         tiled = self._tiled(X)
         times = tiled.ideal_s
         if np.isnan(times).all():
@@ -112,7 +115,7 @@ class NeuSight(Model):
     def _train(
         self, inputs: np.ndarray, waves: np.ndarray, wanted: np.ndarray, kernels: np.ndarray
     ) -> None:
-        """Bring the ln of each row's utilisation to ``wanted``."""
+        """Train the networks so that the ln of each row's utilisation approaches ``wanted``."""
         # Each network draws from its own span of the rows in this order. The last spans them all.
         by_kernel = np.argsort(kernels, kind="stable")
         sizes = np.bincount(kernels)

@@ -8,19 +8,20 @@ import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
 from evalkit.models.base import Model, Times, check_numbers
 from evalkit.models.features import LogFeatures
 from evalkit.models.learned._matrix import Matrix
-from evalkit.models.measured import measured_rows, origins_of
+from evalkit.models.source_gpu import measured_rows, origins_of
 
 # The paper's settings are unknown, so these are evalkit's.
 _KMEANS_STARTS = 3
 _CLASSIFIER = {"hidden_layer_sizes": (24,), "solver": "lbfgs", "alpha": 0.1, "max_iter": 100}
 _MOST_CLASSIFIER_ROWS = 2000
-# The powers of bandwidth and peak where the training GPUs say nothing, and that prior's weight.
+# A prior on the exponents of bandwidth and peak, and its weight against the training GPUs.
 _PRIOR_POWERS = np.array([-0.5, -0.5])
 _PRIOR_WEIGHT = 0.01
 
@@ -65,7 +66,7 @@ class ScalingClusters(Model):
         described = [name for name in X if name in (*counters, "flops", "bytes")]
         self.encoder_ = LogFeatures(described).fit(rows)
         with warnings.catch_warnings():
-            # Both searches are cut short on purpose.
+            # Both fits have few iterations on purpose.
             warnings.simplefilter("ignore", ConvergenceWarning)
             labels = self._clustered(departures)
             self.classifier_ = self._classifier(rows, labels[matrix.rows]) if labels.any() else None
@@ -85,6 +86,7 @@ class ScalingClusters(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         origin = origins_of(X, self.measured_)
         labels = np.zeros(len(X), int)
         if self.classifier_ is not None:
@@ -98,13 +100,14 @@ class ScalingClusters(Model):
         return origin["time_s"].to_numpy() * np.exp(change)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         clusters = range(1, len(self.curves_) + 1)
         cells = pd.MultiIndex.from_product([clusters, self.gpus_], names=["cluster", "gpu"])
         curves = pd.DataFrame({"relative_time": np.exp(self.curves_).ravel()}, index=cells)
         return {"curves": curves.reset_index()}
 
     def _clustered(self, departures: np.ndarray) -> np.ndarray:
-        """Each workload's cluster, numbered from 0. With no feature to pick by, there is one."""
+        """Number each workload's cluster from 0. With no feature to classify by, there is one."""
         count = min(self.clusters, len(departures)) if self.encoder_.names_ else 1
         kmeans = KMeans(count, n_init=_KMEANS_STARTS, random_state=self.context.seed)
         return np.unique(kmeans.fit_predict(departures), return_inverse=True)[1]
@@ -117,7 +120,7 @@ class ScalingClusters(Model):
 
 
 def _powers(logs: np.ndarray) -> np.ndarray:
-    """Ridge regression of the last column, log time, on log bandwidth and log peak."""
+    """Regress the last column, log time, on log bandwidth and log peak, shrunk to the prior."""
     resources = logs[:, :-1]
     unexplained = logs[:, -1] - resources @ _PRIOR_POWERS
     ridge = _PRIOR_WEIGHT * len(logs) * np.eye(len(_PRIOR_POWERS))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from evalkit.models.base import Model, Times, check_flag, check_numbers, with_context
 from evalkit.models.features import default_features
@@ -24,7 +25,7 @@ _RANK_TOLERANCE = 1e-9
 
 
 def interior_knots(values: np.ndarray) -> np.ndarray:
-    """At most three knots, evenly spaced if the levels are, and otherwise in geometric steps."""
+    """Place up to three knots: evenly if the levels are evenly spaced, and else geometrically."""
     levels = np.unique(values)
     low = levels[0]
     high = levels[-1]
@@ -50,7 +51,7 @@ class Spline:
 
 
 def design(bases: list[np.ndarray], terms: list[Term]) -> np.ndarray:
-    """The intercept and the terms' columns. An interaction has every product of its two bases."""
+    """Build the design matrix. An interaction has every product of its two splines' columns."""
     rows = len(bases[0])
     blocks = [np.ones((rows, 1))]
     for term in terms:
@@ -72,7 +73,10 @@ class _Selection:
         self.r2 = 0.0
 
     def add_best(self, terms: list[Term], least_gain: float) -> bool:
-        """Add the best new term if its adjusted R² beats the plain one by this share. Say if so."""
+        """Add the best new term, if it gains ``least_gain``. Return whether one was added.
+
+        The gain is its adjusted R² over the present plain R², as a share of the latter.
+        """
         candidates = [term for term in terms if term not in self.terms]
         if not candidates or self.total == 0 or self.r2 > 1 - _ROUNDING:
             return False
@@ -85,7 +89,7 @@ class _Selection:
         return True
 
     def _r2_with(self, term: Term) -> tuple[float, float]:
-        """The plain and the adjusted R². As in the source, the first term is not adjusted."""
+        """Return plain and adjusted R² with this term. As in the source, the first is plain."""
         columns = design(self.bases, [*self.terms, term])
         weights, _, rank, _ = np.linalg.lstsq(columns, self.target, rcond=_RANK_TOLERANCE)
         r2 = 1 - ((self.target - columns @ weights) ** 2).sum() / self.total
@@ -99,7 +103,7 @@ class _Selection:
 def select_stepwise(
     bases: list[np.ndarray], target: np.ndarray, alpha: float, beta: float
 ) -> list[Term]:
-    """Add parameters, and after each its interactions with the earlier ones, while they pay."""
+    """Add parameters while R² improves, and after each its interactions with the earlier ones."""
     selection = _Selection(bases, target)
     parameters: list[Term] = [(at,) for at in range(len(bases))]
     while selection.add_best(parameters, alpha):
@@ -153,9 +157,11 @@ class Stargazer(Model):
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
+        check_is_fitted(self)
         return self.kernels_.predict(X)
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        check_is_fitted(self)
         return self.kernels_.tables()
 
 

@@ -8,7 +8,7 @@ from evalkit._support.errors import InputError
 from evalkit.models.base import check_numbers
 from evalkit.models.regressor import BuiltInRegressor
 
-# Settings that can be judged only with the real features, or on the machine that fits.
+# Parameters that can be checked only with the real features, or on the machine that fits.
 _NOT_CHECKED = (
     "monotone_constraints",
     "interaction_constraints",

@@ -1,4 +1,4 @@
-"""XGBoost on what the calibrated roofline leaves unexplained."""
+"""XGBoost on the errors of the calibrated roofline."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from evalkit.models.wrappers import Residual
 
 
 class _SharedRoofline(CalibratedRoofline):
-    """Factors for each kernel would hide from the trees what they need for a new one."""
+    """The calibrated roofline with no factors per kernel, which leaves those to the trees."""
 
     varies_by = ()
 

@@ -1,4 +1,4 @@
-"""A model that looks its answers up among a paper's published ones."""
+"""The base class of models that look up the predictions published with a paper."""
 
 import numpy as np
 import pandas as pd
@@ -10,19 +10,20 @@ from evalkit.models.base import Model
 
 
 class Published(Model):
-    """A subclass names its ``dataset`` and its ``predictors``, and reads their ``answers``."""
+    """A subclass names its ``dataset`` and its ``predictors``, and reads their ``predictions``."""
 
     family = "external"
     fidelity = "faithful"
     fitted = "nothing here; the authors fitted it to their own data"
     predicts_steps = True
+    requires_fit = False
 
     dataset: str
     predictors: tuple[str, ...]
     predictor: str
 
-    def answers(self) -> pd.DataFrame:
-        """The key and the ``time_s`` of each step that ``predictor`` answered."""
+    def predictions(self) -> pd.DataFrame:
+        """Read the key and the predicted ``time_s`` of each step that ``predictor`` covers."""
         raise NotImplementedError
 
     def check_params(self) -> None:
@@ -31,8 +32,8 @@ class Published(Model):
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         if not is_step(X).any():
-            raise NotApplicable(f"has answers only for the steps of `{self.dataset}`")
-        times = X[list(KEY)].merge(self.answers(), how="left", on=list(KEY))["time_s"]
+            raise NotApplicable(f"has predictions only for the steps of `{self.dataset}`")
+        times = X[list(KEY)].merge(self.predictions(), how="left", on=list(KEY))["time_s"]
         if times.isna().all():
             raise NotApplicable("its authors published no prediction of these steps on this GPU")
         return times.to_numpy(float)

@@ -22,7 +22,7 @@ class NeuSightPublished(Published):
     def __init__(self, predictor: str = "neusight") -> None:
         self.predictor = predictor
 
-    def answers(self) -> pd.DataFrame:
+    def predictions(self) -> pd.DataFrame:
         return neusight_steps.published(fetch_dataset(self.dataset), self.predictor)
 
 

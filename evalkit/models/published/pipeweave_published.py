@@ -22,7 +22,7 @@ class PipeWeavePublished(Published):
     def __init__(self, predictor: str = "pipeweave") -> None:
         self.predictor = predictor
 
-    def answers(self) -> pd.DataFrame:
+    def predictions(self) -> pd.DataFrame:
         return llm_steps.published(fetch_dataset(self.dataset), self.predictor)
 
 

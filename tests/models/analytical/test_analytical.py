@@ -14,7 +14,7 @@ from evalkit.models.analytical.idioms import Idioms, idioms_of
 from evalkit.models.analytical.quantitative_roofline import QuantitativeRoofline, roofline_terms
 from evalkit.models.analytical.wave_scaling import WaveScaling
 from evalkit.models.analytical.work_flow_graph import WorkFlowGraph
-from evalkit.models.counted import uncoalesced_share
+from evalkit.models.counters import uncoalesced_share
 
 # Hong and Kim's tiled matrix multiplication
 TILED = {

@@ -7,8 +7,7 @@ from helpers import run_bare, spec_for
 
 from evalkit._support.errors import NotApplicable
 from evalkit.hardware.source_counts import CLASSES, SOURCE_COUNTS
-from evalkit.models.analytical._poppl import counts_from_counters
-from evalkit.models.analytical.cache_aware import CacheAware
+from evalkit.models.analytical.cache_aware import CacheAware, counts_from_counters
 from evalkit.models.analytical.cache_unaware import CacheUnaware
 from evalkit.models.analytical.transfer_time import TransferTime
 from evalkit.models.poppl_costs import effective, work_group_factor

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from evalkit import NotApplicable, check_model, load_dataset
 from evalkit.models.analytical.tile_wave import TileWave
-from evalkit.models.tiling import tiled_work
+from evalkit.models.tiles import tiled_work
 
 GPU = {
     "sm_count": 100,
@@ -49,7 +49,8 @@ def test_a_worked_example():
     main_loop_s = (compute_s**3 + l2_s**3 + dram_s**3) ** (1 / 3)
     expected_s = 4e-6 + 2 * 0.3e-6 + 128 * 20 / 1e9 + main_loop_s
     assert expected_s == pytest.approx(351.5e-6, rel=1e-3)
-    assert TileWave().predict(rows(**shape)) == pytest.approx([expected_s])
+    at_starting_values = TileWave().terms(tiled_work(rows(**shape)))
+    assert at_starting_values.time.item() == pytest.approx(expected_s)
 
 
 def test_a_last_wave_that_is_not_full_leaves_sms_idle():
@@ -85,10 +86,12 @@ def test_padding_never_takes_work_away(m, n, k):
 
 def test_it_declines_other_operators():
     other = rows("elementwise", m=1e6)
-    with pytest.raises(NotApplicable, match="covers only"):
-        TileWave().predict(other)
     both = pd.concat([other, rows(m=64, n=64, k=64)], ignore_index=True)
-    assert np.isnan(TileWave().predict(both)).tolist() == [True, False]
+    both = both.assign(kernel="k", gpu="g", architecture="a")
+    model = TileWave().fit(both, [1e-5, 1e-5])
+    with pytest.raises(NotApplicable, match="covers only"):
+        model.predict(other)
+    assert np.isnan(model.predict(both)).tolist() == [True, False]
 
 
 def timed_products():

@@ -12,8 +12,8 @@ from helpers import protocol, run_bare, small_table, spec_for, write
 import evalkit
 from evalkit import InputError, NotApplicable
 from evalkit.engine.execute import cached_outcomes
-from evalkit.models.external import External
-from evalkit.models.external.simulator_log import read_log
+from evalkit.models.external.logs import read_log
+from evalkit.models.external.model import External
 from evalkit.pipeline import prepare
 from evalkit.protocols.views import Context
 

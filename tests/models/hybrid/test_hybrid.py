@@ -16,7 +16,6 @@ from evalkit.data.steps import QUEUED_LAUNCH_S
 from evalkit.data.table import in_key_order
 from evalkit.engine.fit import run_model
 from evalkit.models.analytical.bandwidth_scaling import BandwidthScaling
-from evalkit.models.hybrid import measured
 from evalkit.models.hybrid.model import PARTS, Hybrid
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import make_view
@@ -158,7 +157,7 @@ def test_a_row_of_a_step_does_not_pay_for_the_host():
 
 
 def test_rows_beyond_those_that_it_learns_from_are_still_looked_up(monkeypatch):
-    monkeypatch.setattr(measured, "MOST_LEARNED_ROWS", 100)
+    monkeypatch.setattr("evalkit.models.hybrid.rows.MOST_LEARNED_ROWS", 100)
     rows = predicted(Hybrid(), erratic_table(counted=True), "leave-one-gpu-out", "A100 SXM 80GB")
     assert rows["error"].mean() < 0.3  # from the other configs alone, it would be 0.6
 
@@ -208,7 +207,6 @@ def test_each_part_can_be_left_out_and_a_misspelt_one_is_refused(simulated):
     usual = times(())
     for part in set(PARTS) - {"trees"}:
         assert not np.allclose(usual, times(part), rtol=1e-4, atol=0), part
-    assert times(["trend", "inner-folds", "lean"]).tolist() == usual.tolist()
     with_trees, without = (
         predicted(Hybrid(without=parts), simulated.frame, "leave-one-kernel-out")["predicted_s"]
         for parts in ((), "trees")

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.models.hybrid.bases import PhysicalBase
-from evalkit.models.hybrid.factors import Factors
+from evalkit.models.hybrid.factors import Factors, PhysicalBase
 from evalkit.models.hybrid.physics import SHARPNESS, TERMS, shares_of, total_time
-from evalkit.models.hybrid.rows import DescribedRows
+from evalkit.models.hybrid.rows import RowFeatures
 
 GPU = {
     "kernel": "k",
@@ -24,7 +23,7 @@ GPU = {
 
 
 def described(*rows):
-    return DescribedRows.of(pd.DataFrame([GPU | row for row in rows]), [])
+    return RowFeatures.of(pd.DataFrame([GPU | row for row in rows]), [])
 
 
 def terms(**values):

@@ -14,7 +14,7 @@ from scipy.interpolate import CubicSpline
 from evalkit import InputError, NotApplicable, load_dataset
 from evalkit.models.learned import eiger, karami, stargazer
 from evalkit.models.learned._least_squares import adjusted_r2
-from evalkit.models.learned._significance import regress
+from evalkit.models.learned.karami import regress
 from evalkit.models.learned.mangrove import Mangrove
 from evalkit.models.learned.matrix_factorization import MatrixFactorization
 from evalkit.models.learned.neighbours import Neighbours

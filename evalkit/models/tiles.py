@@ -1,4 +1,4 @@
-"""How a library would cut a GEMM, a convolution, attention or a mixture of experts into blocks.
+"""How a library cuts a GEMM, a convolution, attention or a mixture of experts into tiles.
 
 Each is some number of products of an m by k matrix and a k by n one. A block computes one tile of
 a result, over all of k or over one split of it. Nothing here is fitted: times are at listed rates.
@@ -14,7 +14,8 @@ import pandas as pd
 from evalkit._support.frames import column
 from evalkit.hardware.peaks import FLOPS_PER_FMA, HZ_PER_MHZ
 from evalkit.hardware.roofline import BYTES_PER_MIB
-from evalkit.operators import attention, convolution, mla, moe
+from evalkit.operators.attention import mla_as_attention, scores, window
+from evalkit.operators.matmul import active_experts, convolution_as_gemm
 from evalkit.operators.shapes import OPERATORS, operators_in, shapes_of
 
 GPU_NEEDS = ("sm_count", "clock_mhz", "l2_mib", "peak_flops", "bandwidth_bytes_s")
@@ -31,7 +32,7 @@ _ACCUMULATOR_BYTES = 4
 _LOAD_BYTES_PER_CYCLE = 64  # from L2 into one SM
 _EXPONENTIALS_PER_CYCLE = 16  # in one SM's special function units
 
-# What the choice of a tile weighs besides arithmetic and loads.
+# Fixed costs that the choice of a tile takes into account, besides arithmetic and loads.
 _WAVE_S = 0.5e-6  # filling a block's pipeline, and writing its tile
 _REDUCTION_S = 2e-6  # the second kernel, which adds up the splits
 
@@ -58,14 +59,14 @@ COLUMNS = (
 
 @dataclass(frozen=True)
 class _Products:
-    """``count`` matrix products for each row. Every field is an array, or one number for all."""
+    """Each row as ``count`` products of an m by k matrix and a k by n one."""
 
     count: np.ndarray
     m: np.ndarray
     n: np.ndarray
     k: np.ndarray  # the mean over the tiles, which a causal mask makes uneven
     longest_k: np.ndarray
-    left_bytes: np.ndarray  # of an element that a block streams. Attention keeps its queries
+    left_bytes: np.ndarray  # bytes per element loaded; 0 for attention, whose queries stay on chip
     right_bytes: np.ndarray
     result_bytes: np.ndarray
     is_attention: np.ndarray  # a block then has all of n, and an exponential for each m and k
@@ -78,7 +79,7 @@ class _Products:
 
 
 def tiled_work(rows: pd.DataFrame) -> pd.DataFrame:
-    """The tiling of each row, and what it asks of each unit. It is missing for other operators.
+    """Choose each row's tiling, and compute its load on each unit. Other operators get NaN.
 
     Returns
     -------
@@ -110,6 +111,7 @@ def tiled_work(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _demands(name: str, shape: pd.DataFrame, gpu: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Compute the ``COLUMNS`` for the rows of one operator."""
     operator = OPERATORS[name]
     products = _AS_PRODUCTS[name](shape)
     sms = _Sms.of(gpu)
@@ -134,9 +136,11 @@ def _demands(name: str, shape: pd.DataFrame, gpu: pd.DataFrame) -> dict[str, np.
 
 @dataclass(frozen=True)
 class _Sms:
+    """The number of SMs of each row's GPU, their clock and their peak."""
+
     count: np.ndarray
     hz: np.ndarray
-    peak_flops: np.ndarray  # of all together
+    peak_flops: np.ndarray  # of the whole GPU
 
     @classmethod
     def of(cls, gpu: pd.DataFrame) -> "_Sms":
@@ -145,7 +149,7 @@ class _Sms:
 
 
 def _best_tile(products: _Products, sms: _Sms) -> np.ndarray:
-    """Each row's ``tile_m``, ``tile_n`` and ``splits``: those that finish soonest."""
+    """Choose each row's fastest ``tile_m``, ``tile_n`` and ``splits``. The first of a tie wins."""
     best = np.ones((3, len(products.m)))
     least_s = np.full(len(products.m), np.inf)
     is_attention = products.is_attention.any()
@@ -155,7 +159,7 @@ def _best_tile(products: _Products, sms: _Sms) -> np.ndarray:
         main_loop_s = np.hypot(tiling["tensor_s"] + tiling["special_s"], tiling["load_s"])
         seconds = (main_loop_s + tiling["store_s"]) / tiling["busy_share"]
         seconds += _WAVE_S * tiling["waves"] + tiling["reduction_s"] + _REDUCTION_S * (splits > 1)
-        accumulators = tile_m * tile_n / (2 if is_attention else 1)  # half its width is keys
+        accumulators = tile_m * tile_n / (2 if is_attention else 1)  # keys need none
         fits: np.ndarray | bool = (accumulators <= _LARGEST_TILE) | (tile_m == _TILE_SIDES[-1])
         if tile_m not in _PREFILL_TILES or splits > 1:
             fits = fits & (products.is_prefill == 0)
@@ -175,6 +179,7 @@ def _tiling(
     tile_n: "np.ndarray | int",
     splits: "np.ndarray | int",
 ) -> dict[str, np.ndarray]:
+    """Count the blocks, waves and seconds that one choice of tile and splits would take."""
     tiles = products.count * np.ceil(products.m / tile_m) * np.ceil(products.n / tile_n)
     blocks = tiles * splits
     waves = np.ceil(blocks / sms.count)
@@ -183,7 +188,8 @@ def _tiling(
     mean_k = np.minimum(products.k + tile_m / 2, products.longest_k)
     longest_steps = np.ceil(products.longest_k / splits / _K_STEP)
     steps = longest_steps * mean_k / products.longest_k
-    # Even blocks end together, wave by wave. Uneven ones fill the gaps, up to the longest.
+    # Equal blocks finish together, wave by wave. Unequal ones pack tightly, but the kernel still
+    # lasts at least as long as its longest block.
     even_steps = blocks * steps / sms.count
     last_step = np.where(
         steps < longest_steps, np.maximum(even_steps, longest_steps), waves * steps
@@ -213,7 +219,7 @@ def _tiling(
 def _reread_bytes(
     products: _Products, tiling: dict[str, np.ndarray], sms: _Sms, l2_bytes: np.ndarray
 ) -> np.ndarray:
-    """The blocks of a wave share their loads in L2. The next wave finds only what L2 has kept."""
+    """Estimate the bytes that later waves read from DRAM again, after the L2 has lost them."""
     tiles_m = np.ceil(products.m / tiling["tile_m"])
     tiles_n = np.ceil(products.n / tiling["tile_n"])
     # A wave covers a patch of tiles that is as near to square as the result allows.
@@ -241,10 +247,10 @@ def _gemm(shape: pd.DataFrame) -> _Products:
 
 
 def _attention(shape: pd.DataFrame) -> _Products:
-    """Its two products count as one, as wide as both.
+    """Model attention's two products as one, whose width is that of a key and a value together.
 
-    A block has the queries of one head. Decoding has too few, so it packs the heads that share
-    their keys, and may split the keys.
+    A block takes the queries of one head. Decoding has too few queries to fill a block, so it packs
+    the heads that share their keys, and may split the keys between blocks.
     """
     decoding = (shape["query_len"] < shape["seq_len"]) & (shape["query_len"] <= _TILE_SIDES[-1])
     packed = (shape["num_heads"] / shape["num_key_value_heads"]).where(decoding, 1.0)
@@ -255,8 +261,8 @@ def _attention(shape: pd.DataFrame) -> _Products:
         count=shape["batch_size"] * shape["num_heads"] / packed,
         m=shape["query_len"] * packed,
         n=padded_width,
-        k=attention.scores(shape) / shape["query_len"],
-        longest_k=attention.window(shape),
+        k=scores(shape) / shape["query_len"],
+        longest_k=window(shape),
         left_bytes=0.0,
         right_bytes=shape["cache_bytes"] * cached_width / width,
         result_bytes=shape["result_bytes"],
@@ -266,9 +272,9 @@ def _attention(shape: pd.DataFrame) -> _Products:
 
 
 def _moe(shape: pd.DataFrame) -> _Products:
-    """A product for each expert that gets a token, when tokens choose experts at random."""
+    """Model one product for each expert that gets a token, if tokens choose experts at random."""
     missed = (1 - shape["topk"] / shape["num_experts"]).clip(lower=0) ** shape["num_tokens"]
-    experts = np.minimum(shape["num_experts"] * (1 - missed), moe.active_experts(shape))
+    experts = np.minimum(shape["num_experts"] * (1 - missed), active_experts(shape))
     return _gemm(
         shape.assign(
             batch_size=experts,
@@ -281,9 +287,9 @@ def _moe(shape: pd.DataFrame) -> _Products:
 
 _AS_PRODUCTS = {
     "gemm": _gemm,
-    "convolution": lambda shape: _gemm(convolution.as_gemm(shape)),
+    "convolution": lambda shape: _gemm(convolution_as_gemm(shape)),
     "attention": _attention,
-    "mla": lambda shape: _attention(mla.as_attention(shape)),
+    "mla": lambda shape: _attention(mla_as_attention(shape)),
     "moe": _moe,
 }
 TILED_OPERATORS = tuple(_AS_PRODUCTS)

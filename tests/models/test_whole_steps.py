@@ -12,7 +12,7 @@ from evalkit.data.steps import IN_STEP, step_of
 from evalkit.engine.fit import run_model
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.models.analytical.roofline import Roofline
-from evalkit.models.steps import for_steps
+from evalkit.models.whole_steps import for_steps
 from evalkit.operators.shapes import with_work
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import make_view
