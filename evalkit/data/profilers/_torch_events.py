@@ -18,9 +18,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from evalkit.data.profilers._document import mapping, number, sequence, text
-from evalkit.data.profilers._export import COPIES, Export
-from evalkit.data.profilers._launch import LaunchShape, grid_in_blocks, sides
+from evalkit.data.profilers._export import COPIES, Export, LaunchShape, grid_in_blocks, sides
+from evalkit.data.profilers._json import mapping, number, sequence, text
 
 # By the C++ name of a tensor's elements: their size in bytes, and their precision if they have one.
 _ELEMENTS: dict[str, tuple[int, str | None]] = {

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from evalkit.data.profilers._torch_events import OperatorInputs, Tensor, UnknownWork
 from evalkit.hardware.peaks import DEFAULT_PRECISION
-from evalkit.operators.precision import ELEMENT_BYTES
+from evalkit.operators.operator import ELEMENT_BYTES
 
 # Nearly every element-wise operator launches one of these kernels, so few need listing by name.
 _POINTWISE_KERNEL = re.compile(r"\b(?:vectorized_|unrolled_)?elementwise_kernel(?!_with_index)")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evalkit.data.profilers._launch import Labels
+from evalkit.data.profilers._export import Labels
 from evalkit.data.profilers._torch_events import ActivityKind, HostCall, OperatorCall, TraceEvents
 from evalkit.data.profilers._torch_operators import OperatorShape, operator_shape
 from evalkit.operators.shapes import OPERATORS, work_of

@@ -19,9 +19,8 @@ import pandas as pd
 from evalkit._support.errors import InputError
 from evalkit._support.formatting import count, share
 from evalkit.data.collectives import is_collective
-from evalkit.data.profilers._document import Document, is_json, mapping, number, sequence, text
-from evalkit.data.profilers._export import Export, Layout
-from evalkit.data.profilers._launch import US_PER_S, LaunchBatch, ReportedGpu
+from evalkit.data.profilers._export import US_PER_S, Export, LaunchBatch, Layout, ReportedGpu
+from evalkit.data.profilers._json import Document, is_json, mapping, number, sequence, text
 from evalkit.data.profilers._torch_events import NO_ID, HostCall, TraceEvents
 from evalkit.data.profilers._torch_work import assign_work
 from evalkit.data.timeline import Span, Timeline
