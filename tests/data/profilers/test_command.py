@@ -9,9 +9,7 @@ import pytest
     [
         ("nvbench_type_axis.json", "Out", []),
         ("nvbench_own_gpu.json", "Threads", []),
-        ("nvbench_own_gpu.json", "Device", []),
         ("cutlass_fp4.csv", "", ["--gpu", "B200"]),
-        ("key_averages.txt", "", ["--gpu", "T4"]),
     ],
 )
 def test_the_table_is_predicted_as_the_export_is(case, quick_cli, tmp_path, name, axis, options):

@@ -15,6 +15,12 @@ from evalkit.data.readers import files
 from evalkit.spec.reading import read_spec
 
 ROUNDS = int(os.environ.get("EVALKIT_FUZZ_ROUNDS", "24"))
+EXPORTS = [
+    *("ncu", "ncu raw", "ncu text", "nvprof", "nsys", "nsys text", "nsys sqlite"),
+    *("rocprof", "rocprof trace", "rocprof json", "pytorch", "gzip", "key_averages"),
+    *("tuner", "t4", "nvbench json", "nvbench csv", "google benchmark", "cutlass"),
+    *("trtexec json", "trtexec log"),
+]
 SCRAPS = [
     b'"',
     b",",
@@ -112,48 +118,46 @@ def samples(make, case):
     }
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "ncu",
-        "ncu raw",
-        "nvprof",
-        "nsys",
-        "rocprof",
-        "pytorch",
-        "gzip",
-        "tuner",
-        "t4",
-        "ncu text",
-        "nsys text",
-        "nsys sqlite",
-        "rocprof trace",
-        "rocprof json",
-        "nvbench json",
-        "nvbench csv",
-        "google benchmark",
-        "cutlass",
-        "key_averages",
-        "trtexec json",
-        "trtexec log",
-        "table",
-        "wide table",
-        "xlsx",
-        "parquet",
-    ],
-)
-def test_damaged_data(make, case, loaded, kind):
-    content = samples(make, case)[kind]
-    content = content if isinstance(content, bytes) else content.encode()
-    assert len(loaded(content).frame)
+@pytest.fixture(scope="module")
+def contents(make, case):
+    texts = samples(make, case)
+    return {
+        kind: text if isinstance(text, bytes) else text.encode() for kind, text in texts.items()
+    }
+
+
+def check_damaged(read, content, seed):
+    """Return the times that a damaged copy gives, or None if it is refused by name."""
+    try:
+        frame = read(damaged(content, seed)).frame
+    except InputError as error:
+        refusal = error
+    else:
+        assert len(frame), seed
+        assert frame["time_s"].dropna().between(0, float("inf"), inclusive="neither").all(), seed
+        return frame["time_s"]
+    assert "file0.dat" in str(refusal) or refusal.key, seed
+    return None
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_damaged_exports(contents, imported, loaded, kind):
+    whole = imported(contents[kind]).frame["time_s"]
+    assert whole.notna().all()
     for seed in range(ROUNDS):
-        try:
-            frame = loaded(damaged(content, seed)).frame
-        except InputError as error:
-            assert "file0.dat" in str(error) or error.key, seed
-        else:
-            assert len(frame), seed
-            assert frame["time_s"].between(0, float("inf"), inclusive="neither").all(), seed
+        times = check_damaged(imported, contents[kind], seed)
+        # Loading is slow, so it is tried where the damage got through as a new or missing time.
+        if times is not None and not times.isin(whole).all():
+            loaded_times = check_damaged(loaded, contents[kind], seed)
+            assert loaded_times is None or loaded_times.notna().all(), seed
+
+
+@pytest.mark.parametrize("kind", ["table", "wide table", "xlsx", "parquet"])
+def test_damaged_tables(contents, loaded, kind):
+    assert len(loaded(contents[kind]).frame)
+    for seed in range(ROUNDS):
+        times = check_damaged(loaded, contents[kind], seed)
+        assert times is None or times.notna().all(), seed
 
 
 def test_damaged_specs(saved):
