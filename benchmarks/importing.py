@@ -21,7 +21,7 @@ import psutil
 
 from evalkit.data.profilers import import_exports
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 KERNELS = 20
 SHAPES = 10

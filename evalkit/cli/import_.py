@@ -40,7 +40,7 @@ def command(
     from evalkit.data.checks.audit import tool_findings
     from evalkit.data.profilers import import_exports
     from evalkit.data.readers.gpu_table import load_catalogue
-    from evalkit.spec.data import DataSpec
+    from evalkit.spec.schema import DataSpec
 
     if out is not None:
         _check_destination(out, files)

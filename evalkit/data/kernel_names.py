@@ -242,6 +242,3 @@ def _start_of_template_arguments(text: str) -> int:
             if depth == 0:
                 return bracket.start()
     return len(text)
-
-
-from evalkit.data.collectives import is_collective as is_collective  # noqa  # MOVED

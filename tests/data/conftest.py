@@ -11,7 +11,7 @@ import pytest
 from evalkit.data.load import load_measurements
 from evalkit.data.profilers import import_exports
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 
 def quoted(*cells):

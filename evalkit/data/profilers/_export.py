@@ -16,7 +16,7 @@ import numpy as np
 from evalkit.data.columns import FULL_NAME, KNOWN_ROLES
 from evalkit.data.findings import Finding, Level
 from evalkit.data.readers.files import lines_of, open_bytes, open_text
-from evalkit.data.readers.numbers import to_number
+from evalkit.data.readers.quantities import to_number
 from evalkit.data.timeline import Timeline
 from evalkit.hardware.precisions import GIGA, PRECISIONS
 

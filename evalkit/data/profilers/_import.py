@@ -47,7 +47,7 @@ from evalkit.data.table import Measurements
 from evalkit.data.timeline import with_names
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.plugins import modules_of
-from evalkit.spec.data import DataSpec, Role
+from evalkit.spec.schema import DataSpec, Role
 
 MAX_WORKLOADS = 1_000_000
 

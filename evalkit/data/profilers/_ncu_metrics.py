@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evalkit.data.profilers._counters import SECTOR_BYTES, Amount, Counters, Source
-from evalkit.data.readers.units import parse_unit, squeezed
+from evalkit.data.readers.quantities import parse_unit
+from evalkit.data.readers.titles import title_key
 
 DURATION = "gpu__time_duration.sum"
 CYCLES = ("sm__cycles_elapsed.avg", "sm__cycles_elapsed.max", "gpc__cycles_elapsed.max")
@@ -220,10 +221,10 @@ def _has_equal_smsp_metric(name: str) -> bool:
 
 
 _SPELLINGS = {
-    squeezed(name.replace("sm__", "smsp__")): name
+    title_key(name.replace("sm__", "smsp__")): name
     for name in filter(_has_equal_smsp_metric, _WANTED)
 }
-_SPELLINGS |= {squeezed(name): name for name in _WANTED}
+_SPELLINGS |= {title_key(name): name for name in _WANTED}
 
 
 @lru_cache(8192)
@@ -234,7 +235,7 @@ def metric_of(title: str, unit: str) -> str | None:
         by_sm = title.replace("smsp__", "sm__")
         if _TENSOR_METRIC.fullmatch(by_sm):
             return by_sm
-    key = squeezed(title)
+    key = title_key(title)
     scale = parse_unit(unit)
     with_unit = f"{key} {scale.kind}" if scale else key
     return _SPELLINGS.get(key) or _LABELS.get(key) or _LABELS.get(with_unit)

@@ -16,9 +16,8 @@ import pyarrow.csv
 
 from evalkit._support.errors import InputError
 from evalkit.data.profilers._export import Export, Layout, plain_text
-from evalkit.data.readers.files import lines_of
-from evalkit.data.readers.separators import SEPARATORS, split_line
-from evalkit.data.readers.units import split_title, squeezed
+from evalkit.data.readers.files import SEPARATORS, lines_of, split_line
+from evalkit.data.readers.titles import split_title, title_key
 
 _BLOCK_CHARACTERS = 2**22
 _LONGEST_UNIT = 20
@@ -77,7 +76,7 @@ class Header(NamedTuple):
 def find_header(line: str, line_before: str, layouts: Sequence[Layout]) -> Header | None:
     """Recognise a header: ``line`` itself, or ``line_before`` if ``line`` is a ruler under it."""
     for titles, separator in _possible_titles(line, line_before):
-        keys = {squeezed(split_title(title)[0]) for title in titles}
+        keys = {title_key(split_title(title)[0]) for title in titles}
         if "gpu" in keys:  # no profiler writes that title, so this is a user's own table
             continue
         for layout in layouts:

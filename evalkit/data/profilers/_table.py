@@ -24,15 +24,17 @@ from evalkit.data.profilers._export import (
     total_bytes,
 )
 from evalkit.data.profilers._scanner import RowBlock, TextRow, has_number
-from evalkit.data.readers.numbers import (
+from evalkit.data.readers.quantities import (
     MISSING,
     AmbiguousNumber,
+    Unit,
     decimal_mark,
     is_ambiguous,
+    parse_unit,
     read_number,
     split_unit,
 )
-from evalkit.data.readers.units import Unit, parse_unit, split_title, squeezed
+from evalkit.data.readers.titles import split_title, title_key
 
 Cells = Sequence[str] | Mapping[int, str]  # a row, or some of its cells by position
 
@@ -72,7 +74,7 @@ class ExportTable:
         self.export = export
         self.names = [split_title(title)[0] for title in titles]
         self.units = [split_title(title)[1] for title in titles]
-        self.keys = [squeezed(name) for name in self.names]
+        self.keys = [title_key(name) for name in self.names]
         self.decimal = export.decimal
         self.binary = False  # whether a KB is 1,024 bytes
         self.line = 0  # of the row that is being read, for errors

@@ -20,7 +20,7 @@ from evalkit.data.profilers._export import (
     own_column,
 )
 from evalkit.data.profilers._json import Document, is_json, mapping, number, quantity, text
-from evalkit.data.readers.units import parse_unit
+from evalkit.data.readers.quantities import parse_unit
 from evalkit.hardware.peaks import HZ_PER_MHZ
 
 _STATISTICS = "statistics over repetitions"

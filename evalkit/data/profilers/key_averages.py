@@ -57,8 +57,9 @@ _COPY = re.compile(r"Mem(?:cpy|set)\b|Copy(?:Host|Device)To(?:Host|Device)|FillB
 _KERNEL_NAME = re.compile(
     r"void .*|\(anonymous.*|[\w:]+(?:<|\((?!\d)).*|[\w$]+(?:\.kd| \[clone .*)?|[\w:]+\.\.\."
 )
-_CERTAIN_KERNEL = re.compile(
-    r"^void |[<(]|^_Z|^triton_|kernel|gem[mv]|cutlass|cudnn_|nvjet|^Cijk_|sm\d\d|\d+x\d+|_[fb]wd",
+_SIGNATURE = re.compile(r"^void |[<(]|^_Z")
+_KERNEL_WORD = re.compile(
+    r"^triton_|kernel|gem[mv]|cutlass|cudnn_|nvjet|^Cijk_|sm\d\d|\d+x\d+|_[fb]wd",
     re.IGNORECASE,
 )
 # These calls wait for the GPU or copy to it. Any GPU time that they are given is not a kernel's.
@@ -213,21 +214,32 @@ def _without_ranges(
     kernels = [row for row in rows if not is_range(row)]
     total_s = table.totals_s.get("GPU")
     while total_s and (excess_s := _sum_s(kernels + copies) - total_s) > _ROUNDING * total_s:
-        doubtful = [row for row in kernels if not _CERTAIN_KERNEL.search(row.name)]
-        if not doubtful:
+        plain = [row for row in kernels if not _SIGNATURE.search(row.name)]
+        doubtful = [row for row in plain if not _KERNEL_WORD.search(row.name)]
+        suspects = (
+            [row for row in plain if row.gpu_s > (1 + _ROUNDING) * total_s]
+            or [row for row in doubtful if abs(row.gpu_s - excess_s) < _ROUNDING * total_s]
+            or [row for row in plain if abs(row.gpu_s - excess_s) < _ROUNDING * total_s]
+            or doubtful
+        )
+        if not suspects:
             raise InputError(
                 f"{export.path}, line {table.line}: the table's kernels add up to more than its "
                 "total, so some of its rows must be ranges. Give the profile's trace instead, "
                 "from `export_chrome_trace`."
             )
-        exact = [row for row in doubtful if abs(row.gpu_s - excess_s) < _ROUNDING * total_s]
-        kernels.remove(max(exact or doubtful, key=lambda row: row.gpu_s))
+        kernels.remove(max(suspects, key=lambda row: row.gpu_s))
     if not total_s or _sum_s(kernels + copies) > (1 - _ROUNDING) * total_s:
         return kernels
 
     # With rows cut off, the total proves nothing. A kernel takes no longer than its operator.
     longest_s = (1 + _ROUNDING) * (max(host_s.values(), default=0) or total_s)
-    doubtful = [r for r in kernels if r.gpu_s > longest_s and not _CERTAIN_KERNEL.search(r.name)]
+    doubtful = [
+        row
+        for row in kernels
+        if row.gpu_s > longest_s
+        and not (_SIGNATURE.search(row.name) or _KERNEL_WORD.search(row.name))
+    ]
     if doubtful:
         wording = "{names} took longer than any operator, and was left out as a range of kernels."
         export.note("ranges", wording, "warning", names=[row.name for row in doubtful])
@@ -259,7 +271,8 @@ def _operators(timed: list[_Row], table: _Table, export: Export) -> list[_Row]:
 def _note_missing_time(used: list[_Row], on_gpu: list[_Row], table: _Table, export: Export) -> None:
     """Warn where ``row_limit`` has cut kernels off. Some versions count ranges in the total."""
     total_s = table.totals_s.get("GPU")
-    if not total_s or any(isclose(_sum_s(r), total_s, rel_tol=_ROUNDING) for r in (used, on_gpu)):
+    sums_s = _sum_s(used), _sum_s(on_gpu)
+    if not total_s or any(isclose(sum_s, total_s, rel_tol=_ROUNDING) for sum_s in sums_s):
         return
     export.note(
         "row-limit",

@@ -36,7 +36,7 @@ from evalkit.data.profilers._table import (
     joined,
     positions_by_code,
 )
-from evalkit.data.readers.numbers import read_number
+from evalkit.data.readers.quantities import read_number
 from evalkit.hardware.peaks import FLOPS_PER_FMA
 from evalkit.hardware.precisions import GIGA
 

@@ -29,7 +29,7 @@ from evalkit.data.profilers._json import (
     text,
 )
 from evalkit.data.profilers._table import ExportTable
-from evalkit.data.readers.numbers import read_number
+from evalkit.data.readers.quantities import read_number
 from evalkit.hardware.peaks import HZ_PER_MHZ
 from evalkit.hardware.precisions import GIGA
 

@@ -14,7 +14,7 @@ from evalkit.data.profilers._export import (
 )
 from evalkit.data.profilers._json import Document, is_json, mapping, number, sequence, text
 from evalkit.data.profilers.kernel_tuner import mean_of, tuned_shape
-from evalkit.data.readers.units import Unit, parse_unit
+from evalkit.data.readers.quantities import Unit, parse_unit
 
 
 def _read(export: Export) -> Iterator[ProfiledLaunch]:

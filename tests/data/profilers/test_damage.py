@@ -12,7 +12,7 @@ from helpers import small_table
 
 from evalkit._support.errors import InputError
 from evalkit.data.readers import files
-from evalkit.spec.reading import read_spec
+from evalkit.spec.loader import read_spec
 
 ROUNDS = int(os.environ.get("EVALKIT_FUZZ_ROUNDS", "24"))
 EXPORTS = [

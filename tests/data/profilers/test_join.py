@@ -12,7 +12,7 @@ from pytest import approx
 from evalkit._support.errors import InputError
 from evalkit.data.profilers import import_exports
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 COUNTED = [("Duration", "us", "60"), ("dram__bytes.sum", "byte", "4096")]
 # How nsys and ncu spell some kernels. ncu cannot tell the last two apart.

@@ -73,6 +73,8 @@ def test_only_kernels_count(imported, case, form):
         [("attention_kernels", 0, 7, 1), ("attention_kernels", 90, 0, 1)],
         [("model_inference", 0, 12, 1)],
         [("execute_context_0(0)_generation_1(1)", 0, 5, 1)],
+        [("my_gemm", 0, 10.5, 1)],
+        [("my_gemm", 0, 4.1, 1)],
         [("loss", 0, 4.2, 1)],
     ],
 )

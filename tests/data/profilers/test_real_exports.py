@@ -10,7 +10,7 @@ from evalkit.data.profilers import import_exports, is_export
 from evalkit.data.profilers._export import Export, LaunchBatch, ProfiledLaunch
 from evalkit.data.profilers._import import read_launches
 from evalkit.data.readers.gpu_table import load_catalogue
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 
 def table(*paths):
