@@ -1,5 +1,6 @@
 """What is guessed about a bare table: its kernels, and which columns models may see."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +120,40 @@ def test_the_axes_of_an_imported_table_are_not_taken_for_evalkits_columns(tmp_pa
     table = evalkit.load_dataset(tmp_path / "t.csv")
     assert table[["Threads", "Precision"]].to_numpy().tolist() == [[4, "high"]]
     assert not {"threads", "precision"} & set(table)
+
+
+def test_a_repeat_count_chosen_from_the_time_reaches_no_model_and_no_config():
+    (data,) = prepare(CASES.parent / "data" / "cases" / "iterations_leak.csv").data
+    assert data.roles.get("iterations", "timing") == "timing"
+    assert not data.frame["config"].str.contains("iterations").any()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "batch,time_ms\nf,T4,8,4\nf,L4,64,6",
+        "batch,time_ms\nf,T4,1,1\nf,T4,2,2\nf,T4,4,4\nf,L4,4,1\nf,L4,8,2\nf,L4,16,4\nf,L4,32,8",
+        "edges,time_ms\nf,T4,10,1\nf,T4,20,3\nf,L4,30,2\nf,L4,40,7",
+        "version,time_ms\nf,T4,v1,5.6\nf,T4,v2,4",
+    ],
+)
+def test_different_work_is_not_merged(rows):
+    table = pd.read_csv(io.StringIO(f"op,gpu,{rows}"))
+    assert evalkit.load_dataset(table)["config"].nunique() == table.iloc[:, 2].nunique()
+
+
+def test_a_format_without_a_peak_leaves_the_other_rows_theirs():
+    rows = {
+        "op": "matmul",
+        "gpu": "A100 SXM 80GB",
+        "dtype": ["float64", "int4"],
+        "time_ms": [120, 2],
+    }
+    table = evalkit.load_dataset(pd.DataFrame(rows))
+    assert table["precision"].tolist() == ["fp64", "int4"]
+    assert table.at[0, "peak_flops"] == approx(9.7e12, rel=0.01)
+
+
+def test_a_kernel_may_be_called_like_a_gpu():
+    table = pd.DataFrame({"model": ["m20", "m30", "m40", "m50"], "time_ms": [1, 2, 3, 4]})
+    assert evalkit.load_dataset(table, gpu="L4")["kernel"].tolist() == table["model"].tolist()

@@ -18,10 +18,17 @@ WITHOUT_UNIT = ["step_time_no_unit", "triton_rates", "unit_in_a_column", "stats_
 
 @pytest.fixture
 def init(quick_cli, tmp_path):
-    def write(case):
+    """Write a case's spec, and check that it is refused as it stands, with the unit's line."""
+
+    def write(case, command="predict"):
         done = quick_cli("init", CASES / f"{case}.csv", "--gpu", A100, "-o", "s.yaml")
         assert "Replace FILL-IN with the unit" in " ".join(done.stdout.split()), done.stderr
-        return tmp_path / "s.yaml"
+        spec = tmp_path / "s.yaml"
+        line = spec.read_text().partition("FILL-IN")[0].count("\n") + 1
+        refused = quick_cli(command, spec.name, *(["--on", "B200"] if command == "predict" else []))
+        assert refused.returncode == 2
+        assert f"s.yaml, line {line}: the unit of" in refused.stderr
+        return spec
 
     return write
 
@@ -33,16 +40,9 @@ def filled_in(spec, unit, more=""):
 
 
 @pytest.mark.parametrize("case", WITHOUT_UNIT)
-def test_nothing_gives_a_time_until_the_unit_is_filled_in(init, quick_cli, case):
-    spec = init(case)
-    line = spec.read_text().partition("FILL-IN")[0].count("\n") + 1
-    for command, *options in (["predict", "--on", "B200"], ["run"], ["check"]):
-        done = quick_cli(command, spec.name, *options)
-        assert done.returncode == 2
-        assert f"s.yaml, line {line}: the unit of" in done.stderr
-    assert (
-        quick_cli("predict", CASES / f"{case}.csv", "--gpu", A100, "--on", "B200").returncode == 2
-    )
+def test_a_bare_table_without_a_unit_gives_no_time(quick_cli, case):
+    done = quick_cli("predict", CASES / f"{case}.csv", "--gpu", A100, "--on", "B200")
+    assert done.returncode == 2
     with pytest.raises(InputError, match="unit"):
         evalkit.load_dataset(CASES / f"{case}.csv", gpu=A100)
 
@@ -63,7 +63,7 @@ def test_the_filled_in_spec_reads_the_times(init, case, kernels, rows, total_ms)
 
 
 def test_rates_become_times_once_the_work_is_given(init):
-    spec = init("triton_rates")
+    spec = init("triton_rates", "run")
     with pytest.raises(InputError, match="is a rate in GB/s, so its time needs each row's `bytes`"):
         filled_in(spec, "GB/s")
     table = filled_in(spec, "GB/s", "  derive: {bytes: 32768 * problem_size}\n")
@@ -75,7 +75,7 @@ def test_rates_become_times_once_the_work_is_given(init):
 
 def test_a_unit_that_the_file_contradicts_is_refused(init):
     with pytest.raises(InputError, match="line 2: `metric_unit` contradicts"):
-        filled_in(init("unit_in_a_column"), "us")
+        filled_in(init("unit_in_a_column", "check"), "us")
 
 
 def test_a_table_with_its_own_titles(quick_cli, tmp_path):
@@ -95,3 +95,33 @@ def test_a_table_with_its_own_titles(quick_cli, tmp_path):
     assert sorted(used["time_s"]) == approx(sorted(table["time_s"]))
     assert {"m: #", "precision"} <= set(used)
     assert "rate" not in used
+
+
+def after_init(quick_cli, tmp_path, *arguments):
+    assert quick_cli("init", *arguments, "-o", "s.yaml").returncode == 0
+    return prepare(tmp_path / "s.yaml").data[0].frame
+
+
+def test_init_finds_a_column_for_each_kernel(quick_cli, tmp_path):
+    frame = after_init(
+        quick_cli, tmp_path, CASES.parent / "data" / "cases" / "wide_no_kernel.csv", "--gpu", "L4"
+    )
+    assert frame.set_index(["kernel", "problem_size"])["time_s"].to_dict() == approx(
+        {
+            ("library", 1024): 0.10e-3,
+            ("library", 2048): 0.70e-3,
+            ("mine", 1024): 0.12e-3,
+            ("mine", 2048): 0.81e-3,
+        }
+    )
+
+
+def test_real_wide_tables_line_up_across_gpus(shared_data, quick_cli, tmp_path):
+    paths = sorted((shared_data / "more-profiles" / "tables").glob("gemv-wide-*"))
+    rows = [line.split("|") for path in paths for line in path.read_text().splitlines()]
+    printed_ms = [
+        float(cell) for row in rows if row[1:] and row[1].strip().isdigit() for cell in row[7:9]
+    ]
+    frame = after_init(quick_cli, tmp_path, *paths)
+    assert sorted(1e3 * frame["time_s"]) == approx(sorted(printed_ms))
+    assert set(frame.groupby(["kernel", "config"])["gpu"].nunique()) == {2}

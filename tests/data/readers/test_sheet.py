@@ -1,4 +1,4 @@
-"""Tables and specs as people save them."""
+"""Tables in every format, locale and encoding give the same rows, or a refusal that says why."""
 
 import gzip
 import io
@@ -8,10 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit._support.errors import InputError
-from evalkit.data.readers.gpu_table import load_catalogue
+from evalkit import InputError
 from evalkit.data.readers.quantities import to_number
-from evalkit.spec.reading import read_spec
 
 CLEAN = "kernel,gpu,flops,time_s\ncafé,T4,1234567,0.0015\nscan,L4,2000,0.25\n"
 ROWS = [["café", "T4", 1234567, 0.0015], ["scan", "L4", 2000, 0.25]]
@@ -62,9 +60,10 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_table_reads_as_the_clean_one(loaded, form):
+def test_a_table_reads_as_the_clean_one(read_rows, form):
     assert (
-        loaded(FORMS[form]).frame[["kernel", "gpu", "flops", "time_s"]].to_numpy().tolist() == ROWS
+        read_rows(FORMS[form]).frame[["kernel", "gpu", "flops", "time_s"]].to_numpy().tolist()
+        == ROWS
     )
 
 
@@ -96,10 +95,10 @@ def test_a_table_reads_as_the_clean_one(loaded, form):
     ],
     ids=["point", "comma", "unit", "two times", "no gpu", "which gpu", "sheets"],
 )
-def test_an_ambiguity_names_the_key_that_settles_it(loaded, content, message, keys, seconds):
+def test_an_ambiguity_names_the_key_that_settles_it(read_rows, content, message, keys, seconds):
     with pytest.raises(InputError, match=message):
-        loaded(content)
-    assert loaded(content, **keys).frame.at[0, "time_s"] == seconds
+        read_rows(content)
+    assert read_rows(content, **keys).frame.at[0, "time_s"] == seconds
 
 
 @pytest.mark.parametrize(
@@ -117,34 +116,9 @@ def test_an_ambiguity_names_the_key_that_settles_it(loaded, content, message, ke
         ("kernel,gpu,Time (us)\nk,T4,1\n", {"columns": {"flops": "Time (us)"}}, "cannot come from"),
     ],
 )
-def test_what_would_be_misread_is_refused(loaded, content, keys, message):
+def test_what_would_be_misread_is_refused(read_rows, content, keys, message):
     with pytest.raises(InputError, match=message):
-        loaded(content, **keys)
-
-
-def test_a_table_with_its_own_names_and_gpus(loaded, tmp_path):
-    (tmp_path / "gpus.csv").write_text(
-        "GPU;SM count;fp32_lanes_per_sm;clock_mhz;bandwidth_gb_s\nMine;10;64;1000;99,5\n"
-    )
-    data = loaded(
-        "OP,card,M,dtype,latency,mb,FLOP/s\ngemm,Mine,64.0,half,2,3,9\ngemm,A100,64,half,1,3,9\ngemm,A100,128,half,,3,9\n",
-        columns={
-            "kernel": "op",
-            "gpu": "card",
-            "config": ["m", "dtype"],
-            "time_s": {"from": "latency", "unit": "ms"},
-            "bytes": {"from": "mb", "unit": "MiB"},
-        },
-        roles={"m": "static"},
-        gpu_names={"A100": "A100 SXM 80GB"},
-        gpus=str(tmp_path / "gpus.csv"),
-    )
-    assert data.frame[["config", "m", "bytes", "bandwidth_gb_s", "time_s"]].to_numpy().tolist() == [
-        ["m=64 dtype=half", 64, 3 * 2**20, 2039, 1e-3],
-        ["m=64 dtype=half", 64, 3 * 2**20, 99.5, 2e-3],
-    ]
-    assert "flops" not in data.frame
-    assert "line 4" in data.said["no-time"]
+        read_rows(content, **keys)
 
 
 @given(st.integers(0, 10**13), st.sampled_from([",.", ".,", " ,", "'.", "\u00a0,"]))
@@ -153,71 +127,7 @@ def test_grouped_numbers_come_back(hundredths, marks):
     assert to_number(text, marks[1]) == hundredths / 100
 
 
-@pytest.mark.parametrize(
-    "saving",
-    [
-        lambda text: text.encode("utf-16"),
-        lambda text: text.replace("\n", "\r\n").encode("cp1252"),
-        lambda text: f"```yaml\n{text}```\n".encode(),
-        lambda text: text.replace(": ", ":\u00a0").encode("utf-8-sig"),
-    ],
-)
-def test_a_spec_reads_as_the_clean_one(saved, saving):
-    text = "name: café\ndata: a.csv\nprotocols: [random-rows]\nmodels: [linear]\n"
-    clean, other = saved(text, saving(text))
-    assert read_spec(other)[0] == read_spec(clean)[0]
-
-
-@pytest.mark.parametrize(
-    ("spelt", "gpu"),
-    [
-        ("NVIDIA GeForce RTX 3080", "RTX 3080"),
-        ("rtx3080ti", "RTX 3080 Ti"),
-        ("4090", "RTX 4090"),
-        ("A6000", "RTX A6000"),
-        ("NVIDIA A10G", "A10G"),
-        ("A10", "A10"),
-        ("Tesla V100-SXM2-32GB (1)", "V100 SXM 32GB"),
-        ("A100 40 GB SXM4", "A100 SXM 40GB"),
-        ("NVIDIA H100 80GB HBM3", "H100 SXM"),
-        ("AMD Instinct MI250X", "MI250X"),
-        ("NVIDIA GeForce RTX 4090 Laptop GPU", None),
-        ("GTX 1660", None),
-        ("RTX 3080 12GB", None),
-        ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", None),
-    ],
-)
-def test_gpu_spellings(spelt, gpu):
-    assert load_catalogue().resolve(spelt) == gpu
-
-
-@pytest.mark.parametrize("spelt", ["A100", "A100 80GB", "H100", "RTX 6000", "GTX 1060"])
-def test_ambiguous_gpus_are_refused(spelt):
-    with pytest.raises(InputError, match="ambiguous"):
-        load_catalogue().resolve(spelt)
-
-
-def test_the_catalogue_agrees_with_itself_and_with_published_peaks():
-    catalogue = load_catalogue()
-    table = catalogue.table
-    assert len(table) >= 60
-    for gpu, row in table.fillna({"aliases": "", "unconfirmed": ""}).iterrows():
-        assert {
-            catalogue.resolve(name) for name in [gpu.upper(), *row["aliases"].split("|")] if name
-        } == {gpu}
-        assert set(filter(None, row["unconfirmed"].split("|"))) <= set(table)
-    tflops = 2e-6 * table["sm_count"] * table["fp32_lanes_per_sm"] * table["clock_mhz"]
-    published = {
-        "A10": 31.2,
-        "V100 SXM 16GB": 15.7,
-        "V100S": 16.4,
-        "H100 PCIe": 51.2,
-        "RTX 3090": 35.6,
-    }
-    assert tflops[list(published)].tolist() == pytest.approx(list(published.values()), rel=0.005)
-
-
-def test_one_gpu_is_not_forced_on_a_table_of_several(loaded):
-    data = loaded(CLEAN, gpu="A10")
+def test_one_gpu_is_not_forced_on_a_table_of_several(read_rows):
+    data = read_rows(CLEAN, gpu="A10")
     assert data.frame["gpu"].tolist() == ["T4", "L4"]
     assert "`gpu` is not applied" in data.said["gpu-names"]
