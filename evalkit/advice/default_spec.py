@@ -13,7 +13,7 @@ from evalkit.data.load import load_measurements
 from evalkit.data.profilers import is_export
 from evalkit.data.readers.files import open_text
 from evalkit.data.table import Measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 _DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".gz")
 _SPEC_KEY = re.compile(r"""(?:^|[{,])\s*["']?(?:protocols?|models)["']?\s*:""", re.MULTILINE)

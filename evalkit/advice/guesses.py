@@ -15,7 +15,7 @@ import pandas as pd
 
 from evalkit._support.errors import listing
 from evalkit.advice.roles import Exclusion, exclude_columns, holds_precisions, separates_workloads
-from evalkit.data.columns import FULL_NAME, KNOWN_ROLES, WORK
+from evalkit.data.columns import FULL_NAME, KNOWN_ROLES, WORK, shape_roles
 from evalkit.data.findings import Finding
 from evalkit.data.profilers import is_export
 from evalkit.data.readers.columns import (
@@ -33,12 +33,12 @@ from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.readers.sheet import Sheet, Source
 from evalkit.data.readers.titles import find_title, match_title, title_key, titles_for, words_of
 from evalkit.data.readers.user_table import UNFILLED, read_user_sheet, to_measurements
-from evalkit.data.roles import shape_roles
 from evalkit.hardware.catalogue import Catalogue
-from evalkit.spec.data import DataSpec, FrameSource
+from evalkit.spec.schema import DataSpec, FrameSource
 
 _SAMPLED_NAMES = 50  # values of a column, or words of a line, that are tried as a GPU's name
 _MAX_GPU_NAME_WORDS = 5
+_STATIC_REASON = "it seems to describe the work, and to be known before a run"
 _SIZE_KEYS = ("size", "inputsize", "elements", "numelements", "nelements", "numel", "length", "n")
 
 
@@ -340,8 +340,7 @@ def _guess_own_columns(rows: pd.DataFrame, titles: list[str], guesses: Guesses) 
         if name == size:
             guesses.add("columns", "problem_size", name, "by its title")
         else:
-            reason = "it seems to describe the work, and to be known before a run"
-            guesses.add("roles", name, "static", reason)
+            guesses.add("roles", name, "static", _STATIC_REASON)
 
 
 def _add_config(rows: pd.DataFrame, titles: list[str], own: list[str], guesses: Guesses) -> None:

@@ -14,7 +14,7 @@ from evalkit.advice.guesses import guess_data_spec
 from evalkit.data.datasets import dataset_names
 from evalkit.data.load import load_measurements
 from evalkit.data.table import CREDITS_ATTRIBUTE, ROLES_ATTRIBUTE
-from evalkit.spec.data import DataSpec, FrameSource
+from evalkit.spec.schema import DataSpec, FrameSource
 
 
 def load_dataset(name: str | os.PathLike[str] | pd.DataFrame, **keys: Any) -> pd.DataFrame:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from evalkit.data.checks.guard import find_leaks
-from evalkit.data.columns import KEY, KNOWN_ROLES
+from evalkit.data.checks.leakage import find_leaks
+from evalkit.data.columns import KEY, KNOWN_ROLES, shape_roles
 from evalkit.data.readers.quantities import is_time_unit, split_unit
 from evalkit.data.readers.titles import (
     is_bookkeeping,
@@ -24,10 +24,9 @@ from evalkit.data.readers.titles import (
     title_key,
     words_of,
 )
-from evalkit.data.roles import shape_roles
 from evalkit.data.table import config_from
 from evalkit.hardware.precisions import is_precision
-from evalkit.spec.data import Role
+from evalkit.spec.schema import Role
 
 _MAX_STATIC = 12  # beyond this many, only the columns that tell workloads apart are kept
 _MAX_REPEAT_RATIO = 1.2  # times further apart than this are of different workloads
@@ -151,7 +150,10 @@ def _exclude_alone(frame: pd.DataFrame, name: str) -> Exclusion | None:
 def _may_be_timing(title: str, values: pd.Series) -> bool:
     """Whether a column's title, or the units in its cells, suggest a time or a rate."""
     if not is_numeric_dtype(values):
-        units = {split_unit(cell)[1] for cell in values.dropna().head(_SAMPLED_VALUES)}
+        # A column of the units alone also gives the time away: ms means slower than us.
+        cells = values.dropna().head(_SAMPLED_VALUES)
+        is_unit_column = title_key(title).endswith(("unit", "units"))
+        units = {cell if is_unit_column else split_unit(cell)[1] for cell in cells}
         return bool(units) and all(is_time_unit(unit) or is_rate_title(unit) for unit in units)
     if _TIMING_TITLE.search(title_key(title)) or is_rate_title(title):
         return True

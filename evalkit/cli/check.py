@@ -52,8 +52,8 @@ def _load_without_spec(given: list[str], gpu: str | None) -> list["Measurements"
     from evalkit.advice.guesses import guess_data_spec
     from evalkit.data.datasets import dataset_names
     from evalkit.data.load import load_measurements
-    from evalkit.spec.data import DataSpec
-    from evalkit.spec.shipped import shipped_specs
+    from evalkit.spec.loader import shipped_specs
+    from evalkit.spec.schema import DataSpec
 
     paths = [Path(name) for name in given]
     if len(paths) > 1 or is_data_file(paths[0]):

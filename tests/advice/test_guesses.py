@@ -157,3 +157,10 @@ def test_a_format_without_a_peak_leaves_the_other_rows_theirs():
 def test_a_kernel_may_be_called_like_a_gpu():
     table = pd.DataFrame({"model": ["m20", "m30", "m40", "m50"], "time_ms": [1, 2, 3, 4]})
     assert evalkit.load_dataset(table, gpu="L4")["kernel"].tolist() == table["model"].tolist()
+
+
+def test_the_unit_of_each_rows_time_is_not_static():
+    rows = {"kernel": "copy", "n": [64, 4096], "time": [3.5, 1.5], "unit": ["us", "ms"]}
+    table = evalkit.load_dataset(pd.DataFrame(rows), gpu="L4")
+    assert table["config"].tolist() == ["problem_size=4096", "problem_size=64"]
+    assert "unit" not in table

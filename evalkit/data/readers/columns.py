@@ -33,7 +33,7 @@ from evalkit.data.readers.titles import (
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.precisions import is_precision
 from evalkit.operators.shapes import DIMENSIONS, OPERATORS
-from evalkit.spec.data import ColumnSpec, DataSpec, WideSpec
+from evalkit.spec.schema import ColumnSpec, DataSpec, WideSpec
 
 _DIMENSION_OF_KEY = {title_key(name): name for name in DIMENSIONS}
 _IMPORTED_TITLES = {*KEY, "time_s", "launches", "tool", FULL_NAME}

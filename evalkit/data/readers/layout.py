@@ -424,10 +424,12 @@ def _check_markdown_tables_differ(cells: pd.DataFrame, is_rule: pd.Series, path:
 
 
 def _normalise_text(column: pd.Series) -> pd.Series:
-    """Undo evalkit's spreadsheet escaping, normalise Unicode, and make empty cells missing."""
+    """Undo evalkit's spreadsheet escaping, normalise the text, and make empty cells missing."""
     is_escaped = column.str.startswith("'")
     if is_escaped.any():
         column = column.mask(is_escaped, column[is_escaped].map(unprotect))
+    if column.str.contains("\x1b", regex=False).any():  # a terminal's colour codes
+        column = column.str.replace("\x1b\\[[0-9;]*m", "", regex=True)
     is_unicode = ~column.str.isascii()
     if is_unicode.any():  # macOS stores accents apart, and web pages bring no-break spaces
         composed = column[is_unicode].str.normalize("NFC").str.replace("\u00a0", " ")

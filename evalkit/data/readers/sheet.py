@@ -40,7 +40,7 @@ from evalkit.data.readers.quantities import (
 )
 from evalkit.data.readers.titles import match_title, title_key
 from evalkit.plugins import Registry
-from evalkit.spec.data import DataSpec, FrameSource
+from evalkit.spec.schema import DataSpec, FrameSource
 
 MAX_PARQUET_CELLS = 2 * 10**9
 IMPORTERS = Registry(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, Key, unknown
 from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, TEXT
-from evalkit.data.deriving import parse_formulas, with_derived, with_implied
+from evalkit.data.derived import parse_formulas, with_derived, with_implied
 from evalkit.data.findings import Finding
 from evalkit.data.readers.columns import (
     find_unit_column,
@@ -37,7 +37,7 @@ from evalkit.data.readers.titles import (
 )
 from evalkit.data.table import Measurements, as_text, config_from
 from evalkit.hardware.catalogue import Catalogue
-from evalkit.spec.data import ColumnSpec, DataSpec, Role, WideSpec
+from evalkit.spec.schema import ColumnSpec, DataSpec, Role, WideSpec
 
 ONE_KERNEL = "kernel"  # the name of the kernel in a table that names none
 UNFILLED = "FILL-IN"  # what `evalkit init` writes for a unit that the user must give
@@ -139,6 +139,7 @@ def _drop_other_metrics(sheet: Sheet, time_titles: list[str]) -> tuple[Sheet, li
     finding = Finding.of(
         "skipped-rows",
         "{path}: left out {rows:,} rows that hold no time, as `{column}` is {units}.",
+        "notice" if all(map(parse_unit, others)) else "warning",  # it may be a misspelt time
         path=sheet.path,
         rows=is_other.sum(),
         column=units.name,

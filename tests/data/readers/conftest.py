@@ -3,7 +3,7 @@
 import pytest
 
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 
 @pytest.fixture

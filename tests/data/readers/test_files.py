@@ -5,7 +5,7 @@ import pytest
 from evalkit import InputError
 from evalkit._support.decoding import SAMPLE_BYTES
 from evalkit.data.readers.files import MAX_LINE, open_text
-from evalkit.spec.reading import read_spec
+from evalkit.spec.loader import read_spec
 
 
 def test_a_file_that_is_not_utf_8_says_how_it_was_read(read_rows):

@@ -46,6 +46,7 @@ FORMS = {
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "accents apart": CLEAN.replace("é", "e\u0301"),
+    "colour codes": CLEAN.replace("0.25", "\x1b[32m0.25\x1b[0m"),
     "gzip": gzip.compress(CLEAN.encode()),
     "title, blanks and a total": "My runs,,,\nDate,2024-01-01,,\n,,,\n"
     + CLEAN.replace("\nscan", "\n\n,,,\nscan")
