@@ -14,7 +14,7 @@ import pandas as pd
 
 from evalkit.data.checks.audit import audit
 from evalkit.data.checks.leakage import check_leakage
-from evalkit.data.checks.outliers import drop_outliers, kept_spike_findings
+from evalkit.data.checks.outliers import drop_impossible_repeats, drop_outliers, kept_spike_findings
 from evalkit.data.columns import GPU, KEY, KNOWN_ROLES, SPECIFICATIONS, TARGET, assign_roles
 from evalkit.data.datasets import dataset_names
 from evalkit.data.derived import (
@@ -220,6 +220,8 @@ def _select_rows(
     if untimed:
         data.frame = data.frame[meets_where(data.frame, untimed, spec, catalogue)]
     if has_repeats:
+        if "impossible" in spec.drop:
+            drop_impossible_repeats(data, catalogue)
         data.findings += unequal_repeats(data.frame, data.roles)
         data.frame, merged = merge_repeats(data.frame)
         data.findings += merged

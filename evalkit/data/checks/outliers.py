@@ -17,6 +17,7 @@ from evalkit._support.errors import InputError
 from evalkit._support.frames import column
 from evalkit.data.columns import KEY, KNOWN_ROLES
 from evalkit.data.findings import Finding
+from evalkit.data.specifications import with_specifications
 from evalkit.data.table import LEFT_OUT_COLUMNS, Measurements
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import peak_at, precisions_of
@@ -38,6 +39,9 @@ _BOUNDS = {
 _WORST = 'The worst is "{kernel}" ({config}) on {gpu}, {factor:,.1f} times too {side}.'
 
 SPIKE = 4  # times slower or faster than a neighbour, beyond what their work explains
+# The first or last size of a sweep has no neighbour on one side, and may be past a real cliff such
+# as a cache's size. It must be this many times further off, as after a slip of the unit.
+_AT_AN_END = 25
 _RECURRING = 2  # the same ratio, for another run of the same size to count as showing it too
 # Spikes are a pattern from this number and this share of a kernel's rows on one GPU.
 _PATTERN_ROWS = 3
@@ -76,11 +80,36 @@ def drop_outliers(
         if np.isfinite(ratios).any():
             reasons[np.isfinite(ratios)] = "spikes"
             data.findings.append(_spike_finding(frame, ratios, dropped=True))
+    _leave_out(data, reasons)
+
+
+def drop_impossible_repeats(data: Measurements, catalogue: Catalogue) -> None:
+    """Leave out each impossible row that has a possible repeat, before the repeats are merged.
+
+    The median of two repeats is their mean, which would hide a mistyped time and be half the truth.
+    """
+    frame = data.frame = data.frame.reset_index(drop=True)
+    repeats = frame[frame.duplicated(list(KEY), keep=False)]
+    if repeats.empty:
+        return
+    repeats, _ = with_specifications(repeats, catalogue)
+    impossible = impossible_rows(repeats, catalogue)
+    impossible &= ~impossible.groupby([repeats[name] for name in KEY]).transform("all")
+    if impossible.any():
+        frame, _ = with_specifications(frame, catalogue)
+        impossible = impossible.reindex(frame.index, fill_value=False)
+        data.findings.append(impossible_finding(frame, impossible))
+        _leave_out(data, pd.Series("impossible", index=frame.index).where(impossible))
+
+
+def _leave_out(data: Measurements, reasons: pd.Series) -> None:
+    """Move each row that has a reason from ``data.frame`` to ``data.left_out``."""
     dropped = reasons.notna()
     if dropped.any():
-        left_out = frame[dropped].assign(reason=reasons)
-        data.left_out = left_out[list(LEFT_OUT_COLUMNS)].reset_index(drop=True)
-        data.frame = frame[~dropped]
+        rows = data.frame[dropped].assign(reason=reasons)[list(LEFT_OUT_COLUMNS)]
+        earlier = [data.left_out] if len(data.left_out) else []
+        data.left_out = pd.concat([*earlier, rows], ignore_index=True)
+        data.frame = data.frame[~dropped]
 
 
 # Impossible rows
@@ -253,7 +282,7 @@ def isolated_spike_ratios(
     A size can be slow for a reason, as when its stride maps every access to one memory channel.
     Then it is slow on other GPUs or with other block sizes too, or the kernel has many such sizes.
     """
-    ratios = spike_ratios(frame, roles, positions)
+    ratios = spike_ratios(frame, roles, positions, at_ends=True)
     is_spike = np.isfinite(ratios)
     if not is_spike.any():
         return ratios
@@ -276,7 +305,7 @@ def _recurs(
     frame = frame[same_kernels]
     shapes = reduce(np.add, (_hashed(frame[name], names) for name in names))
     runs = np.flatnonzero(np.isin(shapes, shapes[spikes]))
-    ratios = spike_ratios(frame, roles, runs, _RECURRING)
+    ratios = spike_ratios(frame, roles, runs, limit=_RECURRING, at_ends=True)
     by_shape = pd.DataFrame({"slow": ratios > 1, "fast": ratios < 1, "all": True})
     # Subtracting one leaves each spike itself out of its counts.
     others = by_shape.groupby(shapes[runs]).sum().loc[shapes[spikes]] - 1
@@ -285,20 +314,30 @@ def _recurs(
 
 
 def spike_ratios(
-    frame: pd.DataFrame, roles: dict[str, Role], positions: np.ndarray, limit: float = SPIKE
+    frame: pd.DataFrame,
+    roles: dict[str, Role],
+    positions: np.ndarray,
+    *,
+    limit: float = SPIKE,
+    at_ends: bool = False,
 ) -> np.ndarray:
     """Return how many times too long each row at ``positions`` is, or NaN if it is no spike.
 
-    A spike that is too short has a ratio below one.
+    A spike that is too short has a ratio below one. With ``at_ends``, the first and last sizes of
+    a sweep are tested too.
     """
     # The smallest factor, over a row's neighbours, by which its time is too long or too short.
     too_long = np.full(len(frame), np.inf)
     too_short = np.full(len(frame), np.inf)
     larger = np.zeros(len(frame), int)
     smaller = np.zeros(len(frame), int)
+    agrees = np.zeros(len(frame), bool)  # with at least one of its neighbours
     times = frame["time_s"].to_numpy()
-    for small, large, growth in _neighbours(frame, roles, positions):
+    pairs = list(_neighbours(frame, roles, positions))
+    for small, large, growth in pairs:
         rise = times[large] / times[small]  # should lie between 1 and the growth in work
+        is_close = (rise > 1 / limit) & (rise < limit * growth)
+        agrees[small[is_close]] = agrees[large[is_close]] = True
         too_long[small] = np.minimum(too_long[small], 1 / rise)
         too_long[large] = np.minimum(too_long[large], rise / growth)
         too_short[small] = np.minimum(too_short[small], rise / growth)
@@ -310,6 +349,14 @@ def spike_ratios(
     enough = larger + smaller >= _FEWEST_NEIGHBOURS
     slow = enough & (larger > 0) & (too_long > limit)
     fast = enough & (smaller > 0) & (too_short > limit)
+    if at_ends:
+        # Of two rows that disagree, the wrong one is that whose neighbour agrees with a third.
+        has_sound_neighbour = np.zeros(len(frame), bool)
+        for small, large, _ in pairs:
+            has_sound_neighbour[small] |= agrees[large]
+            has_sound_neighbour[large] |= agrees[small]
+        slow |= has_sound_neighbour & (too_long > _AT_AN_END * limit)
+        fast |= has_sound_neighbour & (too_short > _AT_AN_END * limit)
     return np.select([slow, fast], [too_long, 1 / too_short], np.nan)[positions]
 
 

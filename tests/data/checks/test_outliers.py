@@ -39,6 +39,7 @@ def test_one_mistyped_row_is_left_out_on_the_record():
     assert "too-fast" in {found.kind for found in kept.findings}
 
 
+@pytest.mark.filterwarnings("ignore:Left out")
 def test_one_mistyped_row_does_not_reverse_a_ranking(tmp_path):
     spec = spec_for(IMPOSSIBLE_ROW, ["roofline", "calibrated-roofline"])
     run = run_bare(spec, tmp_path / "run", jobs=1)
@@ -88,3 +89,22 @@ def test_in_a_tiny_table_one_row_is_a_slip_and_all_are_a_unit(sound):
 )
 def test_a_row_that_could_be_real_is_kept(row):
     assert len(load(pd.DataFrame([{"kernel": "k", "gpu": "A100 SXM 80GB"} | row])).frame) == 1
+
+
+def test_a_mistyped_repeat_does_not_halve_its_workloads_time(sound):
+    first = sound.head(1)
+    data = load(pd.concat([sound, too_short(first, first.index == 0)], ignore_index=True))
+    assert data.frame["time_s"].tolist() == sound["time_s"].tolist()
+    assert data.left_out["reason"].tolist() == ["impossible"]
+
+
+@pytest.mark.parametrize("has_work", [True, False], ids=["with work", "sizes only"])
+@pytest.mark.parametrize("factor", [1e3, 1e-3])
+def test_a_slip_of_the_unit_is_found_at_every_size_of_a_sweep(sound, factor, has_work):
+    sweep = sound.query("kernel == 'k0' and gpu == 'T4'").sort_values("problem_size")
+    sweep = sweep if has_work else sweep.drop(columns=["flops", "bytes"])
+    for at in (0, 1, -2, -1):
+        slip = sweep.index == sweep.index[at]
+        times = sweep["time_s"].mask(slip, sweep["time_s"] * factor)
+        left_out = load(sweep.assign(time_s=times)).left_out
+        assert left_out["time_s"].tolist() == times[slip].tolist()

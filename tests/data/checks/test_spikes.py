@@ -14,6 +14,8 @@ LAUNCH_S = 1e-5
 SECONDS_PER_FLOP = 1e-12
 ROLES = {"m": "static", "n": "static"}
 
+pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+
 
 def grid():
     """A time for each ``m`` and ``n``, which grows with the work."""
