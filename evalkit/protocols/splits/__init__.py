@@ -244,9 +244,8 @@ def _missing_cells(
     share = protocol.known_share
     n_folds = protocol.n_folds or (1 if share and protocol.repeats else _DEFAULT_RANDOM_FOLDS)
     for repeat in range(protocol.repeats or 1):
-        order = shuffled()  # drawn either way, so that a seed's folds stay as they were released
         if share is None:
-            folds = _deal_cells(cells, order, n_folds)
+            folds = _deal_cells(cells, shuffled(), n_folds)
         else:
             most = max(1, round((1 - share) * len(cells)))
             folds = [_removable_cells(cells, shuffled(), most) for _ in range(n_folds)]
