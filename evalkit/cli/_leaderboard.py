@@ -1,7 +1,8 @@
 """A run's leaderboard, in the terminal."""
 
+from evalkit._support.formatting import count
 from evalkit.cli._console import say, show_table
-from evalkit.results.folder import Run
+from evalkit.results.folder import LEFT_OUT, Run
 from evalkit.results.leaderboard import board_of, legend, notes_on, number_headings
 
 
@@ -18,3 +19,9 @@ def show_leaderboard(run: Run) -> None:
             say(note, "red" if lines.loc[label, "status"] == "failed" else "dim")
     say()
     say(legend(run.rank_by), "dim")
+    if not run.left_out.empty:
+        reasons = ", ".join(f"{name}: {n:,}" for name, n in run.left_out["reason"].value_counts().items())
+        say(
+            f"The scores leave out {count(len(run.left_out), 'row')} ({reasons}), listed in "
+            f"{run.path / LEFT_OUT}. `drop: []` under `data` keeps every row."
+        )

@@ -15,12 +15,15 @@ import pandas as pd
 from evalkit._support.errors import InputError, unknown
 from evalkit._support.output_folder import folder_lock
 from evalkit._support.text import read_csv
+from evalkit.data.columns import KEY
 from evalkit.results.leaderboard import as_html
 from evalkit.results.scores import SCORES, Score, by_name
 from evalkit.results.upgrade import upgraded_metrics, upgraded_summary
 
 FORMAT = 2
 INDEX = "run.json"
+LEFT_OUT = "left-out.csv"
+LEFT_OUT_COLUMNS = ["data_id", *KEY, "time_s", "reason"]
 TEXT_COLUMNS = (
     *("protocol", "model", "fold", "source_gpu", "family"),
     *("status", "reason", "compared_to", "verdict", "knew"),
@@ -61,7 +64,7 @@ class Run:
     >>> run.summary["model"].tolist()
     ['roofline', 'constant']
     >>> run.rank_by.title
-    'MAPE (%)'
+    'Log error (%)'
     >>> folder.cleanup()
     """
 
@@ -129,6 +132,13 @@ class Run:
     def measurements(self) -> pd.DataFrame:
         """The rows used. ``data_id`` says which table of ``info["data"]`` each belongs to."""
         return self._read("measurements.parquet", pd.read_parquet)
+
+    @cached_property
+    def left_out(self) -> pd.DataFrame:
+        """The rows that the spec's ``drop`` left out, each with its ``reason``."""
+        if LEFT_OUT not in self.info["files"]:
+            return pd.DataFrame(columns=LEFT_OUT_COLUMNS)
+        return self._read_csv(LEFT_OUT, [*KEY, "reason"])
 
     @cached_property
     def audit(self) -> dict[str, Any]:

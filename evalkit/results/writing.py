@@ -22,6 +22,8 @@ from evalkit.results.describing import audit_of, describe_data, model_tables
 from evalkit.results.folder import (
     FORMAT,
     INDEX,
+    LEFT_OUT,
+    LEFT_OUT_COLUMNS,
     Run,
     index_of,
     kept_in_memory,
@@ -104,6 +106,7 @@ def _write_results(
         listener().say(finding.message, finding.level)
     write_csv(scored.metrics, folder / "metrics.csv")
     write_csv(scored.summary, folder / "summary.csv")
+    _write_left_out(plan, folder / LEFT_OUT)
     by_model = fits_by_model(plan, outcomes)
     write_row_files(plan, [fit for fits in by_model for fit in fits], folder)
     _write_json(folder / "audit.json", audit_of(plan, outcomes, scored.findings))
@@ -128,6 +131,17 @@ def _write_results(
         "files": checksums(folder),
     }
     _write_json(folder / INDEX, info | {"id": _identity(info)})
+
+
+def _write_left_out(plan: Plan, path: Path) -> None:
+    """List the rows that ``drop`` left out of each table, if there are any."""
+    parts = [
+        data.left_out.assign(data_id=data_id)[LEFT_OUT_COLUMNS]
+        for data_id, data in enumerate(plan.data)
+        if not data.left_out.empty
+    ]
+    if parts:
+        write_csv(pd.concat(parts), path)
 
 
 def _identity(info: dict[str, Any]) -> str:
