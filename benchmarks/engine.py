@@ -14,7 +14,7 @@ from _plain_script import GPU, LABELS, MODELS, WORK
 
 import evalkit
 from evalkit.data.load import load_measurements
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 CONFIGS_PER_KERNEL = 100
 WORKERS = 2

@@ -8,22 +8,21 @@ from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit._support.output_folder import folder_lock
 from evalkit._support.text import file_name
-from evalkit.advice.applicable import default_spec, is_data_file
+from evalkit.advice.default_spec import default_spec, is_data_file
 from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan, make_plan
 from evalkit.report import check_report_options, write_report
 from evalkit.report.publishing import check_report_destination
 from evalkit.results.folder import Run
-from evalkit.results.objective import objective_of
-from evalkit.results.scores import Score, ranking_score
+from evalkit.results.run_files import check_destination, write_run
+from evalkit.results.scores import Score, ranking_score, tuning_score
 from evalkit.results.user_scores import find_scores
-from evalkit.results.writing import check_destination, write_run
-from evalkit.spec.reading import Origin, SpecLike, read_spec
+from evalkit.spec.loader import Origin, SpecLike, read_spec
 from evalkit.spec.schema import Spec
 from evalkit.tracking.background import logger
 from evalkit.tracking.store import Store
 
-_LONGEST_FOLDER_NAME = 100
+_MAX_FOLDER_NAME = 100
 
 
 def run(
@@ -83,10 +82,10 @@ def run(
         if report:
             check_report_destination(folder, "--out")
         announce(plan)
-        outcomes = execute(plan, jobs=jobs, scheduler=scheduler, cache=cache)
+        execute(plan, jobs=jobs, scheduler=scheduler, cache=cache)
         with folder_lock(folder):
-            finished = write_run(plan, outcomes, folder, scores)
-            del plan, outcomes  # the report needs their memory
+            finished = write_run(plan, folder, scores)
+            del plan  # the report needs its memory
             if report:
                 write_report(finished, jobs=jobs)
             if tracking:
@@ -100,17 +99,17 @@ def prepare(spec: SpecLike) -> Plan:
 
 
 def prepare_with_scores(spec: SpecLike) -> tuple[Plan, dict[str, Score]]:
-    """As ``prepare``, with the built-in scores and the spec's own, by name."""
+    """Return the plan that ``prepare`` makes, and the built-in and the spec's scores by name."""
     if isinstance(spec, str | os.PathLike) and is_data_file(Path(spec)):
         spec = default_spec(Path(spec))
     return plan_with_scores(*read_spec(spec))
 
 
 def plan_with_scores(parsed: Spec, origin: Origin) -> tuple[Plan, dict[str, Score]]:
-    """As ``prepare_with_scores``, for a spec that has been read."""
+    """Plan the fits of a parsed spec, check its report's options, and find its scores."""
     with origin.locating():
         scores = find_scores(parsed.metrics, origin.folder)
-        objective = objective_of(ranking_score(parsed.rank_by, scores))
+        objective = tuning_score(ranking_score(parsed.rank_by, scores))
     plan = make_plan(parsed, origin, objective)
     models = [entry["model"] for entry in plan.models]
     protocols = [entry["protocol"] for entry in plan.models]
@@ -127,16 +126,15 @@ def plan_with_scores(parsed: Spec, origin: Origin) -> tuple[Plan, dict[str, Scor
 
 
 def announce(plan: Plan) -> None:
-    """Tell the listener what the audit found."""
-    of_data = [finding for data in plan.data for finding in data.findings]
-    for finding in dict.fromkeys([*of_data, *plan.findings]):
+    """Show the user what the audit found in the plan's tables and folds."""
+    for finding in plan.all_findings():
         listener().say(finding.message, finding.level)
 
 
 def default_folder(name: str) -> Path:
-    """``runs/<name>``, unless the name would lead elsewhere."""
+    """Return ``runs/<name>``. A name that is not safe as a folder's is made so."""
     is_plain = all(character.isalnum() or character in "-_. " for character in name)
-    is_safe = is_plain and name.strip(". ") == name and len(name) <= _LONGEST_FOLDER_NAME
+    is_safe = is_plain and name.strip(". ") == name and len(name) <= _MAX_FOLDER_NAME
     return Path("runs") / (name if is_safe else file_name(name))
 
 

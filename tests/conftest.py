@@ -5,6 +5,8 @@ import signal
 import subprocess
 import sys
 import tarfile
+import threading
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -54,6 +56,47 @@ def isolated(common_folder):
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("MLFLOW_EXPERIMENT_NAME", raising=False)
         yield patch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_workers():
+    """Let runs in this process hand their workers on, as starting one takes most of a small run.
+
+    They are still real processes, which can crash and time out. Commands that the `cli` fixture
+    starts have fresh ones.
+    """
+    from evalkit.engine import pool
+
+    idle = {}  # by import path, a list of processes
+    adopt = "import os; os.environ.clear(); os.environ.update(env); os.chdir(cwd)"
+
+    class WarmService(pool.Service):
+        def __init__(self, module, env):
+            super().__init__(module, env=env)
+            self.busy = threading.Lock()
+            self.idle = idle.setdefault(env["PYTHONPATH"], [])
+            if self.idle:
+                self._process = self.idle.pop()
+                self.call(partial(exec, adopt, {"env": env, "cwd": Path.cwd()}))
+
+        def call(self, *arguments):
+            with self.busy:
+                return super().call(*arguments)
+
+        def close(self):
+            if not self.busy.acquire(blocking=False):
+                return super().close()
+            self.idle += filter(None, [self._process])
+            self._process = None
+            super().close()
+            self.busy.release()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pool, "Service", WarmService)
+        yield
+    for process in (process for processes in idle.values() for process in processes):
+        process.terminate()
+        process.communicate()
 
 
 @pytest.fixture(scope="session")

@@ -75,6 +75,16 @@ def run_bare(spec, out, **options):
     return evalkit.run(spec, out=out, **{"tracking": False, "report": False} | options)
 
 
+def uncached_models(spec):
+    """The names of the spec's models that have a fit which is not in the cache."""
+    from evalkit.engine.cache import load_cached
+    from evalkit.pipeline import prepare
+
+    plan = prepare(spec)
+    load_cached(plan)
+    return {fit.entry.name for fit in plan.fits if fit.outcome.status == "pending"}
+
+
 def small_table():
     """Three invented kernels of four sizes on three GPUs."""
     rows = [

@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 
 from evalkit._support.errors import InputError
-from evalkit.benchmark.fitting import Engine
-from evalkit.benchmark.sheet import read_sheet
-from evalkit.benchmark.standings import Standings
-from evalkit.benchmark.storing import store_scores
+from evalkit.benchmark.fold_scores import read_scores
+from evalkit.benchmark.leaderboard import Leaderboard
+from evalkit.benchmark.run import store_scores
 from evalkit.cli._console import reporting
 from evalkit.report.benchmark import tables
 from evalkit.report.tables.markdown import markdown
@@ -20,8 +19,8 @@ END = "<!-- to here -->"
 
 
 def with_leaderboard(page: str) -> str:
-    """The page with the stored leaderboard between its two markers."""
-    text = markdown(tables.leaderboard(Standings(read_sheet()).boards))
+    """Put the stored leaderboard between the page's two markers."""
+    text = markdown(tables.leaderboard(Leaderboard(read_scores()).boards))
     before, _, after = re.split(f"({re.escape(START)}.*{re.escape(END)})", page, flags=re.DOTALL)
     return f"{before}{START}\n\n{text}\n{END}{after}"
 
@@ -34,7 +33,7 @@ def main() -> int:
     given = parser.parse_args()
     try:
         with reporting():
-            failed = {} if given.docs_only else store_scores(given.names, Engine(given.jobs))
+            failed = {} if given.docs_only else store_scores(given.names, given.jobs)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

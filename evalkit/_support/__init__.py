@@ -1,1 +1,1 @@
-"""Plumbing that every folder uses: errors, events, hashing, staged writes and formatting."""
+"""Plumbing that every folder uses: errors, hashing, processes, output folders and formatting."""

@@ -1,4 +1,4 @@
-"""The two exceptions that evalkit raises on purpose, and the wording they share."""
+"""The two exceptions that evalkit raises on purpose, and helpers for their messages."""
 
 import difflib
 import traceback
@@ -10,8 +10,8 @@ from evalkit._support.libraries import is_library_file
 
 Key = tuple[str | int, ...]
 
-_LONGEST_CAUSE = 400
-_MOST_CHOICES = 20
+_MAX_CAUSE_LENGTH = 400
+_MAX_CHOICES = 20
 
 
 class InputError(Exception):
@@ -49,7 +49,7 @@ class NotApplicable(Exception):
 
 @contextmanager
 def under(*prefix: str | int) -> Iterator[None]:
-    """Place the errors of the block that carry a key beneath ``prefix`` in the spec."""
+    """Prepend ``prefix`` to the spec key of any ``InputError`` that the block raises with one."""
     try:
         yield
     except InputError as error:
@@ -59,24 +59,24 @@ def under(*prefix: str | int) -> Iterator[None]:
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    """Names for a message, cut short where there are many."""
+    """Join names with commas for a message. After ``most`` of them it says "and 3 more"."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
 
 
 def unknown(what: str, name: object, known: Iterable[object], hint: str = "") -> str:
-    """The message for an unknown name: the likeliest one meant, and ``hint`` or the choices."""
+    """Word the message for an unknown name, with the closest match, and ``hint`` or the choices."""
     by_lower = {str(choice).lower(): str(choice) for choice in known}
     close = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
     guess = f' Did you mean "{by_lower[close[0]]}"?' if close else ""
     if not hint and by_lower:
-        hint = f"Choose from: {listing(by_lower.values(), _MOST_CHOICES)}."
+        hint = f"Choose from: {listing(by_lower.values(), _MAX_CHOICES)}."
     return f'unknown {what} "{name}".{guess} {hint or "There are none here."}'
 
 
 def describe(error: BaseException) -> str:
-    """An exception in one line, with the last place in the user's code that it passed through."""
+    """Describe an exception in one line, with the last line of the user's code in its traceback."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -84,7 +84,7 @@ def describe(error: BaseException) -> str:
         and not frame.filename.endswith((".pyx", ".pxi"))  # compiled parts of libraries
         and not is_library_file(frame.filename)
     ]
-    cause = f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_CAUSE]}"
+    cause = f"{type(error).__name__}: {' '.join(str(error).split())[:_MAX_CAUSE_LENGTH]}"
     if not frames or isinstance(error, SyntaxError):  # which names its own place
         return cause
     return f"{cause} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"

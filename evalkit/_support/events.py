@@ -1,4 +1,4 @@
-"""How slow work tells of its progress. The library never prints: the command line listens."""
+"""Progress and notices. The library never prints: it sends them to the current listener."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 
 class Listener:
-    """Hears about progress. This one ignores it, and passes warnings on to Python."""
+    """The default listener. It turns warnings into Python warnings, and ignores the rest."""
 
     def progress(self, task: str, done: float, total: float, detail: str = "") -> None:
-        """``done`` of ``total`` units of ``task`` are finished. It ends when they are equal."""
+        """Report that ``done`` of ``total`` units of ``task`` are finished."""
 
     def say(self, message: str, level: str = "notice") -> None:
-        """Something that the user should read now: a ``notice`` or a ``warning``."""
+        """Show the user a message, whose ``level`` is ``notice`` or ``warning``."""
         if level == "warning":
             warnings.warn(message, stacklevel=2)
 
@@ -21,7 +21,7 @@ _listeners = [Listener()]
 
 
 def listener() -> Listener:
-    """Whoever is listening now."""
+    """Return the current listener."""
     return _listeners[-1]
 
 

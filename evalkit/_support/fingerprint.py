@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import platform
 import time
 from collections.abc import Iterator
 from functools import cache
@@ -10,19 +11,23 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from evalkit import __version__
+
+# The distributions whose versions can change a fit's result.
+LIBRARIES = ("numpy", "pandas", "pyarrow", "scipy", "scikit-learn", "xgboost")
 UNREADABLE = "unreadable"
-_CLOCK_STEP_S = 2  # two writes as close as this may leave a file with the same times
+_CLOCK_STEP_S = 2  # two writes this close together may leave a file with the same timestamps
 _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE.parent
 
 
 def digest(*parts: Any) -> str:
-    """A hash of values that JSON can hold."""
+    """Return the SHA-256 of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
-    """The SHA-256 of a file, or ``UNREADABLE``."""
+    """Return the SHA-256 of a file, or ``UNREADABLE``."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -31,7 +36,7 @@ def file_digest(path: Path) -> str:
 
 
 def remembered_digest(path: Path) -> str:
-    """As ``file_digest``, but a file is read again only once its size or its times have changed."""
+    """Return a file's SHA-256, reading it again only if its size or timestamps have changed."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -41,11 +46,13 @@ def remembered_digest(path: Path) -> str:
     # On Windows `st_ctime` is when the file was created, and not when it last changed.
     if time.time() - max(status.st_ctime, status.st_mtime) < _CLOCK_STEP_S:
         return file_digest(path)
-    return _digest_at(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _cached_digest(
+        path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    )
 
 
 def source_digest(*modules: str) -> str:
-    """A hash of evalkit's ``modules``, what they import from it, and the data files they name."""
+    """Hash modules of evalkit, with the modules that they import and the data files they name."""
     files: set[Path] = set()
     waiting = [path for module in modules for path in _files_of(module)]
     while waiting:
@@ -58,14 +65,14 @@ def source_digest(*modules: str) -> str:
 
 
 def package_digest() -> str:
-    """A hash of all of evalkit's files."""
+    """Hash all of evalkit's files."""
     files = {path for path in _PACKAGE.rglob("*.*") if "__pycache__" not in path.parts}
     return _digest_of(files)
 
 
 @cache
 def library_versions(*names: str) -> dict[str, str]:
-    """The installed version of each of these distributions that is present."""
+    """Return the version of each of these distributions that is installed."""
     versions = {}
     for name in names:
         try:
@@ -75,12 +82,19 @@ def library_versions(*names: str) -> dict[str, str]:
     return versions
 
 
+def recorded_versions(*more: str) -> dict[str, str]:
+    """Return the versions to store with a result: evalkit, Python, ``LIBRARIES`` and ``more``."""
+    versions = {"evalkit": __version__, "python": platform.python_version()}
+    return versions | library_versions(*LIBRARIES, *more)
+
+
 def _digest_of(files: set[Path]) -> str:
     return digest({path.relative_to(_ROOT).as_posix(): remembered_digest(path) for path in files})
 
 
 @cache
-def _digest_at(path: Path, *state: int) -> str:
+def _cached_digest(path: Path, *state: int) -> str:
+    """Hash a file once for each ``state``, which serves only as the cache's key."""
     return file_digest(path)
 
 
@@ -90,7 +104,7 @@ def _data_files(folder: Path) -> list[Path]:
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """Every statement, however nested. It skips expressions, so it is quicker than ``ast.walk``."""
+    """Yield every nested statement. It skips expressions, so it is quicker than ``ast.walk``."""
     for block in ("body", "orelse", "finalbody", "handlers", "cases"):
         for child in getattr(node, block, ()):
             yield child
@@ -105,7 +119,7 @@ def _files_of(module: str) -> list[Path]:
 
 @cache
 def _used_by(path: Path) -> list[Path]:
-    """The files of evalkit that a module imports, and the data files beside it that it names."""
+    """Return the files of evalkit that a module imports, and the data files that it names."""
     source = path.read_bytes()
     used = [file for file in _data_files(path.parent) if f'"{file.name}"'.encode() in source]
     package = path.parent.relative_to(_ROOT).parts
@@ -117,7 +131,7 @@ def _used_by(path: Path) -> list[Path]:
 
 
 def _imported_by(statement: ast.AST, package: tuple[str, ...]) -> list[str]:
-    """The full name of each module that a statement might import."""
+    """Return the full name of each module that a statement might import."""
     if isinstance(statement, ast.Import):
         return [alias.name for alias in statement.names]
     if not isinstance(statement, ast.ImportFrom):

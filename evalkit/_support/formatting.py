@@ -1,4 +1,4 @@
-"""Times and numbers as a reader sees them. A missing value is blank."""
+"""Format times and numbers for people. NaN becomes an empty text."""
 
 import math
 
@@ -8,7 +8,7 @@ _LONGEST_IN_SECONDS = 90
 
 
 def figures(value: float) -> str:
-    """Three significant figures, or the whole number where it has more.
+    """Format to three significant figures, or as a whole number from 100 up.
 
     >>> [figures(value) for value in (0.5, 12.345, 99.96, 12345.6)]
     ['0.500', '12.3', '100', '12,346']
@@ -19,7 +19,7 @@ def figures(value: float) -> str:
 
 
 def seconds(value: float, *, plain: bool = False) -> str:
-    """A time in the unit that suits it. ``plain`` writes ``us``, for a terminal.
+    """Format a time in the unit that suits it. ``plain`` writes ``us``, for a terminal.
 
     >>> seconds(3.44e-4), seconds(3.44e-4, plain=True), seconds(0.9999), seconds(0)
     ('344 µs', '344 us', '1.00 s', '0')
@@ -35,7 +35,7 @@ def seconds(value: float, *, plain: bool = False) -> str:
 
 
 def duration(value_s: float) -> str:
-    """A wait, roughly.
+    """Format a waiting time, in whole seconds or minutes.
 
     >>> duration(12.3), duration(400)
     ('12 s', '7 min')
@@ -44,7 +44,7 @@ def duration(value_s: float) -> str:
 
 
 def percent(value: float) -> str:
-    """An error that is already in percent, to about three figures and without the sign.
+    """Format a value that is already in percent, to about three figures and without ``%``.
 
     >>> [percent(value) for value in (1.234, 12.34, 1234.5, 3.47e6)]
     ['1.23', '12.3', '1234', '3.5e6']
@@ -59,7 +59,7 @@ def percent(value: float) -> str:
 
 
 def share(value: float) -> str:
-    """A fraction as a percentage that reads 100% or 0% only if it is.
+    """Format a fraction as a percentage, which is never rounded to 0% or 100%.
 
     >>> [share(value) for value in (0, 0.001, 0.5, 0.999, 1)]
     ['0%', '<1%', '50%', '>99%', '100%']
@@ -72,7 +72,7 @@ def share(value: float) -> str:
 
 
 def number(value: float) -> str:
-    """A quantity with no trailing zeros: four figures, or the whole number where it has more.
+    """Format to four figures without trailing zeros, or as a whole number from 1,000 up.
 
     >>> number(2), number(0.123456), number(1234567.8)
     ('2', '0.1235', '1,234,568')
@@ -83,7 +83,7 @@ def number(value: float) -> str:
 
 
 def size(value_bytes: float) -> str:
-    """An amount of memory or storage.
+    """Format a number of bytes in binary units.
 
     >>> size(512), size(3 * 2**19)
     ('512 B', '1.5 MiB')
@@ -95,7 +95,7 @@ def size(value_bytes: float) -> str:
 
 
 def count(how_many: int, noun: str, plural: str | None = None) -> str:
-    """A number of things.
+    """Format a count with its noun, in the singular or the plural.
 
     >>> count(1, "row"), count(1200, "row"), count(2, "launch", "launches")
     ('1 row', '1,200 rows', '2 launches')

@@ -1,4 +1,4 @@
-"""Telling installed libraries from the user's own files."""
+"""Tell installed libraries from the user's own files."""
 
 import contextlib
 import os
@@ -15,40 +15,46 @@ _ZIPPED = f"{os.sep}python{sys.version_info.major}{sys.version_info.minor}.zip"
 
 
 def is_library_file(path: str) -> bool:
-    """Whether an absolute path belongs to Python, to an installed package, or to evalkit."""
+    """Return whether an absolute path belongs to Python, to an installed package, or to evalkit."""
     path = os.path.normcase(path)
     return path.startswith(_library_folders()) or _INSTALLED in path or path.endswith(_ZIPPED)
 
 
 def is_library_module(name: str) -> bool:
-    """Whether an imported module is no code of the user's. A notebook's ``__main__`` is theirs."""
+    """Return whether an imported module is a library's. ``__main__`` counts as the user's."""
     if name.partition(".")[0] in sys.stdlib_module_names:
         return True
     return name != "__main__" and name in sys.modules and not local_modules([name])
 
 
 def local_modules(names: Iterable[str]) -> list[str]:
-    """Those of these imported modules that belong to no library.
+    """Return the names of those imported modules that belong to no library.
 
     A package with a compiled part counts as a library wherever it lies, since it can neither be
     imported twice nor be sent to another process.
     """
-    places = {name: _place_of(name) for name in names}
-    local = {name: place for name, place in places.items() if place and not is_library_file(place)}
+    locations = {name: _location_of(name) for name in names}
+    local = {
+        name: location
+        for name, location in locations.items()
+        if location and not is_library_file(location)
+    }
     compiled = {
-        name.partition(".")[0] for name, place in local.items() if place.endswith((".so", ".pyd"))
+        name.partition(".")[0]
+        for name, location in local.items()
+        if location.endswith((".so", ".pyd"))
     }
     return [name for name in local if name.partition(".")[0] not in compiled]
 
 
-def _place_of(name: str) -> str | None:
-    """A module's file, or the folder of a package that has none. Nothing lazy is triggered."""
+def _location_of(name: str) -> str | None:
+    """Return a module's file, or a namespace package's folder, without triggering lazy imports."""
     contents = getattr(sys.modules.get(name), "__dict__", {})
-    place = contents.get("__file__")
-    if place is None and contents.get("__spec__") is not None:
+    location = contents.get("__file__")
+    if location is None and contents.get("__spec__") is not None:
         with contextlib.suppress(KeyError, TypeError):  # its parent has been removed
-            place = next(iter(contents.get("__path__", ())), None)
-    return place if isinstance(place, str) and Path(place).is_absolute() else None
+            location = next(iter(contents.get("__path__", ())), None)
+    return location if isinstance(location, str) and Path(location).is_absolute() else None
 
 
 @cache

@@ -17,12 +17,12 @@ _TRACKING_ID = 4  # its place among the arguments of cloudpickle's `_make_skelet
 
 
 def pickled(value: Any, visit: Callable[[Any], None] = lambda item: None) -> bytes:
-    """A pickle that ``pickle.loads`` reads in any process that has the same libraries.
+    """Pickle a value so that any process with the same libraries can load it.
 
-    What a notebook, a script or a module of the user's defines goes as it is now, with the values
-    that it closes over. A class or function from a ``file.py:name`` takes its source files along.
-    Equal bytes therefore mean equal behaviour. ``visit`` sees each object that is not a plain
-    number, text or container.
+    Classes and functions from a notebook, a script or a local module are pickled by value, with
+    the variables that they use. Those from a ``file.py:name`` take their source files along. So
+    equal pickles behave equally. ``visit`` is called on each object that is not a plain number,
+    text or container.
     """
     content = io.BytesIO()
     with _local_modules_by_value():
@@ -37,11 +37,16 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, item: Any) -> Any:
         self._visit(item)
-        return _by_source(item) or _untracked(super().reducer_override(item))
+        return _by_source(item) or _without_tracking_id(super().reducer_override(item))
 
 
-def _untracked(reduced: Any) -> Any:
-    """Drop the random id that cloudpickle gives a class, so that one class gives one pickle."""
+def _without_tracking_id(reduced: Any) -> Any:
+    """Remove the random id that cloudpickle gives a class, for which it has no option.
+
+    With the id, a script's model would have a new hash, and be fitted again, each time that the
+    script runs. A worker would also reuse one class object for every fold, so that anything stored
+    on the class could leak between them.
+    """
     if reduced is NotImplemented or getattr(reduced[0], "__name__", "") != "_make_skeleton_class":
         return reduced
     arguments = list(reduced[1])
@@ -51,7 +56,7 @@ def _untracked(reduced: Any) -> Any:
 
 @contextmanager
 def _local_modules_by_value() -> Iterator[None]:
-    """By name, the reader would get the module on its disk, which may be another or none."""
+    """Pickle local modules by value, since the loading process may lack them or have others."""
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = [
         sys.modules[name]
@@ -68,7 +73,7 @@ def _local_modules_by_value() -> Iterator[None]:
 
 
 def _by_source(item: Any) -> tuple[Any, ...] | None:
-    """How to find ``item`` again, if it is a module of a user's file or is named in one."""
+    """Reduce a module, class or function of a ``UserCode`` to a look-up in it. Else None."""
     if isinstance(item, ModuleType):
         code = code_of(item.__name__)
         return (_member, (code, item.__name__, [])) if code else None
@@ -83,6 +88,7 @@ def _by_source(item: Any) -> tuple[Any, ...] | None:
 
 
 def _member(code: UserCode, module: str, path: list[str]) -> Any:
+    """Import a module of the user's code, and follow a path of attributes from it."""
     found: Any = code.module(module)
     for name in path:
         found = getattr(found, name, None)

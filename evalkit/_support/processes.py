@@ -1,4 +1,4 @@
-"""Other processes, supervised: neither they nor anything that they start outlives evalkit."""
+"""Start child processes so that neither they nor their descendants outlive evalkit."""
 
 import contextlib
 import os
@@ -30,7 +30,7 @@ class TimedOut(Exception):
 
 
 def describe_exit(status: int) -> str:
-    """How a process ended, in words.
+    """Describe an exit status in words.
 
     >>> describe_exit(3)
     'exited with status 3'
@@ -81,14 +81,14 @@ class Service:
         self._closed = False
 
     def call(self, request: Any, timeout_s: float | None = None) -> Any:
-        """The answer to a request. Both are pickled. Raises ``Died`` or ``TimedOut``."""
+        """Send a request and return the reply, both pickled. Raises ``Died`` or ``TimedOut``."""
         message = pickle.dumps(request, pickle.HIGHEST_PROTOCOL)
         process = self._running()
         assert process.stdin and process.stdout
-        late = threading.Event()
+        timed_out = threading.Event()
 
         def expire() -> None:
-            late.set()
+            timed_out.set()
             _stop(process)
 
         timer = threading.Timer(timeout_s or 0, expire)
@@ -103,7 +103,7 @@ class Service:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_OWN_EXIT_S)
             self.stop()
-            if late.is_set():
+            if timed_out.is_set():
                 raise TimedOut from None
             raise Died(process.wait()) from None
         except BaseException:  # such as Ctrl-C: the answer must not be left for the next call
@@ -111,11 +111,11 @@ class Service:
             raise
         finally:
             timer.cancel()
-            if late.is_set():
+            if timed_out.is_set():
                 self.stop()
 
     def stop(self) -> None:
-        """End the process. The next call starts another."""
+        """Kill the process. The next call starts another."""
         with self._lock:
             process = self._process
             self._process = None
@@ -126,7 +126,7 @@ class Service:
                     pipe.close()
 
     def close(self) -> None:
-        """End the process for good. Later calls raise ``Died``."""
+        """Kill the process for good. Later calls raise ``Died``."""
         self._closed = True
         self.stop()
 
@@ -148,7 +148,7 @@ class Service:
 
 
 def serve(answer: Callable[[Any], Any]) -> None:
-    """The other end of a ``Service``: reply to each request with ``answer(request)``."""
+    """Run the child's side of a ``Service``: reply to each request with ``answer(request)``."""
     requests = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")
     # Whatever a model or a kernel reads or prints must not mix with the messages.
@@ -157,7 +157,7 @@ def serve(answer: Callable[[Any], Any]) -> None:
     server = os.getpid()
     while requests.peek(1):
         reply = answer(pickle.load(requests))
-        if os.getpid() != server:  # a fork that ran on past the end of its work
+        if os.getpid() != server:  # a model forked, and the child returned here
             os._exit(0)
         pickle.dump(reply, answers, pickle.HIGHEST_PROTOCOL)
         answers.flush()

@@ -1,4 +1,4 @@
-"""Where caches live, and writing one file so that it is whole or absent."""
+"""The cache's location, and atomic writes of single files."""
 
 import errno
 import os
@@ -19,13 +19,13 @@ _OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 def cache_dir(part: str) -> Path:
-    """A folder of the cache: under ``EVALKIT_CACHE_DIR``, or else the user's cache folder."""
+    """Return a folder of the cache, under ``EVALKIT_CACHE_DIR``, or the user's cache folder."""
     root = os.environ.get("EVALKIT_CACHE_DIR") or platformdirs.user_cache_dir("evalkit")
     return Path(root).absolute() / part
 
 
 def is_read_only(path: Path) -> bool:
-    """Whether a file exists and is marked as not to be written. That holds for root too."""
+    """Return whether a file exists and is read-only. Its mode counts even for root."""
     if not path.exists():
         return False
     writable = path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
@@ -34,7 +34,7 @@ def is_read_only(path: Path) -> bool:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Give a temporary path to write, which takes the place of ``path`` if the block succeeds.
+    """Yield a temporary path to write, which replaces ``path`` if the block succeeds.
 
     A link is followed, and a file keeps its permissions. A read-only file raises ``OSError``.
     """
@@ -54,9 +54,10 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def output_file(path: Path, option: str = "-o") -> Iterator[Path]:
-    """As ``atomic``, for a file that the user named after ``option``.
+    """Yield a temporary path for the output file that the user named after ``option``.
 
-    A pipe or a device is written to, not replaced. Any failure is an ``InputError``.
+    If the block succeeds, it replaces a regular file atomically, or is copied into a pipe or a
+    device. Any failure is an ``InputError``.
     """
     try:
         if _is_stream(path):

@@ -1,4 +1,4 @@
-"""Keeping users' names as text in file names and spreadsheets."""
+"""Write users' names safely into file names and CSV files, and read them back."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("
 
 
 def file_name(text: str) -> str:
-    """A name that is safe on any file system, and different for different texts."""
+    """Turn a text into a file name that is safe on any system, and differs for different texts."""
     plain = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:60]
     if plain == text and plain and not _RESERVED.fullmatch(plain):
         return plain
@@ -35,16 +35,16 @@ def unprotect(cell: object) -> object:
 
 
 def _is_formula(cell: object) -> bool:
-    """Apostrophes are skipped, so that a text which starts with one of its own comes back whole."""
+    """Return whether a cell starts as a formula, after any apostrophes, which must survive too."""
     return isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table, whole or not at all, with its text protected from spreadsheets."""
+    """Write a table atomically, escaping text that a spreadsheet would run as a formula."""
     safe = table.rename(columns=protect)
-    for at, dtype in enumerate(safe.dtypes):
+    for position, dtype in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(at, safe.iloc[:, at].astype(object).map(protect))
+            safe.isetitem(position, safe.iloc[:, position].astype(object).map(protect))
     with atomic(path) as temporary:
         safe.to_csv(temporary, index=False, lineterminator="\n")
 

@@ -1,6 +1,6 @@
-"""Running a user's Python file from one reading of it, apart from every other user's file.
+"""Import a user's Python file from a snapshot of its source, isolated from other such files.
 
-The file and the modules beside it become a package with a name of its own. Within it,
+The file and the modules beside it become a package with a unique name. Within it,
 ``import costs`` means that folder's ``costs.py``, whatever other ``costs`` has been imported.
 """
 
@@ -25,7 +25,7 @@ _NAME_DIGITS = 32
 
 @dataclass(frozen=True)
 class UserCode:
-    """A file, with the files beside and beneath it that it imports, as they were when read.
+    """A snapshot of a user's file, and of the files in its folder that it imports.
 
     It can be pickled and run on a machine that lacks the files. ``sources`` has their content, by
     path within the folder. ``package`` is a name that changes with the file's place and content.
@@ -37,6 +37,7 @@ class UserCode:
 
     @classmethod
     def read(cls, file: Path) -> Self:
+        """Take the snapshot. Nothing is run."""
         sources: dict[str, bytes] = {}
         waiting = [PurePosixPath(file.name)]
         while waiting:
@@ -49,23 +50,23 @@ class UserCode:
         )
 
     def module(self, name: str | None = None) -> ModuleType:
-        """The file's module, or another of the package by its full name. Each is run once."""
+        """Import the file's module, or another module of the package by its full name."""
         _FINDER.packages.setdefault(self.package, self)
         if _FINDER not in sys.meta_path:
             sys.meta_path.insert(0, _FINDER)
-        with apart():
+        with isolated_imports():
             # For imports that no statement shows, such as a pickle's.
             if str(self.file.parent) not in sys.path:
                 sys.path.append(str(self.file.parent))
             return importlib.import_module(name or f"{self.package}.{self._main}")
 
     def forget(self) -> None:
-        """Drop the modules and whatever they remember, so that their next use runs them again."""
+        """Remove the package from ``sys.modules``, so that its next use runs it again."""
         for name in [name for name in sys.modules if name.startswith(self.package)]:
             del sys.modules[name]
 
     def write_stub(self, folder: Path) -> None:
-        """Let a process that this code spawns import it, if ``folder`` is on its path."""
+        """Write a module to ``folder``, through which a spawned process can import the package."""
         stub = f"__path__ = [{str(self.file.parent)!r}]\n"
         (folder / f"{self.package}.py").write_text(stub, "utf-8")
 
@@ -109,7 +110,7 @@ class UserCode:
         return found if fromlist else sys.modules[f"{self.package}.{top}"]
 
     def _provides(self, top: str) -> bool:
-        """Whether ``import top`` means a module of this folder. A library of that name wins."""
+        """Return whether ``import top`` means a file here. A library of that name wins."""
         if top == "evalkit" or top in sys.stdlib_module_names:
             return False
         is_module = f"{top}.py" in self.sources or f"{top}/__init__.py" in self.sources
@@ -124,7 +125,7 @@ class _Finder:
 
     def __init__(self) -> None:
         self.packages: dict[str, UserCode] = {}
-        self.is_apart = False
+        self.is_isolating = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         code = code_of(name)
@@ -144,33 +145,33 @@ _FINDER = _Finder()
 
 
 def code_of(module: str) -> UserCode | None:
-    """The user's code that a module's name belongs to, if any."""
+    """Return the ``UserCode`` that a module belongs to, if any."""
     return _FINDER.packages.get(module.partition(".")[0])
 
 
 def forget_all() -> None:
-    """Drop the modules of every user's file."""
+    """Remove every ``UserCode`` from ``sys.modules``."""
     for code in _FINDER.packages.values():
         code.forget()
 
 
 @contextmanager
-def apart() -> Iterator[None]:
-    """Afterwards, undo what the block added to ``sys.path``, and its imports of local modules.
+def isolated_imports() -> Iterator[None]:
+    """Undo the block's changes to ``sys.path`` and its imports of local modules, when it ends.
 
-    So the next user's file cannot be handed a module that this one found by a path of its own.
-    Within another such block, it is left to the outer one.
+    Otherwise one user's file could get a module of the same name that another had imported. Nested
+    blocks leave this to the outermost.
     """
-    if _FINDER.is_apart:
+    if _FINDER.is_isolating:
         yield
         return
     path = list(sys.path)
     before = set(sys.modules)
-    _FINDER.is_apart = True
+    _FINDER.is_isolating = True
     try:
         yield
     finally:
-        _FINDER.is_apart = False
+        _FINDER.is_isolating = False
         added = [name for name in local_modules(sys.modules.keys() - before) if not code_of(name)]
         if added:  # only all of a package's modules show whether it has a compiled part
             for name in set(added).intersection(local_modules(list(sys.modules))):
@@ -179,11 +180,11 @@ def apart() -> Iterator[None]:
 
 
 def _possible_imports(file: PurePosixPath, source: bytes) -> Iterator[PurePosixPath]:
-    """Each path within the folder that an import statement of this file could mean."""
+    """Yield each path within the folder that an import statement of this file could mean."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
-        return  # running it will say so
+        return  # running the file will report the error
     for node in ast.walk(tree):
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue

@@ -1,11 +1,10 @@
 """The shipped tasks and contestants, and the datasets that built-in models were designed on."""
 
-from evalkit.models.recipe import Recipe
-from evalkit.spec.reading import Origin, read_spec
+from evalkit.models.entry import ModelEntry
+from evalkit.spec.loader import Origin, read_spec, shipped_specs
 from evalkit.spec.schema import ModelSpec, Spec
-from evalkit.spec.shipped import shipped_specs
 
-SHIPPED_SPEC = "benchmark"
+BASELINE = "random-forest"  # skill is measured against it
 
 _DEVELOPMENT = ("amaris2016", "autotuning", "datacenter", "moe", "neusight", "rodinia")
 _DESIGNED_ON = {
@@ -21,17 +20,17 @@ _DESIGNED_ON = {
 
 
 def shipped_benchmark() -> tuple[Spec, Origin]:
-    """The spec of the frozen tasks."""
-    return read_spec(shipped_specs()[SHIPPED_SPEC])
+    """Read the spec of the frozen tasks."""
+    return read_spec(shipped_specs()["benchmark"])
 
 
 def contestants() -> dict[str, ModelSpec]:
-    """The entries of the models whose scores are stored, by name."""
+    """Return the entries of the models whose scores are stored, by name."""
     spec, _ = shipped_benchmark()
     return {str(entry.name or entry.model): entry for entry in spec.models or []}
 
 
-def designed_on(recipe: Recipe) -> set[str]:
-    """The datasets on which the built-in parts of an entry were designed, whatever its name."""
-    parts = [part.spec.model for part in recipe.with_bases() if part.is_built_in]
+def designed_on(entry: ModelEntry) -> set[str]:
+    """Return the datasets on which an entry's built-in parts were designed, whatever its name."""
+    parts = [part.spec.model for part in entry.with_bases() if part.is_built_in]
     return {dataset for part in parts for dataset in _DESIGNED_ON.get(part, ())}

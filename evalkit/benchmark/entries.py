@@ -1,17 +1,16 @@
-"""What the arguments of ``evalkit benchmark`` ask for: which models to fit, on which tasks."""
+"""Parse the arguments of ``evalkit benchmark``: which models to fit, and on which tasks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._support.errors import InputError, listing
-from evalkit.benchmark.contestants import contestants, shipped_benchmark
-from evalkit.benchmark.sheet import BASELINE, ScoreSheet, read_sheet
-from evalkit.models.recipe import recipes_of
+from evalkit.benchmark.contestants import BASELINE, contestants, shipped_benchmark
+from evalkit.benchmark.fold_scores import FoldScores, read_scores
+from evalkit.models.entry import entries_of
 from evalkit.models.registry import MODELS
 from evalkit.plugins import user_file
-from evalkit.spec.document import read_document
-from evalkit.spec.reading import Origin, read_spec, validated
+from evalkit.spec.loader import Origin, read_document, read_spec, validated
 from evalkit.spec.schema import ModelSpec, Spec
 
 _YAML = (".yaml", ".yml")
@@ -26,7 +25,7 @@ class Entries:
     spec, origin
         The tasks, each with every model to fit and with the baseline. None if nothing is fitted.
     has_own_tasks
-        Whether they are a user's, of which no score is stored.
+        Whether the tasks are a user's, for which no scores are stored.
     refits_baseline
         Whether the baseline is fitted on every fold, and not only where it stands in.
     unnamed
@@ -40,22 +39,22 @@ class Entries:
     has_own_tasks: bool
     refits_baseline: bool
     unnamed: frozenset[str]
-    earlier: dict[Path, ScoreSheet]
+    earlier: dict[Path, FoldScores]
 
 
 def read_entries(arguments: Sequence[str], *, refit: bool = False) -> Entries:
-    """Each argument is a model, a YAML file, or the folder of another benchmark."""
+    """Read the arguments. Each is a model, a YAML file, or the folder of another benchmark."""
     arguments = list(dict.fromkeys(arguments))
     files = [Path(text) for text in arguments if Path(text).suffix.lower() in _YAML]
     folders = [Path(text) for text in arguments if _is_folder(text)]
-    earlier = {folder: read_sheet(folder) for folder in folders}
+    earlier = {folder: read_scores(folder) for folder in folders}
     spec, origin, has_own_tasks = _read_file(files)
 
     others = [text for text in arguments if Path(text) not in [*files, *folders]]
     given = [_entry_of(text, origin.folder) for text in others]
     of_protocols = [entry for protocol in spec.protocols for entry in protocol.models or []]
     named = [*(spec.models or []), *of_protocols, *given]
-    # Of a user's tasks no score is stored, so a spec of tasks alone gets every contestant.
+    # No scores are stored for a user's tasks, so a spec with no models gets every contestant.
     wants_all = refit or (has_own_tasks and not named and not earlier)
     with origin.locating():
         _check_names(spec, has_own_tasks and not wants_all)
@@ -74,7 +73,7 @@ def read_entries(arguments: Sequence[str], *, refit: bool = False) -> Entries:
 
 
 def _is_folder(text: str) -> bool:
-    """A model's name means the model, even beside a folder of that name."""
+    """Return whether an argument is a folder. A model's name wins over a folder of that name."""
     if not text:
         raise InputError("A model's name is empty. `evalkit list models` shows them all.")
     if text in MODELS.names() or Path(text).suffix.lower() in _YAML:
@@ -84,7 +83,7 @@ def _is_folder(text: str) -> bool:
 
 
 def _read_file(files: list[Path]) -> tuple[Spec, Origin, bool]:
-    """The tasks with the models of any YAML file, and whether the tasks are that file's too."""
+    """Return the spec with any YAML file's models, its origin, and whether its tasks are too."""
     shipped = _with_absolute_gpus(*shipped_benchmark())
     if not files:
         return shipped.model_copy(update={"models": None}), Origin("the benchmark", Path()), False
@@ -119,45 +118,48 @@ def _with_absolute_gpus(spec: Spec, origin: Origin) -> Spec:
 
 
 def _entry_of(text: str, folder: Path) -> ModelSpec:
-    """A model of the command line, for a spec whose paths start at ``folder``."""
+    """Turn a model on the command line into an entry of a spec whose paths start at ``folder``."""
     if text in contestants():
         return contestants()[text]
     file = user_file(text, Path())
     if file and not file.is_file():
         raise InputError(f"{file}: no such file. Check the path.")
     try:
-        (recipe,) = recipes_of(ModelSpec(model=text), Path().absolute())
+        (entry,) = entries_of(ModelSpec(model=text), Path().absolute())
     except InputError as error:
         raise InputError(str(error)) from None
-    if recipe.name in contestants():
+    if entry.name in contestants():
         raise InputError(
-            f'{text}: "{recipe.name}" is the name of a built-in model. Rename yours, or give it a '
+            f'{text}: "{entry.name}" is the name of a built-in model. Rename yours, or give it a '
             "`name` in a YAML file of models."
         )
     if file and folder != Path():
-        return ModelSpec(model=f"{file}:{recipe.name}")
+        return ModelSpec(model=f"{file}:{entry.name}")
     return ModelSpec(model=text)
 
 
 def _plain_name(entry: ModelSpec) -> str | None:
-    """The name of an entry that is a name or has one. A sweep's entries have longer ones."""
+    """Return an entry's ``name`` or else its ``model``. None for a sweep, which has many."""
     return None if entry.sweep else str(entry.name or entry.model)
 
 
 def _check_names(spec: Spec, only_baseline: bool) -> None:
-    """Refuse an entry that would pass for a built-in model in the leaderboard."""
+    """Raise ``InputError`` for an entry that has a contestant's name and other settings."""
     taken = {BASELINE: contestants()[BASELINE]} if only_baseline else contestants()
-    lists = {("protocols", at, "models"): one.models for at, one in enumerate(spec.protocols)}
+    lists = {
+        ("protocols", position, "models"): protocol.models
+        for position, protocol in enumerate(spec.protocols)
+    }
     for key, entries in [(("models",), spec.models), *lists.items()]:
-        for at, entry in enumerate(entries or []):
+        for position, entry in enumerate(entries or []):
             name = _plain_name(entry)
             if name in taken and entry.model_copy(update={"name": taken[name].name}) != taken[name]:
                 message = f'"{name}" is the name of a built-in model with other settings.'
-                raise InputError(f"{message} Give this one its own `name`.", (*key, at))
+                raise InputError(f"{message} Give this one its own `name`.", (*key, position))
 
 
 def _with_models(spec: Spec, more: list[ModelSpec]) -> Spec:
-    """The spec with these models after its own, in each of its lists."""
+    """Append these models to the spec's ``models``, and to those of each protocol that has any."""
 
     def extended(entries: list[ModelSpec]) -> list[ModelSpec]:
         entries = list(entries)
@@ -167,7 +169,9 @@ def _with_models(spec: Spec, more: list[ModelSpec]) -> Spec:
         return entries
 
     protocols = [
-        one.model_copy(update={"models": extended(one.models)}) if one.models else one
-        for one in spec.protocols
+        protocol.model_copy(update={"models": extended(protocol.models)})
+        if protocol.models
+        else protocol
+        for protocol in spec.protocols
     ]
     return spec.model_copy(update={"models": extended(spec.models or []), "protocols": protocols})

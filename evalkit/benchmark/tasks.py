@@ -1,18 +1,28 @@
-"""Which tasks a spec has: each protocol is one, with a track and a dataset."""
+"""A benchmark's tasks: one for each protocol of a spec, with a track and a fingerprint."""
 
+import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
 
 from evalkit._support.errors import InputError, listing, unknown
 from evalkit._support.events import listener
-from evalkit.benchmark.fingerprint import Fingerprint
-from evalkit.benchmark.sheet import BASELINE, TaskInfo
+from evalkit._support.fingerprint import digest
+from evalkit.benchmark.contestants import BASELINE
+from evalkit.data.columns import KEY, TARGET
 from evalkit.data.datasets import dataset_names, fetch_dataset, get_dataset
+from evalkit.data.table import Measurements
 from evalkit.engine.plan import Plan
+from evalkit.protocols.folds import Fold
 from evalkit.report.benchmark.view import ALL
-from evalkit.spec.reading import Origin
+from evalkit.spec.loader import Origin
 from evalkit.spec.schema import ProtocolSpec, Spec
 
+_HASH_LENGTH = 12
 _TRACK_OF_SPLIT = {
     "leave-one-gpu-out": "new-gpu",
     "leave-one-architecture-out": "new-architecture",
@@ -21,8 +31,85 @@ _TRACK_OF_SPLIT = {
 }
 
 
+class Fingerprint(BaseModel, frozen=True):
+    """Hashes of a task's rows and folds. They are kept apart so that a mismatch can be explained.
+
+    Attributes
+    ----------
+    rows, times
+        Hashes of the workloads with their GPUs, and of their measured times.
+    columns
+        A hash of each column that models may see, with its role.
+    folds
+        A hash of every fold's seed, name, training rows and scored rows.
+    counters
+        The protocol's ``counters``.
+    """
+
+    n_rows: int
+    rows: str
+    times: str
+    columns: dict[str, str]
+    n_folds: int
+    folds: str
+    counters: str
+
+    @classmethod
+    def of(cls, data: Measurements, folds: list[tuple[int, Fold]], counters: str) -> Self:
+        """Take the fingerprint of a table, and of its folds with their seeds."""
+        frame = data.frame
+        visible = [name for name in frame if name not in KEY and data.roles[name] != "timing"]
+        return cls(
+            n_rows=len(frame),
+            rows=_hash(_portable(frame[name]) for name in KEY),
+            times=_hash([_portable(frame[TARGET.column])]),
+            columns={
+                name: _hash([data.roles[name], _portable(frame[name])]) for name in sorted(visible)
+            },
+            n_folds=len(folds),
+            folds=_hash(
+                (seed, fold.name, fold.train.positions.tolist(), fold.scored.positions.tolist())
+                for seed, fold in folds
+            ),
+            counters=counters,
+        )
+
+    def difference_from(self, other: "Fingerprint") -> str:
+        """Say how this one differs from the other. The text is empty if they are the same."""
+        if self.n_rows != other.n_rows:
+            return f"it has {self.n_rows:,} rows, not {other.n_rows:,}"
+        if self.rows != other.rows:
+            return "it has other workloads or GPUs"
+        differences = []
+        if self.times != other.times:
+            differences.append("its measured times differ")
+        changed = [
+            name
+            for name in sorted(self.columns.keys() | other.columns.keys())
+            if self.columns.get(name) != other.columns.get(name)
+        ]
+        if changed:
+            differences.append(f"it differs in {listing(changed, 4)}")
+        if self.n_folds != other.n_folds:
+            differences.append(f"it has {self.n_folds:,} folds, not {other.n_folds:,}")
+        elif self.folds != other.folds:
+            differences.append("its folds hold other rows")
+        if self.counters != other.counters:
+            differences.append(f"its `counters` is {self.counters}, not {other.counters}")
+        return ", and ".join(differences)
+
+
+class TaskInfo(BaseModel, frozen=True):
+    """A task: a sample of a dataset, and a protocol."""
+
+    track: str
+    dataset: str
+    sealed: bool
+    fingerprint: Fingerprint
+
+
 def track_of(protocol: ProtocolSpec) -> str:
-    """What follows the last slash in the protocol's name. Without one, its split decides."""
+    """Return the track: what follows the last slash in the name, or else that of the split."""
     _, slash, track = (protocol.name or "").rpartition("/")
     if slash and track not in ("", ALL):
         return track
@@ -31,7 +118,7 @@ def track_of(protocol: ProtocolSpec) -> str:
 
 
 def check_tracks(wanted: Iterable[str], tracks: Iterable[str]) -> None:
-    """Refuse a track that no task has."""
+    """Raise ``InputError`` for a wanted track that no task has."""
     known = [ALL, *dict.fromkeys(tracks)]
     for track in wanted:
         if track not in known:
@@ -39,32 +126,32 @@ def check_tracks(wanted: Iterable[str], tracks: Iterable[str]) -> None:
 
 
 def is_wanted(track: str, wanted: Collection[str]) -> bool:
-    """Whether a track is among those asked for. To ask for none is to ask for all."""
+    """Return whether a track is among those wanted. An empty ``wanted`` means all of them."""
     return not wanted or ALL in wanted or track in wanted
 
 
 def runnable(spec: Spec, origin: Origin, tracks: Collection[str]) -> tuple[Spec, Origin]:
-    """The spec with only the tasks of these tracks whose datasets can be had on this machine."""
+    """Keep only the spec's tasks that are in these tracks, and whose datasets can be fetched."""
     check_tracks(tracks, map(track_of, spec.protocols))
     sources = {
-        at: _sources(spec, protocol)
-        for at, protocol in enumerate(spec.protocols)
+        position: _sources(spec, protocol)
+        for position, protocol in enumerate(spec.protocols)
         if is_wanted(track_of(protocol), tracks)
     }
-    every = dict.fromkeys(source for some in sources.values() for source in some)
+    every = dict.fromkeys(name for names in sources.values() for name in names)
     absent = {name for name in every if name in dataset_names() and not _can_fetch(name)}
-    kept = [at for at, some in sources.items() if absent.isdisjoint(some)]
+    kept = [position for position, names in sources.items() if absent.isdisjoint(names)]
     if not kept:
         raise InputError(
             f"No task can run without {listing(sorted(absent))}. Run `evalkit fetch` where there "
             "is a network, or set EVALKIT_DATA_MIRROR."
         )
-    protocols = [spec.protocols[at] for at in kept]
+    protocols = [spec.protocols[position] for position in kept]
     return spec.model_copy(update={"protocols": protocols}), _with_protocols(origin, kept)
 
 
 def _with_protocols(origin: Origin, kept: list[int]) -> Origin:
-    """The lines of a spec that keeps only these protocols, so that an error names the right one."""
+    """Renumber the origin's protocols to those kept, so that an error names the right line."""
     lines = {}
     for key, line in origin.lines.items():
         if len(key) < 2 or key[0] != "protocols" or not isinstance(key[1], int):
@@ -75,14 +162,11 @@ def _with_protocols(origin: Origin, kept: list[int]) -> Origin:
 
 
 def tasks_of(plan: Plan) -> dict[str, TaskInfo]:
-    """Each task of a plan that has the baseline among its models, by name."""
+    """Describe each task of a plan, by name. The plan must include the baseline."""
     tasks = {}
+    fits_by_model = plan.fits_by_model()
     for protocol in plan.spec.protocols:
-        fits = [
-            fit
-            for fit in plan.tasks
-            if fit.protocol.name == protocol.name and fit.recipe.name == BASELINE
-        ]
+        fits = fits_by_model[str(protocol.name), BASELINE]
         folds = [(fit.seed, fit.fold) for fit in fits]
         sources = _sources(plan.spec, protocol)
         named = [get_dataset(source) for source in sources if source in dataset_names()]
@@ -93,6 +177,32 @@ def tasks_of(plan: Plan) -> dict[str, TaskInfo]:
             fingerprint=Fingerprint.of(plan.data[fits[0].data_id], folds, str(protocol.counters)),
         )
     return tasks
+
+
+def check_comparable(these: dict[str, TaskInfo], those: dict[str, TaskInfo], label: str) -> None:
+    """Raise ``InputError`` unless one of these tasks, from ``label``, is the same among those."""
+    if these.keys().isdisjoint(those):
+        raise InputError(
+            f"{label}: has no task in common with the other models: its tasks are "
+            f"{listing(these, 3)}. Benchmark its models on the same tasks."
+        )
+    differing = differences(these, those)
+    if differing.keys() == these.keys() & those.keys():
+        task, difference = next(iter(differing.items()))
+        raise InputError(
+            f"{label}: its {task} is not the task that the other models were scored on: "
+            f"{difference}. Benchmark its models again."
+        )
+
+
+def differences(these: dict[str, TaskInfo], those: dict[str, TaskInfo]) -> dict[str, str]:
+    """Say how each of these tasks differs from its namesake among those, if it does."""
+    found = {
+        name: task.fingerprint.difference_from(those[name].fingerprint)
+        for name, task in these.items()
+        if name in those
+    }
+    return {name: difference for name, difference in found.items() if difference}
 
 
 def _sources(spec: Spec, protocol: ProtocolSpec) -> list[str]:
@@ -107,3 +217,17 @@ def _can_fetch(dataset: str) -> bool:
         listener().say(f"The tasks of {dataset} are skipped, for every model. {error}", "warning")
         return False
     return True
+
+
+def _hash(parts: Iterable[object]) -> str:
+    return digest(*parts)[:_HASH_LENGTH]
+
+
+def _portable(column: pd.Series) -> object:
+    """Return a column's values in a form that hashes the same on every machine."""
+    if not pd.api.types.is_numeric_dtype(column):
+        return column.fillna("").tolist()
+    # Single precision drops the last bits, in which machines' arithmetic differs.
+    numbers = column.to_numpy(float).astype("<f4")
+    numbers[np.isnan(numbers)] = np.nan  # one bit pattern for every gap
+    return hashlib.sha256(numbers.tobytes()).hexdigest()

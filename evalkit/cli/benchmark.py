@@ -10,11 +10,11 @@ import typer
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evalkit.benchmark.running import Finished
+    from evalkit.benchmark.run import BenchmarkResult
 
 # A narrow terminal loses these columns, in this order. The files have them all.
 _OPTIONAL = ("Development", "Log error (%)", "Family", "MAPE (%)", "Win rate")
-_GAP = 2  # letters between two columns
+_GAP = 2  # characters between two columns
 
 
 def command(
@@ -59,56 +59,57 @@ def command(
     ] = False,
 ) -> None:
     """Rank your models among the built-in ones, on frozen tasks."""
-    from evalkit.benchmark.fitting import Engine
-    from evalkit.benchmark.running import run_benchmark
+    from evalkit.benchmark.run import run_benchmark
     from evalkit.cli._console import reporting, say
 
     with reporting():
-        finished = run_benchmark(
+        result = run_benchmark(
             models or [],
-            Engine(jobs, scheduler, cache=not no_cache),
             tracks=track or [],
             seen=seen or [],
             out=out,
             refit=refit,
+            jobs=jobs,
+            scheduler=scheduler,
+            cache=not no_cache,
             report=not no_report,
             tracking=not no_tracking,
         )
-    _show(finished)
-    if folder := finished.folder:
+    _show(result)
+    if folder := result.folder:
         say()
         say(f"Results: {folder / 'leaderboard.csv'}")
         if not no_report:
             say(f"Report:  {folder / 'report.html'}, with the figures in {folder / 'figures'}")
-    if finished.logged_to:
-        say(f"MLflow:  {finished.logged_to}; open it with `evalkit ui`")
-    if finished.failed:
+    if result.logged_to:
+        say(f"MLflow:  {result.logged_to}; open it with `evalkit ui`")
+    if result.failed:
         raise typer.Exit(1)
 
 
-def _show(finished: "Finished") -> None:
+def _show(result: "BenchmarkResult") -> None:
     from evalkit.cli._console import say, show_table
     from evalkit.report.benchmark import findings, tables
 
-    view = finished.standings.boards
+    view = result.leaderboard.boards
     for table in [tables.leaderboard(view), *tables.families(view)[:1]]:
         say()
         say(table.title, "bold")
-        cells = _fitting(table.cells)
+        cells = _within_width(table.cells)
         show_table(list(cells), cells.itertuples(index=False), right=table.numbers)
         say(table.caption, "dim")
-    if view.own or finished.failed:
+    if view.own or result.failed:
         say()
     for model in view.own:
         say(findings.standing(view, model), "bold")
-        if model in finished.declined:
-            say(f"It first declined {finished.declined[model]}", "dim")
-    for model, reason in finished.failed.items():
+        if model in result.declined:
+            say(f"It first declined {result.declined[model]}", "dim")
+    for model, reason in result.failed.items():
         say(f"{model} failed, and takes the baseline's score there. First on {reason}", "red")
 
 
-def _fitting(cells: "pd.DataFrame") -> "pd.DataFrame":
-    """The columns that fit the terminal."""
+def _within_width(cells: "pd.DataFrame") -> "pd.DataFrame":
+    """Drop optional columns until the table fits the terminal's width."""
     if not sys.stdout.isatty():
         return cells
     room = shutil.get_terminal_size().columns + _GAP

@@ -29,16 +29,16 @@ def clear(
 ) -> None:
     """Remove cached fits and parsed datasets. Run folders and OpenCL measurements stay."""
     from evalkit.data.datasets import cached_files
-    from evalkit.engine.cache import FitCache
+    from evalkit.engine.cache import cached_fit_files
 
-    _remove("fits", FitCache().files())
+    _remove("fits", cached_fit_files())
     _remove("datasets", cached_files(downloads=False))
     if downloads:
         _remove("downloads", cached_files(downloads=True))
 
 
 def _remove(part: str, files: list[Path]) -> None:
-    """EVALKIT_CACHE_DIR may name a folder of the user's, so only these files go."""
+    """Delete only these files, since EVALKIT_CACHE_DIR may be a folder with the user's too."""
     from evalkit._support.errors import InputError
     from evalkit._support.formatting import count
     from evalkit._support.storage import cache_dir
@@ -56,7 +56,7 @@ def _remove(part: str, files: list[Path]) -> None:
                 (folder / parent).rmdir()
     say(f"Removed {megabytes:.1f} MB of {part}.")
     if others := _files_in(folder):
-        say(f"Left {count(len(others), 'file')} in {folder} that evalkit cannot tell for its own.")
+        say(f"Left {count(len(others), 'file')} in {folder} that evalkit may not have written.")
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -1,9 +1,12 @@
 """``evalkit run``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from evalkit.results.folder import Run
 
 
 def command(
@@ -33,7 +36,6 @@ def command(
     """Cross-validate a spec's models, and write the results."""
     from evalkit import pipeline
     from evalkit.cli._console import reporting, say
-    from evalkit.cli._leaderboard import show_leaderboard
 
     if dry_run:
         return _show_plan(spec, cache=not no_cache)
@@ -47,7 +49,7 @@ def command(
             report=not no_report,
             cache=not no_cache,
         )
-    show_leaderboard(run)
+    _show_leaderboard(run)
     say(f"Results: {run.path}")
     if not no_report:
         say(f"Report:  {run.path / 'report.html'}, with the figures in {run.path / 'figures'}")
@@ -57,23 +59,52 @@ def command(
         raise typer.Exit(1)
 
 
-def _show_plan(spec: str, cache: bool) -> None:
-    from collections import Counter
+def _show_leaderboard(run: "Run") -> None:
+    """Print each protocol's models, best first, and why any of them has no rank."""
+    from evalkit._support.formatting import count
+    from evalkit.cli._console import say, show_table
+    from evalkit.results import leaderboard_text
+    from evalkit.results.folder import LEFT_OUT
 
+    for protocol, lines in run.summary.groupby("protocol", sort=False):
+        say()
+        say(str(protocol), "bold")
+        say(lines["knew"].iloc[0], "dim")
+        cells = leaderboard_text.leaderboard_cells(lines, run.scores, run.rank_by)
+        if not cells.empty:
+            show_table(
+                list(cells),
+                cells.itertuples(index=False),
+                right=leaderboard_text.number_headings(cells),
+            )
+        for label, note in leaderboard_text.unranked_notes(lines).items():
+            say(note, "red" if lines.loc[label, "status"] == "failed" else "dim")
+    say()
+    say(leaderboard_text.legend(run.rank_by), "dim")
+    if not run.left_out.empty:
+        reasons = ", ".join(
+            f"{name}: {n:,}" for name, n in run.left_out["reason"].value_counts().items()
+        )
+        say(
+            f"The scores leave out {count(len(run.left_out), 'row')} ({reasons}), listed in "
+            f"{run.path / LEFT_OUT}. `drop: []` under `data` keeps every row."
+        )
+
+
+def _show_plan(spec: str, cache: bool) -> None:
+    """Print how many fits each protocol and model has, and how many of them are cached."""
     from evalkit import pipeline
     from evalkit.cli._console import reporting, say, show_table
-    from evalkit.engine.execute import cached_outcomes
+    from evalkit.engine.cache import load_cached
 
     with reporting():
         plan = pipeline.prepare(spec)
         pipeline.announce(plan)
-    entries = [(task.protocol.name, task.recipe.name) for task in plan.tasks]
-    stored = cached_outcomes(plan)[1] if cache else {}
-    cached = Counter(entries[index] for index in stored)
-    rows = [
-        (*entry, fits, cached[entry], fits - cached[entry])
-        for entry, fits in Counter(entries).items()
-    ]
+    n_cached = load_cached(plan) if cache else 0
+    rows = []
+    for (protocol, model), fits in plan.fits_by_model().items():
+        n_pending = sum(fit.outcome.status == "pending" for fit in fits)
+        rows.append((protocol, model, len(fits), len(fits) - n_pending, n_pending))
     header = ["Protocol", "Model", "Fits", "Cached", "To run"]
     show_table(header, rows, right=header[2:])
-    say(f"{len(entries):,} fits: {len(stored):,} cached, {len(entries) - len(stored):,} to run.")
+    say(f"{len(plan.fits):,} fits: {n_cached:,} cached, {len(plan.fits) - n_cached:,} to run.")

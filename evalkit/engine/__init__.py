@@ -1,1 +1,1 @@
-"""Planning the fits, caching them, and running them."""
+"""Plan a spec's fits, take them from the cache, and run the rest in worker processes."""

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,9 +13,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from evalkit._support.errors import NotApplicable, describe
+from evalkit.data.columns import TARGET
 from evalkit.engine import importance
-from evalkit.models.base import check_needs, in_row_order, optional
-from evalkit.models.recipe import Recipe
+from evalkit.models.base import call_optional, check_needs, in_row_order
+from evalkit.models.entry import ModelEntry
 from evalkit.models.steps import for_steps
 from evalkit.protocols.views import FoldView
 
@@ -48,21 +49,24 @@ class CheckedModel:
         """Return ``predicted_s`` alone."""
         returned = in_row_order(self.estimator.predict(rows.reset_index(drop=True).copy()))
         times = _one_per_row(returned, len(rows), "predict")
-        for wrong, what in ((np.isinf(times), "infinity"), (times <= 0, "a time of zero or less")):
+        for wrong, what in (
+            (np.isinf(times), "infinity"),
+            (times <= 0, f"a {TARGET.label} of zero or less"),
+        ):
             if wrong.any():
                 raise BadPrediction(f"predicted {what} for {wrong.sum():,} of {len(times):,} rows")
         return times
 
     def with_interval(self, rows: pd.DataFrame, times: np.ndarray) -> pd.DataFrame:
         """Return what ``predict`` does, given the ``times`` that were predicted for these rows."""
-        predictions = pd.DataFrame({"predicted_s": times})
+        predictions = pd.DataFrame({TARGET.predicted: times})
         ends = self._call_optional("interval", rows)
         if ends is not None:
-            low, high = ends
-            predictions["low_s"] = _one_per_row(low, len(rows), "interval")
-            predictions["high_s"] = _one_per_row(high, len(rows), "interval")
-            if (predictions["low_s"] > predictions["high_s"]).any():
+            low, high = (_one_per_row(end, len(rows), "interval") for end in ends)
+            if (low > high).any():
                 raise BadPrediction("gave an interval whose low end is above its high end")
+            predictions[TARGET.named("low")] = low
+            predictions[TARGET.named("high")] = high
         return predictions
 
     def causes(self, rows: pd.DataFrame) -> pd.DataFrame | None:
@@ -76,11 +80,11 @@ class CheckedModel:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the model's tables of what it learned, by name, as numbers and text only."""
-        tables = optional(self.estimator, "tables") or {}
+        tables = call_optional(self.estimator, "tables") or {}
         return {str(name): _storable(table) for name, table in tables.items()}
 
     def _call_optional(self, method: str, rows: pd.DataFrame) -> Any:
-        return optional(self.estimator, method, rows.reset_index(drop=True).copy())
+        return call_optional(self.estimator, method, rows.reset_index(drop=True).copy())
 
 
 def fit_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> CheckedModel:
@@ -97,12 +101,12 @@ def fit_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> Che
     if in_worker:
         estimator.fit(_take_training_rows(view), view.times.copy())
     else:
-        with _seeded(view.context.seed), threadpool_limits(1):
+        with seeded(view.context.seed), threadpool_limits(1):
             estimator.fit(view.train.copy(), view.times.copy())
     return CheckedModel(estimator)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     """The result of one model on one fold.
 
@@ -118,7 +122,7 @@ class Outcome:
         What else the fit depended on, such as another program. It completes "it ...".
     """
 
-    status: Literal["ok", "not-applicable", "failed"]
+    status: Literal["pending", "ok", "not-applicable", "failed"]
     reason: str = ""
     values: pd.DataFrame | None = None
     causes: pd.DataFrame | None = None
@@ -127,7 +131,7 @@ class Outcome:
     fit_s: float = np.nan
     predict_s: float = np.nan
     inputs: dict[str, str] = field(default_factory=dict)
-    unseen: str = ""
+    uncached_reason: str = ""
 
 
 def run_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> Outcome:
@@ -150,7 +154,7 @@ def run_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> Out
 
 
 def fit_and_predict(
-    entry: Recipe,
+    entry: ModelEntry,
     view: FoldView,
     *,
     in_worker: bool = False,
@@ -161,7 +165,7 @@ def fit_and_predict(
     Given the held-out rows' ``measured`` values, which the model never sees, the outcome gains a
     table of permutation importance.
     """
-    with warnings.catch_warnings(record=True) as caught, _seeded(view.context.seed):
+    with warnings.catch_warnings(record=True) as caught, seeded(view.context.seed):
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", ResourceWarning)
@@ -169,7 +173,7 @@ def fit_and_predict(
             estimator = for_steps(entry.build(view.context), view)
             outcome = run_model(estimator, view, in_worker=in_worker)
             if measured is not None:
-                outcome.tables |= _importance(CheckedModel(estimator), entry, view, measured)
+                outcome.tables.update(_importance(CheckedModel(estimator), entry, view, measured))
         except NotApplicable as reason:
             outcome = Outcome("not-applicable", str(reason))
         except BadPrediction as error:
@@ -177,22 +181,16 @@ def fit_and_predict(
         except (Exception, SystemExit) as error:
             outcome = Outcome("failed", describe(error))
     messages = (" ".join(str(warning.message).split())[:_MAX_WARNING_LENGTH] for warning in caught)
-    outcome.warnings = list(dict.fromkeys(messages))[:_MAX_WARNINGS]
-    return outcome
-
-
-def seed_globals(seed: int) -> None:
-    """Seed Python's and NumPy's global generators, for a model that has none of its own."""
-    random.seed(seed)
-    np.random.seed(seed)
+    return replace(outcome, warnings=list(dict.fromkeys(messages))[:_MAX_WARNINGS])
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators for the block, and restore their state afterwards."""
+def seeded(seed: int) -> Iterator[None]:
+    """Seed Python's and NumPy's global generators for the block, and restore them afterwards."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
-    seed_globals(seed)
+    random.seed(seed)
+    np.random.seed(seed)
     try:
         yield
     finally:
@@ -208,12 +206,13 @@ def _take_training_rows(view: FoldView) -> pd.DataFrame:
 
 
 def _importance(
-    model: CheckedModel, entry: Recipe, view: FoldView, measured: np.ndarray
+    model: CheckedModel, entry: ModelEntry, view: FoldView, measured: np.ndarray
 ) -> dict[str, pd.DataFrame]:
     """Return the table of permutation importance by its name, or warn if the model fails.
 
     Shuffled rows may be impossible ones, so an error on them must not fail the fit.
     """
+    assert entry.objective is not None
     try:
         table = importance.permutation_importance(
             model.predict, view.held_out, measured, entry.objective, view.context.seed
@@ -229,7 +228,7 @@ def _one_per_row(returned: Any, n_rows: int, method: str) -> np.ndarray:
     if times.shape not in ((n_rows,), (n_rows, 1)):
         raise BadPrediction(
             f"`{method}` returned shape {times.shape} for {n_rows:,} rows; "
-            "it must give one time for each"
+            f"it must give one {TARGET.label} for each"
         )
     return times.ravel()
 

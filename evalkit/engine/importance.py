@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import NotApplicable
-from evalkit.models.wrappers.tuned import Objective
+from evalkit.data.columns import TARGET
+from evalkit.models.search import Scorer
 
 TABLE = "permutation_importance"
 _SHUFFLES = 3
@@ -14,36 +15,37 @@ _NOT_FEATURES = ("config", "reference_gpu")
 
 
 def permutation_importance(
-    answer: Callable[[pd.DataFrame], pd.DataFrame],
+    predict: Callable[[pd.DataFrame], pd.DataFrame],
     held_out: pd.DataFrame,
-    measured_s: np.ndarray,
-    objective: Objective,
+    measured: np.ndarray,
+    objective: Scorer,
     seed: int,
 ) -> pd.DataFrame:
-    """A row for each column that varies among the held-out rows, the most important first.
+    """Return a row for each column that varies among the held-out rows, most important first.
 
-    ``answer`` gives a model's ``predicted_s`` for rows. ``increase`` is the mean worsening of the
-    objective over the shuffles, in its unit, on the rows that are predicted with and without them.
+    ``predict`` is that of a ``CheckedModel``. ``increase`` is how much the objective worsens, in
+    its own unit, as a mean over the shuffles. Only rows that are predicted both with and without a
+    shuffle count.
     """
-    rows = held_out.assign(measured_s=measured_s)
-    as_given = answer(held_out)
-    sign = -1 if objective.higher_is_better else 1
+    rows = held_out.assign(**{TARGET.measured: measured})
+    unshuffled = predict(held_out)
+    sign = -1 if objective.best == "highest" else 1
 
     def worsening(shuffled: pd.DataFrame) -> float:
         try:
-            changed = answer(shuffled)
+            changed = predict(shuffled)
         except NotApplicable:
             return np.nan
-        if changed.equals(as_given):
+        if changed.equals(unshuffled):
             return 0.0
-        both = as_given["predicted_s"].notna() & changed["predicted_s"].notna()
+        both = unshuffled[TARGET.predicted].notna() & changed[TARGET.predicted].notna()
         if not both.any():
             return np.nan
-        after, before = (objective.score(rows.assign(**part)[both]) for part in (changed, as_given))
+        after, before = (objective.of(rows.assign(**part)[both]) for part in (changed, unshuffled))
         return sign * (after - before)
 
-    random = np.random.default_rng(seed)
-    orders = [random.permutation(len(held_out)) for _ in range(_SHUFFLES)]
+    generator = np.random.default_rng(seed)
+    orders = [generator.permutation(len(held_out)) for _ in range(_SHUFFLES)]
     records = []
     for name, values in held_out.items():
         if name in _NOT_FEATURES or values.nunique(dropna=False) < 2:

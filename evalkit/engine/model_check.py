@@ -1,4 +1,4 @@
-"""Checking that a model keeps the contract, in the manner of scikit-learn's ``check_estimator``."""
+"""Check that a model keeps the contract, in the manner of scikit-learn's ``check_estimator``."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ import pandas as pd
 from sklearn.base import clone
 
 from evalkit._support.errors import NotApplicable, describe
-from evalkit.data.columns import KNOWN_ROLES
+from evalkit.data.columns import KNOWN_ROLES, TARGET
 from evalkit.data.simulated import simulated_measurements
 from evalkit.data.table import Measurements, in_key_order
 from evalkit.engine.fit import BadPrediction, run_model
-from evalkit.models.base import with_context
+from evalkit.models.base import clone_model
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import FoldView, make_view
 from evalkit.spec.schema import ProtocolSpec
@@ -92,13 +92,13 @@ def _as_measurements(data: pd.DataFrame) -> Measurements:
 
 
 def _problems(template: Any, view: FoldView) -> list[str]:
-    """One copy of the model runs as in a real fold. Its twin is watched."""
-    model = with_context(clone(template), view.context)
+    """Fit two copies of a model on a fold, and list the ways in which they break the contract."""
+    model = clone_model(template, view.context)
     outcome = run_model(model, view)
     assert outcome.values is not None
-    predicted = outcome.values["predicted_s"].to_numpy()
+    predicted = outcome.values[TARGET.predicted].to_numpy()
 
-    twin = with_context(clone(template), view.context)
+    twin = clone_model(template, view.context)
     params = repr(twin.get_params(deep=False))
     train = view.train.copy()
     times = view.times.copy()

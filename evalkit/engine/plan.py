@@ -1,106 +1,148 @@
-"""From a spec to the list of fits. Every mistake in the input surfaces here, before any fit."""
+"""Turn a spec into the list of fits. Every mistake in the input is raised here, before any fit."""
 
 import inspect
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalkit._support.errors import InputError, Key, listing, under, unknown
 from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.findings import Finding
 from evalkit.data.load import load_measurements
 from evalkit.data.table import Measurements
-from evalkit.engine.parcel import Parcel, pack
+from evalkit.engine.code_hash import with_code_hash
+from evalkit.engine.fit import Outcome
 from evalkit.models.base import Model, needs_of
-from evalkit.models.recipe import Recipe, features_named, recipes_of
-from evalkit.models.user_models import class_of
-from evalkit.models.wrappers.tuned import MAPE, Objective
+from evalkit.models.entry import ModelEntry, class_of, entries_of, features_named
+from evalkit.models.search import Scorer
 from evalkit.protocols.folds import Fold
 from evalkit.protocols.protocol import Protocol, find_protocol
 from evalkit.protocols.views import Context
-from evalkit.spec.data import DataSpec
-from evalkit.spec.reading import Origin
-from evalkit.spec.schema import MODEL_KEYS, ModelSpec, ProtocolSpec, Spec
+from evalkit.spec.loader import Origin
+from evalkit.spec.schema import MODEL_KEYS, DataSpec, ModelSpec, ProtocolSpec, Spec
 
 MAX_FITS = 5_000_000
+PENDING = Outcome("pending")
 
 
-@dataclass(frozen=True, slots=True)
-class Task:
-    """One fit. ``data_id`` is the table's place in the plan, and ``timeout`` is in seconds."""
+@dataclass(slots=True, eq=False)
+class Fit:
+    """One model on one fold. ``execute`` fills in its ``cache_key`` and its ``outcome``.
+
+    ``data_id`` is the position of its table in ``Plan.data``.
+    """
 
     data_id: int
     protocol: ProtocolSpec
-    recipe: Recipe
-    parcel: Parcel
+    entry: ModelEntry
     seed: int
     fold: Fold
-    timeout: float | None = None
+    timeout_s: float | None = None
+    cache_key: str = ""
+    outcome: Outcome = PENDING
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The four columns that identify this fit in every table of a run."""
+        return {
+            "protocol": self.protocol.name,
+            "model": self.entry.name,
+            "seed": self.seed,
+            "fold": self.fold.name,
+        }
 
 
 @dataclass
 class Plan:
-    """The fits to run, with descriptions of the protocols and models for the run folder.
+    """The tables and fits of a spec.
 
-    ``empty_folds`` have nothing to score. Each comes with its protocol's name and its seed.
+    Attributes
+    ----------
+    protocols, models
+        What ``run.json`` records of each protocol, and of each model under each protocol.
+    empty_folds
+        The protocol's name, the seed and the fold, for each fold that has no row to score.
     """
 
     spec: Spec
     data: list[Measurements] = field(default_factory=list)
-    tasks: list[Task] = field(default_factory=list)
+    fits: list[Fit] = field(default_factory=list)
     protocols: list[dict[str, Any]] = field(default_factory=list)
     models: list[dict[str, Any]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     empty_folds: list[tuple[str, int, Fold]] = field(default_factory=list)
 
+    @property
+    def tasks(self) -> list[Fit]:  # TEMPORARY
+        return self.fits
 
-class _Entry(NamedTuple):
-    """One line of a protocol's leaderboard."""
+    def all_findings(self) -> list[Finding]:
+        """Return the findings about the tables and about the folds, without repeats."""
+        of_data = [finding for data in self.data for finding in data.findings]
+        return list(dict.fromkeys([*of_data, *self.findings]))
 
-    recipe: Recipe
-    parcel: Parcel
-    description: dict[str, Any]
+    def fits_by_model(self) -> dict[tuple[str, str], list[Fit]]:
+        """Group the fits by the names of their protocol and model, in the order of ``models``."""
+        groups: dict[tuple[str, str], list[Fit]] = {}
+        for fit in self.fits:
+            groups.setdefault((str(fit.protocol.name), fit.entry.name), []).append(fit)
+        return groups
 
 
-def make_plan(spec: Spec, origin: Origin, objective: Objective = MAPE) -> Plan:
-    """Check the whole spec, load its data and cut its folds. ``objective`` is its ``rank_by``."""
+def make_plan(spec: Spec, origin: Origin, objective: Scorer | None = None) -> Plan:
+    """Check a spec, load its data and cut its folds. Models that tune go by ``objective``."""
     with origin.locating():
         if len(set(spec.seeds)) < len(spec.seeds):
             raise InputError("a seed is listed twice. Keep one.", ("seeds",))
-        protocols = _protocols(spec, origin)
+        protocols = _find_protocols(spec, origin)
         entries = _entries_by_protocol(spec, origin, objective)
         plan = Plan(spec.model_copy(update={"protocols": [found.spec for found in protocols]}))
         loaded: list[DataSpec] = []
-        for at, protocol in enumerate(spec.protocols):
+        for position, protocol in enumerate(spec.protocols):
             data = protocol.data or spec.data
             assert data is not None
             if data not in loaded:
-                with under(*_key_of("data", spec, at)):
-                    labels = _groups(spec, data)
-                    plan.data.append(load_measurements(data, origin.folder, labels=labels))
+                with under(*_key_of("data", spec, position)):
+                    groups = _group_columns(spec, data)
+                    plan.data.append(load_measurements(data, origin.folder, labels=groups))
                 loaded.append(data)
             data_id = loaded.index(data)
-            with under(*_key_of("models", spec, at)):
+            with under(*_key_of("models", spec, position)):
                 check_features(protocol.models or spec.models or [], plan.data[data_id])
-            with under("protocols", at):
-                _add_protocol(plan, protocols[at], data_id, entries[at])
+            with under("protocols", position):
+                _add_protocol(plan, protocols[position], data_id, entries[position])
     return plan
 
 
-def _key_of(part: str, spec: Spec, at: int) -> Key:
-    """Where a protocol's ``data`` or ``models`` stand: in it, or at the top of the spec."""
-    return ("protocols", at, part) if getattr(spec.protocols[at], part) else (part,)
+def check_features(models: list[ModelSpec], data: Measurements) -> None:
+    """Raise ``InputError`` for a feature that the data lacks, or that leaks the measured time."""
+    for position, model in enumerate(models):
+        key = (position, "features")
+        for name in features_named(model):
+            role = data.roles.get(name) or KNOWN_ROLES.get(name)
+            if role == "timing":
+                message = f"`{name}` is the measured time in disguise, so no model may see it."
+                raise InputError(f"{message} Remove it.", key)
+            if role is None:
+                hint = "A column of your own needs a role, under `roles` in `data`."
+                raise InputError(unknown("feature", name, data.roles, hint), key)
 
 
-def _groups(spec: Spec, data: DataSpec) -> list[str]:
-    """The columns by which protocols cut this data."""
+def _key_of(section: str, spec: Spec, position: int) -> Key:
+    """Return where a protocol's ``data`` or ``models`` are in the spec: in it, or at the top."""
+    is_own = getattr(spec.protocols[position], section)
+    return ("protocols", position, section) if is_own else (section,)
+
+
+def _group_columns(spec: Spec, data: DataSpec) -> list[str]:
+    """Return the ``group`` column of each protocol that splits this data by one."""
     protocols = [protocol for protocol in spec.protocols if (protocol.data or spec.data) == data]
     return [protocol.group for protocol in protocols if protocol.group]
 
 
-def _protocols(spec: Spec, origin: Origin) -> list[Protocol]:
+def _find_protocols(spec: Spec, origin: Origin) -> list[Protocol]:
     protocols: dict[str | None, Protocol] = {}
-    for at, given in enumerate(spec.protocols):
-        with under("protocols", at):
+    for position, given in enumerate(spec.protocols):
+        with under("protocols", position):
             found = find_protocol(given, origin.folder)
             name = found.spec.name
             if name in protocols:
@@ -112,52 +154,37 @@ def _protocols(spec: Spec, origin: Origin) -> list[Protocol]:
     return list(protocols.values())
 
 
-def _entries_by_protocol(spec: Spec, origin: Origin, objective: Objective) -> list[list[_Entry]]:
-    def entries(models: list[ModelSpec] | None, *key: str | int) -> list[_Entry]:
-        with under(*key):
-            return _entries(models or [], spec, origin, objective)
+def _entries_by_protocol(
+    spec: Spec, origin: Origin, objective: Scorer | None
+) -> list[list[ModelEntry]]:
+    """Return the entries of each protocol: its own ``models``, or else the spec's."""
+
+    def entries(models: list[ModelSpec] | None, *key: str | int) -> list[ModelEntry]:
+        by_name: dict[str, ModelEntry] = {}
+        for position, model in enumerate(models or []):
+            if model.importance is None and spec.importance:
+                model = model.model_copy(update={"importance": True})
+            with under(*key, position):
+                for entry in entries_of(model, origin.folder.absolute(), objective):
+                    if entry.name in by_name:
+                        message = f'two models are named "{entry.name}". Give each its own `name`.'
+                        raise InputError(message, ())
+                    by_name[entry.name] = with_code_hash(entry)
+        return list(by_name.values())
 
     shared = entries(spec.models, "models")
     by_protocol = [
-        entries(protocol.models, "protocols", at, "models") or shared
-        for at, protocol in enumerate(spec.protocols)
+        entries(protocol.models, "protocols", position, "models") or shared
+        for position, protocol in enumerate(spec.protocols)
     ]
-    names = dict.fromkeys(entry.recipe.name for some in by_protocol for entry in some)
+    names = dict.fromkeys(entry.name for of_protocol in by_protocol for entry in of_protocol)
     if spec.compare_to is not None and spec.compare_to not in names:
         raise InputError(unknown("model to compare to,", spec.compare_to, names), ("compare_to",))
     return by_protocol
 
 
-def _entries(
-    models: list[ModelSpec], spec: Spec, origin: Origin, objective: Objective
-) -> list[_Entry]:
-    entries: dict[str, _Entry] = {}
-    for at, model in enumerate(models):
-        if model.importance is None and spec.importance:
-            model = model.model_copy(update={"importance": True})
-        with under(at):
-            for recipe in recipes_of(model, origin.folder.absolute(), objective):
-                if recipe.name in entries:
-                    message = f'two models are named "{recipe.name}". Give each its own `name`.'
-                    raise InputError(message, ())
-                entries[recipe.name] = _Entry(recipe, pack(recipe), describe_recipe(recipe))
-    return list(entries.values())
-
-
-def check_features(models: list[ModelSpec], data: Measurements) -> None:
-    """Refuse a feature that the data lacks, or that gives the time away."""
-    for at, model in enumerate(models):
-        for name in features_named(model):
-            role = data.roles.get(name) or KNOWN_ROLES.get(name)
-            if role == "timing":
-                message = f"`{name}` is the measured time in disguise, so no model may see it."
-                raise InputError(f"{message} Remove it.", (at, "features"))
-            if role is None:
-                hint = "A column of your own needs a role, under `roles` in `data`."
-                raise InputError(unknown("feature", name, data.roles, hint), (at, "features"))
-
-
-def _add_protocol(plan: Plan, found: Protocol, data_id: int, entries: list[_Entry]) -> None:
+def _add_protocol(plan: Plan, found: Protocol, data_id: int, entries: list[ModelEntry]) -> None:
+    """Add a fit for each entry, seed and fold of one protocol."""
     data = plan.data[data_id]
     seeds = plan.spec.seeds
     protocol = found.spec.model_copy(update={"data": None, "models": None})
@@ -166,32 +193,29 @@ def _add_protocol(plan: Plan, found: Protocol, data_id: int, entries: list[_Entr
     plan.findings += _emptied_pairs(name, folds[seeds[0]])
     plan.protocols.append(found.description(data, folds[seeds[0]]) | {"data_id": data_id})
 
-    _check_size(len(plan.tasks) + len(entries) * sum(map(len, folds.values())))
+    n_fits = len(plan.fits) + len(entries) * sum(map(len, folds.values()))
+    if n_fits > MAX_FITS:
+        raise InputError(
+            f"this makes {n_fits:,} fits, and the most is {MAX_FITS:,}. "
+            "Give fewer models, seeds or folds.",
+            (),
+        )
     seeded = [(seed, fold) for seed in seeds for fold in folds[seed]]
     plan.empty_folds += [(name, seed, fold) for seed, fold in seeded if not fold.scored.count]
-    for recipe, parcel, description in entries:
-        plan.models.append({"protocol": name} | description)
-        timeout = recipe.spec.timeout or plan.spec.timeout
-        plan.tasks += [
-            Task(data_id, protocol, recipe, parcel, seed, fold, timeout)
+    for entry in entries:
+        plan.models.append({"protocol": name} | _describe_entry(entry))
+        timeout_s = entry.spec.timeout or plan.spec.timeout
+        plan.fits += [
+            Fit(data_id, protocol, entry, seed, fold, timeout_s)
             for seed, fold in seeded
             if fold.scored.count
         ]
 
 
-def _check_size(fits: int) -> None:
-    if fits > MAX_FITS:
-        raise InputError(
-            f"this makes {fits:,} fits, and the most is {MAX_FITS:,}. "
-            "Give fewer models, seeds or folds.",
-            (),
-        )
-
-
 def _emptied_pairs(protocol: str, folds: list[Fold]) -> list[Finding]:
-    """A warning if calibration and the reserve take all the rows of some (kernel, GPU) pairs."""
-    lost = [fold.name for fold in folds if not fold.scored.count]
-    if len(lost) == len(folds):
+    """Warn if calibration and the reserve take all the rows of some (kernel, GPU) pairs."""
+    empty = [fold.name for fold in folds if not fold.scored.count]
+    if len(empty) == len(folds):
         raise InputError(
             "`calibration` and `reserve` take every held-out row, leaving none to score. "
             "Lower them.",
@@ -204,31 +228,34 @@ def _emptied_pairs(protocol: str, folds: list[Fold]) -> list[Finding]:
         "{protocol}: {pairs:,} held-out (kernel, GPU) pairs have no row left to score after "
         "calibration and the reserve."
     )
-    if lost:
+    if empty:
         wording += " That leaves nothing of {folds}."
-    fields: dict[str, Any] = {"protocol": protocol, "pairs": pairs, "folds": listing(lost)}
+    fields: dict[str, Any] = {"protocol": protocol, "pairs": pairs, "folds": listing(empty)}
     return [Finding.of("emptied-pairs", wording, "warning", **fields)]
 
 
-def describe_recipe(recipe: Recipe) -> dict[str, Any]:
-    """What a run folder keeps of a model."""
-    found = recipe.found()
-    kind = class_of(found)
-    entry = recipe.spec.model_dump(mode="json")
-    is_regressor = not recipe.takes_the_table(found)
-    summary = inspect.cleandoc(kind.__doc__ or "").partition("\n")[0]
+def _describe_entry(entry: ModelEntry) -> dict[str, Any]:
+    """Return what ``run.json`` records of a model."""
+    found = entry.found()
+    model_class = class_of(found)
+    settings = entry.spec.model_dump(mode="json")
+    is_regressor = not entry.takes_the_table(found)
+    summary = inspect.cleandoc(model_class.__doc__ or "").partition("\n")[0]
     needs = getattr(found, "needs", ())
     notes = {
-        key: str(getattr(found, key)) if issubclass(kind, Model) else ""
+        key: str(getattr(found, key)) if issubclass(model_class, Model) else ""
         for key in ("fidelity", "bibtex", "fitted")
     }
-    return {key: entry[key] for key in MODEL_KEYS} | {
-        "model": recipe.name,
-        "entry": recipe.spec.name,
-        "kind": entry["model"],
-        "swept": recipe.swept_as_json(),
-        "family": str(getattr(recipe.build(Context()), "family", Model.family)),
+    return {key: settings[key] for key in MODEL_KEYS} | {
+        "model": entry.name,
+        "entry": entry.spec.name,
+        "kind": settings["model"],
+        "swept": entry.swept_as_json(),
+        "family": str(getattr(entry.build(Context()), "family", Model.family)),
         **notes,
-        "summary": entry["model"] if is_regressor else summary,
+        "summary": settings["model"] if is_regressor else summary,
         "needs": list(needs_of(found)) if isinstance(needs, str | tuple | list) else [],
     }
+
+
+Task = Fit  # MOVED

@@ -1,1 +1,1 @@
-"""The run folder, the scores, and their statistics."""
+"""Score the predictions, rank the models, and write and read the run folder."""

@@ -1,34 +1,30 @@
-"""Reading a run folder."""
+"""Read a run folder. ``run_files.py`` writes it."""
 
-import contextlib
-import hashlib
 import io
 import json
 import os
-from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from evalkit._support.errors import InputError, unknown
-from evalkit._support.output_folder import folder_lock
+from evalkit._support.output_folder import OutputFolder
 from evalkit._support.text import read_csv
-from evalkit.data.columns import KEY
-from evalkit.results.leaderboard import as_html
+from evalkit.data.columns import KEY, TARGET
+from evalkit.results.format_1 import upgraded_info, upgraded_metrics, upgraded_summary
+from evalkit.results.leaderboard_text import as_html
 from evalkit.results.scores import SCORES, Score, by_name
-from evalkit.results.upgrade import upgraded_metrics, upgraded_summary
 
 FORMAT = 2
-INDEX = "run.json"
 LEFT_OUT = "left-out.csv"
-LEFT_OUT_COLUMNS = ["data_id", *KEY, "time_s", "reason"]
+LEFT_OUT_COLUMNS = ["data_id", *KEY, TARGET.column, "reason"]
 TEXT_COLUMNS = (
     *("protocol", "model", "fold", "source_gpu", "family"),
     *("status", "reason", "compared_to", "verdict", "knew"),
 )
-T = TypeVar("T")
+_KEPT_BYTES = 32 * 2**20
 
 
 class Run:
@@ -72,7 +68,7 @@ class Run:
         self.path = path
         self.info = info
         self.logged_to: str | None = None
-        self._folder = path.absolute()  # a notebook may change its directory
+        self._folder = run_folder(path.absolute())  # a notebook may change its directory
         self._kept: dict[str, bytes] = {}
 
     def __repr__(self) -> str:
@@ -104,7 +100,7 @@ class Run:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """The leaderboard: a row for each protocol and model, best first."""
-        summary = self._read_csv("summary.csv", TEXT_COLUMNS)
+        summary = read_csv(self._read("summary.csv"), TEXT_COLUMNS)
         if self.info["format"] == 1:
             summary = upgraded_summary(summary, self.metrics, self.predictions, self.rank_by)
         return summary.astype({"rank": "Int64", "folds_won": "Int64"})
@@ -112,7 +108,7 @@ class Run:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """A row for each protocol, model, seed and fold."""
-        metrics = self._read_csv("metrics.csv", TEXT_COLUMNS)
+        metrics = read_csv(self._read("metrics.csv"), TEXT_COLUMNS)
         if self.info["format"] == 1:
             data_ids = {entry["name"]: entry["data_id"] for entry in self.info["protocols"]}
             metrics = upgraded_metrics(metrics, self.predictions, self.measurements, data_ids)
@@ -121,32 +117,32 @@ class Run:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row for each scored row of each fit. ``predicted_s`` is NaN where a model declined."""
-        return self._read("predictions.parquet", pd.read_parquet)
+        return pd.read_parquet(self._read("predictions.parquet"))
 
     @cached_property
     def causes(self) -> pd.DataFrame:
         """Predicted ``seconds`` by ``cause``, where a model gives them. A zero has no row."""
-        return self._read("causes.parquet", pd.read_parquet)
+        return pd.read_parquet(self._read("causes.parquet"))
 
     @cached_property
     def measurements(self) -> pd.DataFrame:
         """The rows used. ``data_id`` says which table of ``info["data"]`` each belongs to."""
-        return self._read("measurements.parquet", pd.read_parquet)
+        return pd.read_parquet(self._read("measurements.parquet"))
 
     @cached_property
     def left_out(self) -> pd.DataFrame:
         """The rows that the spec's ``drop`` left out, each with its ``reason``."""
         if LEFT_OUT not in self.info["files"]:
             return pd.DataFrame(columns=LEFT_OUT_COLUMNS)
-        return self._read_csv(LEFT_OUT, [*KEY, "reason"])
+        return read_csv(self._read(LEFT_OUT), [*KEY, "reason"])
 
     @cached_property
     def audit(self) -> dict[str, Any]:
         """``findings``: each with a ``kind``, a ``level`` and a ``message``."""
-        return self._read("audit.json", json.load)
+        return json.load(self._read("audit.json"))
 
     def model_tables(self, protocol: str, model: str) -> dict[str, pd.DataFrame]:
-        """What a model learned under a protocol.
+        """Return what a model learned under a protocol.
 
         Parameters
         ----------
@@ -164,80 +160,35 @@ class Run:
         if model not in entries:
             raise InputError(unknown(f"model under {protocol},", model, entries))
         return {
-            name: self._read_csv(table["file"], table["text"])
+            name: read_csv(self._read(table["file"]), table["text"])
             for name, table in entries[model]["tables"].items()
         }
 
-    def _read_csv(self, name: str, text_columns: Iterable[str]) -> pd.DataFrame:
-        return self._read(name, lambda file: read_csv(file, text_columns))
+    def keep_in_memory(self) -> None:
+        """Load a small run's files now, so that it stays readable after a rerun replaces them."""
+        names = self.info["files"]
+        if sum((self._folder.path / name).stat().st_size for name in names) <= _KEPT_BYTES:
+            self._kept = {name: self._read(name).getvalue() for name in names}
 
-    def _read(self, name: str, read: Callable[[BinaryIO], T]) -> T:
-        """Read the very bytes that were hashed, so that a file swapped meanwhile cannot pass."""
+    def _read(self, name: str) -> io.BytesIO:
+        if name in self._kept:
+            return io.BytesIO(self._kept[name])
         try:
-            kept = self._kept.get(name)
-            with (self._folder / name).open("rb") if kept is None else io.BytesIO(kept) as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == self.info["files"][name]:
-                    file.seek(0)
-                    return read(file)
-            cause = "it is not as the run wrote it"
-        except (OSError, ValueError, KeyError) as error:
-            cause = str(error)
-        raise self._refusal(name, cause)
-
-    def _refusal(self, name: str, cause: str) -> InputError:
-        current = index_of(self._folder)
-        if current is not None and current["id"] != self.info["id"]:
-            return InputError(
-                f"{self.path}: a later run has replaced this one, so its {name} is gone. "
-                "To keep both, give each its own `name` or `out`."
-            )
-        return InputError(
-            f"{self.path / name}: damaged or edited ({cause}). "
-            "Restore it, or move it away and run the spec again."
-        )
-
-
-def kept_in_memory(run: Run, most_bytes: int) -> Run:
-    """Let a small run outlive its folder, which the next run of the same name replaces."""
-    paths = {name: run.path / name for name in run.info["files"]}
-    if sum(path.stat().st_size for path in paths.values()) <= most_bytes:
-        run._kept = {name: path.read_bytes() for name, path in paths.items()}
-    return run
-
-
-def settle(folder: Path) -> None:
-    """Wait for a write that is under way, or undo one that was killed."""
-    if (folder / ".evalkit.partial").is_dir():
-        with contextlib.suppress(OSError), folder_lock(folder):  # it may be read-only
-            pass
-
-
-def index_of(folder: Path) -> dict[str, Any] | None:
-    """A folder's ``run.json``, or None unless it has one that evalkit wrote."""
-    try:
-        index = json.loads((folder / INDEX).read_bytes())
-        is_ours = (
-            isinstance(index["format"], int)
-            and isinstance(index["files"], dict)
-            and "evalkit" in index["versions"]
-            and "id" in index
-        )
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-    return dict(index) if is_ours else None
-
-
-def refuse_newer(folder: Path) -> None:
-    """Raise if the folder's ``run.json`` states a later format, whatever else it holds."""
-    try:
-        version = json.loads((folder / INDEX).read_bytes())["format"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return
-    if isinstance(version, int) and version > FORMAT:
+            return self._folder.read(name, self.info)
+        except InputError:
+            current = self._folder.manifest()
+            if current is None or current["id"] == self.info["id"]:
+                raise
         raise InputError(
-            f"{folder}: written in format {version} by a newer evalkit. This one reads up to "
-            f"format {FORMAT}. Upgrade evalkit to open it."
+            f"{self.path}: a later run has replaced this one, so its {name} is gone. "
+            "To keep both, give each its own `name` or `out`."
         )
+
+
+def run_folder(path: Path) -> OutputFolder:
+    """Return the output folder of a run, whose manifest is ``run.json``."""
+    keys = ("id", "versions", "spec", "protocols", "models")
+    return OutputFolder(path, "run.json", "run folder", "--out", keys, FORMAT)
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
@@ -272,23 +223,15 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     {('roofline', 'ok'): 5}
     >>> folder.cleanup()
     """
-    folder = Path(path)
-    settle(folder)
-    if not (folder / INDEX).is_file():
-        cause = f"not a run folder, having no {INDEX}" if folder.exists() else "no such folder"
-        raise InputError(f"{folder}: {cause}. `evalkit run` writes one, by default in runs/<name>.")
-    refuse_newer(folder)
-    info = index_of(folder)
-    if info is None:
-        raise InputError(
-            f"{folder / INDEX}: damaged, or not evalkit's. Run the spec again, into a new folder."
-        )
-    for name in info["files"]:
-        if not (folder / name).is_file():
-            raise InputError(
-                f"{folder}: incomplete, lacking {name}. "
-                "Copy the whole folder, or run the spec again."
-            )
-    run = Run(folder, info)
-    run._read("summary.csv", lambda file: None)  # the file that people open, and save over
-    return run
+    folder = run_folder(Path(path))
+    info = folder.open("evalkit run")
+    folder.read("summary.csv", info)  # checked at once, as it is the file that people save over
+    return Run(folder.path, upgraded_info(info) if info["format"] == 1 else info)
+
+
+def settle(folder: Path) -> None:  # TEMPORARY
+    OutputFolder(folder, "-", "", "").manifest()
+
+
+def index_of(folder: Path) -> dict[str, Any] | None:  # TEMPORARY
+    return run_folder(folder).manifest()

@@ -1,55 +1,197 @@
-"""A run's leaderboard as text, for the terminal and for a notebook."""
+"""Build a run's leaderboard, ``summary.csv``: each model's mean scores, rank and verdict.
 
-from collections.abc import Mapping
-from html import escape
+The terminal, notebooks, the report and MLflow all take their ranks and verdicts from here.
+"""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from evalkit._support import formatting
-from evalkit.results.scores import SCORES, Score
-from evalkit.results.verdicts import standings
+from evalkit.results.scores import RMSE, Score, fold_columns
+from evalkit.results.statistics import ALPHA, PairedTest, bootstrap_intervals, holm, paired_test
 
-_MODEL = "Model"
-_AGAINST = "Against "
+COMPARISON_COLUMNS = {
+    "compared_to": "str",
+    "verdict": "str",
+    "p_value": "float",
+    "p_holm": "float",
+    "folds_won": "Int64",
+    "error_ratio": "float",
+}
+
+CLOSE = "close"
+# Models that the test cannot tell apart are `close` only if their scores are within this factor.
+_CLOSE_FACTOR = 1.25
+
+_FIRST_COLUMNS = ("protocol", "model", "status", "rank", "n", "coverage")
+_MAIN_SCORES = ("mape", "mape_pooled", RMSE, f"{RMSE}_pooled", "log_error", "bias")
+_LAST_COLUMNS = ("n_folds", "family", "reason", "knew")
+_WITH_SEED_STD = ("mape", RMSE, "log_error")
 
 
-def board_of(lines: pd.DataFrame, scores: Mapping[str, Score], rank_by: Score) -> pd.DataFrame:
-    """The cells of one protocol's models that have scores, under their headings.
+def summary_columns(scores: Mapping[str, Score]) -> list[str]:
+    """Return the columns of ``summary.csv``, in order."""
+    intervals = [f"{name}_{end}" for name in fold_columns(scores) for end in ("low", "high")]
+    spreads = [f"{name}_seed_std" for name in _WITH_SEED_STD]
+    first = [*_FIRST_COLUMNS, *_MAIN_SCORES, *COMPARISON_COLUMNS]
+    return list(dict.fromkeys([*first, *scores, *intervals, *spreads, *_LAST_COLUMNS]))
 
-    The score that ranks them comes first, with its interval. MAPE, bias and RMSE are always there,
-    and so are the user's own scores.
+
+def summary_line(
+    folds: pd.DataFrame, rows_by_seed: Sequence[pd.DataFrame], scores: Mapping[str, Score]
+) -> dict[str, Any]:
+    """Return one model's status, coverage and scores under one protocol.
+
+    ``folds`` has its rows of ``metrics.csv``, and ``rows_by_seed`` its predictions under each seed.
     """
-    scored = lines[lines["status"] == "ok"]
-    board = {
-        "#": scored["rank"].astype("str").fillna(""),
-        _MODEL: scored["model"],
-        _heading(rank_by): scored[rank_by.name].map(rank_by.number),
+    done = folds[folds["status"] == "ok"]
+    if (folds["status"] == "failed").any():
+        status = "failed"
+    elif done.empty:
+        status = "not-applicable"
+    else:
+        status = "ok"
+    line = {
+        "status": status,
+        "n": round(done["n"].sum() / folds["seed"].nunique()),
+        "coverage": done["n"].sum() / folds["n_held_out"].sum(),
+        "n_folds": done["fold"].nunique(),
+        "reason": _reason(folds, status),
     }
-    if not rank_by.pooled:
-        board["Interval"] = _intervals(scored, rank_by)
-        if f"{rank_by.name}_pooled" in scores:
-            board["Pooled"] = scored[f"{rank_by.name}_pooled"].map(rank_by.number)
-    spread = scored.get(f"{rank_by.name}_seed_std")
-    if spread is not None and spread.notna().any():
-        board["Seed sd"] = spread.map(rank_by.number)
-    users = [name for name, score in scores.items() if name not in SCORES and not score.pooled]
-    for name in ("mape", "bias", "rmse_s", *users):
-        board.setdefault(_heading(scores[name]), scored[name].map(scores[name].number))
-    if (scored["coverage"] < 1).any():
-        board["Coverage"] = scored["coverage"].map(formatting.share)
-    references = scored.loc[scored["rank"].notna(), "compared_to"]
-    if len(references) > 1:
-        board[_AGAINST + references.iloc[0]] = comparisons_in_words(scored, rank_by)
-    return pd.DataFrame(board)
+    return line | mean_scores(folds, rows_by_seed, scores) if status == "ok" else line
 
 
-def number_headings(board: pd.DataFrame) -> list[str]:
-    """The columns of a board that hold numbers."""
-    return [name for name in board if name != _MODEL and not name.startswith(_AGAINST)]
+def mean_scores(
+    folds: pd.DataFrame, rows_by_seed: Sequence[pd.DataFrame], scores: Mapping[str, Score]
+) -> dict[str, float]:
+    """Average each score over the folds, with its interval, or a pooled one over the seeds."""
+    names = fold_columns(scores)
+    done = folds[folds["status"] == "ok"]
+    by_seed = done.groupby("seed")[names].mean()
+    means: dict[str, float] = by_seed.mean().to_dict()
+    lows, highs = bootstrap_intervals(done.groupby("fold")[names].mean().to_numpy())
+    for name, low, high in zip(names, lows, highs, strict=True):
+        means[f"{name}_low"] = low
+        means[f"{name}_high"] = high
+        if name in _WITH_SEED_STD:
+            means[f"{name}_seed_std"] = by_seed[name].std()
+    for name, score in scores.items():
+        if score.pooled:
+            means[name] = float(pd.Series([score.of(rows) for rows in rows_by_seed]).mean())
+    return means
+
+
+def _reason(folds: pd.DataFrame, status: str) -> str:
+    """Say why a model did not predict every row. The text is empty if it did."""
+    undone = folds[folds["status"] == ("failed" if status == "failed" else "not-applicable")]
+    if not undone.empty:
+        reason = str(undone["reason"].iloc[0])
+        if len(undone) < len(folds):
+            reason += f" (in {len(undone)} of {len(folds)} folds)"
+        return reason
+    held_out = folds["n_held_out"].sum()
+    declined = held_out - folds["n"].sum()
+    return f"gave no prediction for {declined:,} of {held_out:,} rows" if declined else ""
+
+
+def ranked(
+    summary: pd.DataFrame, metrics: pd.DataFrame, score: Score, compare_to: str | None = None
+) -> pd.DataFrame:
+    """Rank, sort and test the models of each protocol by ``score``, and return the new summary.
+
+    Only models that predicted every row are ranked or tested. The reference is ``compare_to`` if
+    it is one of them, and otherwise the best.
+    """
+    boards = []
+    for protocol, lines in summary.groupby("protocol", sort=False):
+        board = _with_ranks(lines, score)
+        folds = metrics[metrics["protocol"] == protocol]
+        boards.append(board.assign(**_comparisons(board, folds, score, compare_to)))
+    return pd.concat(boards, ignore_index=True)
+
+
+def _is_complete(lines: pd.DataFrame) -> pd.Series:
+    return (lines["status"] == "ok") & (lines["coverage"] == 1)
+
+
+def _with_ranks(lines: pd.DataFrame, score: Score) -> pd.DataFrame:
+    """Add ``rank``, and sort: ranked models, then others with scores, then those with none."""
+    lowest_first = score.best == "lowest"
+    rank = lines[score.name].where(_is_complete(lines)).rank(method="min", ascending=lowest_first)
+    keys = {
+        "rank": rank,
+        "unscored": lines["status"] != "ok",
+        "score": lines[score.name] if lowest_first else -lines[score.name],
+        "mape": lines["mape"],
+    }
+    order = pd.DataFrame(keys).sort_values(list(keys), kind="stable").index
+    return lines.assign(rank=rank.astype("Int64")).loc[order]
+
+
+def _comparisons(
+    board: pd.DataFrame, folds: pd.DataFrame, score: Score, compare_to: str | None
+) -> pd.DataFrame:
+    """Test one protocol's sorted models against the reference, giving ``COMPARISON_COLUMNS``."""
+    columns = pd.DataFrame(index=board.index, columns=list(COMPARISON_COLUMNS))
+    columns.loc[board["status"] == "ok", "verdict"] = "untestable"
+    models = board.loc[_is_complete(board), "model"]
+    if models.empty:
+        return columns.astype(COMPARISON_COLUMNS)
+    reference = compare_to if compare_to in set(models) else models.iloc[0]
+    columns.loc[models.index, "compared_to"] = reference
+    columns.loc[board["model"] == reference, "verdict"] = np.nan
+    rivals = models[models != reference]
+    if score.fold_column is not None:
+        # Seeds are averaged first: they repeat a fold, and are no new evidence about the data.
+        by_fold = folds.groupby(["fold", "model"])[score.fold_column].mean().unstack()
+        tests = [
+            paired_test(
+                by_fold[model].to_numpy(),
+                by_fold[reference].to_numpy(),
+                higher_is_better=score.best == "highest",
+            )
+            for model in rivals
+        ]
+        adjusted = holm(np.array([test.p_value for test in tests], float))
+        columns.loc[rivals.index, "p_holm"] = adjusted
+        columns.loc[rivals.index, "verdict"] = list(map(_verdict, tests, adjusted))
+        for name in ("p_value", "folds_won", "error_ratio"):
+            columns.loc[rivals.index, name] = [getattr(test, name) for test in tests]
+    return columns.astype(COMPARISON_COLUMNS)
+
+
+def _verdict(test: PairedTest, adjusted_p: float) -> str:
+    """Return ``better``, ``worse``, ``not distinguishable`` or ``untestable``."""
+    if np.isnan(adjusted_p):
+        return "untestable"
+    if adjusted_p >= ALPHA:
+        return "not distinguishable"
+    return "worse" if test.is_worse else "better"
+
+
+def standings(lines: pd.DataFrame, score: Score) -> pd.Series:
+    """Describe in a word or two how each of one protocol's models compares with the reference.
+
+    A test that is not significant does not show a tie: three folds may miss a hundredfold gap. So
+    such a model is ``close`` only if its score is near the reference's, and otherwise it is
+    ``ahead, unproven`` or ``behind, unproven``. The reference is ``best`` or ``reference``, and a
+    model that is not ranked gets an empty text.
+    """
+    words = pd.Series("", index=lines.index, dtype="str")
+    tested = lines[lines["rank"].notna()]
+    references = tested[tested["model"] == tested["compared_to"]]
+    if references.empty:
+        return words
+    reference = references.iloc[0]
+    for label, line in tested.iterrows():
+        words[label] = _standing(line, reference, score)
+    return words
 
 
 def comparisons_in_words(lines: pd.DataFrame, rank_by: Score) -> pd.Series:
-    """Each standing of one protocol with its evidence, as in ``worse: 2.1x, won 0/9``."""
+    """Return ``standings`` with the evidence for each, as in ``worse: 2.1x, won 0/9``."""
     words = standings(lines, rank_by)
     for label, line in lines[lines["rank"].notna() & lines["folds_won"].notna()].iterrows():
         ratio = "" if pd.isna(line["error_ratio"]) else f"{_factor(line['error_ratio'])}x, "
@@ -57,46 +199,20 @@ def comparisons_in_words(lines: pd.DataFrame, rank_by: Score) -> pd.Series:
     return words
 
 
-def notes_on(lines: pd.DataFrame) -> pd.Series:
-    """Why each model of a protocol that has no rank has none."""
-    unranked = lines[lines["reason"].notna()]
-    state = unranked["status"].replace("ok", "not ranked")
-    return unranked["model"] + ": " + state + ": " + unranked["reason"]
+def _standing(line: pd.Series, reference: pd.Series, score: Score) -> str:
+    if line["model"] == reference["model"]:
+        return "best" if line["rank"] == 1 else "reference"
+    if line["verdict"] in ("better", "worse"):
+        return str(line["verdict"])
+    usual_ratio = 1.0 if np.isnan(line["error_ratio"]) else line["error_ratio"]
+    if _are_close(line[score.name], reference[score.name]) and _are_close(usual_ratio, 1.0):
+        return CLOSE
+    return "ahead, unproven" if line["rank"] < reference["rank"] else "behind, unproven"
 
 
-def legend(rank_by: Score) -> str:
-    """How to read a board."""
-    return (
-        "Scores are means over folds, with a 95% interval. Pooled is over all rows. A bias under 1 "
-        f"predicts low. Against: a paired test on {rank_by.label}, the usual ratio of errors, and "
-        "the folds won."
-    )
-
-
-def as_html(name: str, summary: pd.DataFrame, scores: Mapping[str, Score], rank_by: Score) -> str:
-    """Every protocol's board, for Jupyter. ``tex2jax_ignore`` keeps a ``$`` in a name as text."""
-    parts = [f"<h4>{escape(name)}</h4>"]
-    for protocol, lines in summary.groupby("protocol", sort=False):
-        knew = escape(lines["knew"].iloc[0])
-        parts.append(f"<p><b>{escape(str(protocol))}</b><br><small>{knew}</small></p>")
-        board = board_of(lines, scores, rank_by)
-        if not board.empty:
-            parts.append(board.to_html(index=False, border=0))
-        parts += [f"<div><small>{escape(note)}</small></div>" for note in notes_on(lines)]
-    parts.append(f"<p><small>{escape(legend(rank_by))}</small></p>")
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-def _heading(score: Score) -> str:
-    return score.title.replace(f"({score.unit})", score.unit)
-
-
-def _intervals(lines: pd.DataFrame, score: Score) -> pd.Series:
-    low = lines[f"{score.name}_low"]
-    high = lines[f"{score.name}_high"]
-    between = " to " if (low < 0).any() else "-"
-    text = low.map(score.number).astype("str") + between + high.map(score.number).astype("str")
-    return text.where(low.notna(), "")
+def _are_close(first: float, second: float) -> bool:
+    low, high = sorted([abs(first), abs(second)])
+    return bool(np.sign(first) == np.sign(second) and high <= _CLOSE_FACTOR * low)
 
 
 def _factor(ratio: float) -> str:

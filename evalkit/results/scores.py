@@ -1,6 +1,8 @@
-"""The scores. This is the only place where a prediction meets its measured time.
+"""Every built-in score. This folder is the only place where predictions meet measurements.
 
-A new score is a function in ``accuracy`` or ``choosing``, and a line in ``_BUILT_IN``.
+A score is a function of prediction rows, all of which have a ``measured_s`` and a ``predicted_s``.
+To add one, write its function here, and give it a line in ``_ACCURACY`` or ``SCORES``. The scores
+for choosing a config or a GPU are in ``regret.py``.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -12,10 +14,14 @@ import pandas as pd
 
 from evalkit._support import formatting
 from evalkit._support.errors import InputError, unknown
-from evalkit.results import accuracy, choosing
+from evalkit.data.columns import TARGET
+from evalkit.results.regret import fastest_gpu_hit, fastest_gpu_loss, rank_correlation, regret
 
+RMSE = TARGET.named("rmse")
+_LOW = TARGET.named("low")
+_HIGH = TARGET.named("high")
 _POOLED = "_pooled"
-_LONGEST_NUMBER = 1e6  # from here on, a value is written with an exponent
+_EXPONENT_FROM = 1e6  # larger values are written with an exponent
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,8 @@ class Score:
     best
         Which end is better, or None for a score that cannot rank models.
     function
-        The score of rows that all have a prediction. It is None for the times to fit and predict,
-        and for a user's score that was read back from a run folder, which holds no code.
+        Computes it from rows that all have a prediction. It is None for the times to fit and
+        predict, and for a user's score that was read from a run folder, which holds no code.
     pooled
         Whether it is taken over the rows of all folds at once, and not as a mean over folds.
     """
@@ -49,7 +55,7 @@ class Score:
     @property
     def is_built_in(self) -> bool:
         """Whether it is one of evalkit's own scores."""
-        return SCORES.get(self.name) is self
+        return self.name in SCORES
 
     @property
     def title(self) -> str:
@@ -73,79 +79,156 @@ class Score:
         return list(dict.fromkeys(names))
 
     def of(self, rows: pd.DataFrame) -> float:
-        """The score of those prediction rows that the model did not decline. NaN if it has none."""
+        """Score the prediction rows that the model did not decline. NaN if it declined them all."""
         if self.function is None:
             raise InputError(f"`{self.name}` is known for whole folds only, and not for any rows.")
-        declined = np.isnan(rows["predicted_s"].to_numpy())
+        declined = np.isnan(rows[TARGET.predicted].to_numpy())
         if declined.all():
             return np.nan
         with np.errstate(over="ignore"):  # a wild prediction scores infinity
             return float(self.function(rows[~declined] if declined.any() else rows))
 
     def number(self, value: float) -> str:
-        """A value to about three figures, without its unit. Empty where there is none."""
+        """Format a value to about three figures, without its unit. NaN gives an empty text."""
         if self.unit == "%":
             return formatting.percent(value)
-        return f"{value:.2e}" if abs(value) >= _LONGEST_NUMBER else formatting.figures(value)
+        return f"{value:.2e}" if abs(value) >= _EXPONENT_FROM else formatting.figures(value)
 
     def text(self, value: float) -> str:
-        """A value with its unit, such as ``16.5%``. Empty where there is none."""
-        if self.unit == "s" and abs(value) < _LONGEST_NUMBER:
+        """Format a value with its unit, such as ``16.5%``. NaN gives an empty text."""
+        if self.unit == "s" and abs(value) < _EXPONENT_FROM:
             return formatting.seconds(value)
         number = self.number(value)
         if not number or not self.unit:
             return number
         return f"{number}%" if self.unit == "%" else f"{number} {self.unit}"
 
-    def over_all_rows(self) -> "Score":
-        """The same score, taken over the rows of all folds at once."""
+    def pooled_twin(self) -> "Score":
+        """Return the same score, taken over the rows of all folds at once."""
         return replace(self, name=self.name + _POOLED, label=f"pooled {self.label}", pooled=True)
 
-    def described(self) -> dict[str, Any]:
-        """Everything but the function, as ``run.json`` holds it."""
+    def as_json(self) -> dict[str, Any]:
+        """Return every field but the function, as ``run.json`` holds them."""
         return {name: value for name, value in vars(self).items() if name != "function"}
 
 
 def by_name(scores: Iterable[Score]) -> dict[str, Score]:
-    """The scores in their order, by name."""
+    """Return the scores by name, in the same order."""
     return {score.name: score for score in scores}
 
 
-_OF_ANY_ROWS = (
-    Score("mape", "MAPE", "%", "lowest", accuracy.mape),
-    Score("rmse_s", "RMSE", "s", "lowest", accuracy.rmse_s),
-    Score("log_error", "log error", "%", "lowest", accuracy.log_error),
-    Score("bias", "bias", "", None, accuracy.bias),
-    Score("median_ape", "median error", "%", "lowest", accuracy.median_ape),
-    Score("within_10", "share within 10%", "", "highest", accuracy.within_10),
-    Score("within_25", "share within 25%", "", "highest", accuracy.within_25),
-    Score("ratio", "predicted / measured", "", None, accuracy.ratio),
-    Score("nmse", "NMSE", "", "lowest", accuracy.nmse),
-    Score("interval_coverage", "share inside the interval", "", None, accuracy.interval_coverage),
-    Score("interval_width", "interval width", "", None, accuracy.interval_width),
+def mape(rows: pd.DataFrame) -> float:
+    """Return the mean absolute error, in percent of the measured time."""
+    return float(100 * _relative_errors(rows).mean())
+
+
+def rmse(rows: pd.DataFrame) -> float:
+    """Return the root mean squared error, in the target's unit."""
+    errors = rows[TARGET.predicted].to_numpy() - rows[TARGET.measured].to_numpy()
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def log_error(rows: pd.DataFrame) -> float:
+    """Return 100 × (exp(mean |ln(predicted / measured)|) − 1). Twice or half both score 100."""
+    return float(100 * np.expm1(np.abs(_log_ratios(rows)).mean()))
+
+
+def bias(rows: pd.DataFrame) -> float:
+    """Return the geometric mean of predicted over measured time."""
+    return float(np.exp(_log_ratios(rows).mean()))
+
+
+def median_ape(rows: pd.DataFrame) -> float:
+    """Return the median absolute error, in percent of the measured time."""
+    return float(100 * np.median(_relative_errors(rows)))
+
+
+def within_10(rows: pd.DataFrame) -> float:
+    """Return the share of rows predicted to within 10%, from 0 to 1."""
+    return float(np.mean(_relative_errors(rows) <= 0.10))
+
+
+def within_25(rows: pd.DataFrame) -> float:
+    """Return the share of rows predicted to within 25%, from 0 to 1."""
+    return float(np.mean(_relative_errors(rows) <= 0.25))
+
+
+def ratio(rows: pd.DataFrame) -> float:
+    """Return the arithmetic mean of predicted over measured time."""
+    return float(np.mean(rows[TARGET.predicted].to_numpy() / rows[TARGET.measured].to_numpy()))
+
+
+def nmse(rows: pd.DataFrame) -> float:
+    """Return the mean squared relative error (Amaris et al., 2016)."""
+    return float(np.mean(_relative_errors(rows) ** 2))
+
+
+def interval_coverage(rows: pd.DataFrame) -> float:
+    """Return the share of rows whose interval holds the measured time, of those that have one."""
+    rows = _with_intervals(rows)
+    if rows.empty:
+        return np.nan
+    return float(rows[TARGET.measured].between(rows[_LOW], rows[_HIGH]).mean())
+
+
+def interval_width(rows: pd.DataFrame) -> float:
+    """Return the median of an interval's high end over its low end, which is infinite at 0."""
+    rows = _with_intervals(rows)
+    if rows.empty:
+        return np.nan
+    return float(np.median(rows[_HIGH] / rows[_LOW].clip(lower=0)))
+
+
+def _relative_errors(rows: pd.DataFrame) -> np.ndarray:
+    measured = rows[TARGET.measured].to_numpy()
+    return np.abs(rows[TARGET.predicted].to_numpy() - measured) / measured
+
+
+def _log_ratios(rows: pd.DataFrame) -> np.ndarray:
+    return np.log(rows[TARGET.predicted].to_numpy()) - np.log(rows[TARGET.measured].to_numpy())
+
+
+def _with_intervals(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.dropna(subset=[_LOW, _HIGH]) if _LOW in rows else rows.iloc[:0]
+
+
+# Each of these also has a pooled twin, such as `mape_pooled`.
+_ACCURACY = (
+    Score("mape", "MAPE", "%", "lowest", mape),
+    Score(RMSE, "RMSE", TARGET.unit, "lowest", rmse),
+    Score("log_error", "log error", "%", "lowest", log_error),
+    Score("bias", "bias", "", None, bias),
+    Score("median_ape", "median error", "%", "lowest", median_ape),
+    Score("within_10", "share within 10%", "", "highest", within_10),
+    Score("within_25", "share within 25%", "", "highest", within_25),
+    Score("ratio", "predicted / measured", "", None, ratio),
+    Score("nmse", "NMSE", "", "lowest", nmse),
+    Score("interval_coverage", "share inside the interval", "", None, interval_coverage),
+    Score("interval_width", "interval width", "", None, interval_width),
 )
-_BUILT_IN = (
-    *_OF_ANY_ROWS,
-    Score("rank_correlation", "rank correlation", "", "highest", choosing.rank_correlation),
-    Score("regret", "regret", "%", "lowest", choosing.regret),
-    Score("fit_s", "time to fit", "s"),
-    Score("predict_s", "time to predict", "s"),
-    *(score.over_all_rows() for score in _OF_ANY_ROWS),
-    Score("fastest_gpu_hit", "fastest GPU found", "", "highest", choosing.fastest_gpu_hit, True),
-    Score(
-        "fastest_gpu_loss", "time lost on a miss", "%", "lowest", choosing.fastest_gpu_loss, True
-    ),
+SCORES = by_name(
+    [
+        *_ACCURACY,
+        Score("rank_correlation", "rank correlation", "", "highest", rank_correlation),
+        Score("regret", "regret", "%", "lowest", regret),
+        Score("fit_s", "time to fit", "s"),
+        Score("predict_s", "time to predict", "s"),
+        *(score.pooled_twin() for score in _ACCURACY),
+        Score("fastest_gpu_hit", "fastest GPU found", "", "highest", fastest_gpu_hit, pooled=True),
+        Score(
+            "fastest_gpu_loss", "time lost on a miss", "%", "lowest", fastest_gpu_loss, pooled=True
+        ),
+    ]
 )
-SCORES = by_name(_BUILT_IN)
 
 
 def fold_columns(scores: Mapping[str, Score]) -> list[str]:
-    """The names of the scores that each fold has."""
+    """Return the names of the scores that are taken on each fold."""
     return [name for name, score in scores.items() if not score.pooled]
 
 
 def ranking_score(name: str, scores: Mapping[str, Score] = SCORES) -> Score:
-    """The score that ``rank_by`` names."""
+    """Return the score that ``rank_by`` names. Raises ``InputError`` unless it can rank."""
     rankable = [score.name for score in scores.values() if score.best]
     if name in rankable:
         return scores[name]
@@ -153,3 +236,11 @@ def ranking_score(name: str, scores: Mapping[str, Score] = SCORES) -> Score:
         message = f"`{name}` is not better for being lower or higher, so it cannot rank models."
         raise InputError(f"{message} Try `log_error`.", ("rank_by",))
     raise InputError(unknown("score to rank by,", name, rankable), ("rank_by",))
+
+
+def tuning_score(rank_by: Score) -> Score:
+    """Return the score that models tune by in a run that ranks by ``rank_by``.
+
+    The times to fit and predict say nothing about predictions, so log error stands in for them.
+    """
+    return rank_by if rank_by.function else SCORES["log_error"]

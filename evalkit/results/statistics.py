@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 ALPHA = 0.05
-FEWEST_FOLDS = 3
+_MIN_FOLDS = 3
 _RESAMPLES = 2000
 _ROUNDING = 1e-9  # scores that differ by less than this share come from the same predictions
 _LARGEST = 1e300  # stands in for an infinite error, whose log cannot be averaged
 
 
 def bootstrap_intervals(scores: np.ndarray) -> np.ndarray:
-    """The 95% percentile interval of the mean of each column of ``scores``, whose rows are folds.
+    """Bootstrap a 95% interval for the mean of each column of ``scores``, whose rows are folds.
 
     The low ends are in the first row, and the high ends in the second. A column has none if it has
     under two values, or an infinite one.
@@ -34,7 +34,7 @@ def bootstrap_intervals(scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PairedTest:
-    """A model against the reference, fold by fold.
+    """The result of comparing a model with the reference, fold by fold.
 
     ``error_ratio`` is the geometric mean of its error over the reference's. It is NaN unless the
     score is an error that is above zero on every fold. ``p_value`` is NaN under three folds.
@@ -49,7 +49,7 @@ class PairedTest:
 def paired_test(
     scores: np.ndarray, reference: np.ndarray, *, higher_is_better: bool = False
 ) -> PairedTest:
-    """A two-sided paired t-test over the folds on which both models have a score.
+    """Run a two-sided paired t-test over the folds on which both models have a score.
 
     Errors are compared by their logs, since folds differ in difficulty by factors. A score that
     may be zero or less, or is better when higher, is compared by its differences.
@@ -68,7 +68,7 @@ def paired_test(
         worse_by = reference - scores if higher_is_better else scores - reference
     worse_by[np.isclose(scores, reference, rtol=_ROUNDING, atol=0)] = 0
 
-    if len(worse_by) < FEWEST_FOLDS:
+    if len(worse_by) < _MIN_FOLDS:
         p_value = np.nan
     elif not worse_by.any():
         p_value = 1.0
@@ -85,7 +85,7 @@ def paired_test(
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's adjustment for several comparisons. NaN stays NaN, and does not count as one."""
+    """Adjust p-values for multiple comparisons by Holm's method. A NaN does not count as one."""
     n_tests = int(np.isfinite(p_values).sum())
     smallest_first = np.argsort(p_values)[:n_tests]
     scaled = p_values[smallest_first] * np.arange(n_tests, 0, -1)

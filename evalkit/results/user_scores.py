@@ -12,9 +12,9 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, describe, under
 from evalkit.plugins import Registry, short_name
-from evalkit.results.choosing import GROUP_PREFIX
+from evalkit.results.leaderboard import summary_columns
+from evalkit.results.regret import GROUP_PREFIX
 from evalkit.results.scores import SCORES, Score, by_name
-from evalkit.results.summary import summary_columns
 
 # A score's name is a column, and a key in MLflow, which takes few other characters.
 _VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,99}")
@@ -29,7 +29,7 @@ USER_SCORES = Registry("score", accepts=_is_function, expected="a function of pr
 
 
 def find_scores(metrics: Sequence[Any], folder: Path) -> dict[str, Score]:
-    """The built-in scores, then each of ``metrics`` and its pooled twin, by name."""
+    """Return the built-in scores, then each of ``metrics`` and its pooled twin, by name."""
     scores = dict(SCORES)
     for position, entry in enumerate(metrics):
         if isinstance(entry, str) and entry in SCORES:
@@ -37,12 +37,12 @@ def find_scores(metrics: Sequence[Any], folder: Path) -> dict[str, Score]:
         with under("metrics", position):
             score = user_score(entry, folder)
             _refuse_taken(score.name, scores)
-        scores |= by_name([score, score.over_all_rows()])
+        scores |= by_name([score, score.pooled_twin()])
     return scores
 
 
 def user_score(entry: Any, folder: Path) -> Score:
-    """The score that one entry of ``metrics`` gives: a function, or the name of one.
+    """Make a score from one entry of ``metrics``: a function, or the name of one.
 
     The function's attributes ``higher_is_better``, ``label`` and ``unit`` describe it.
     """
@@ -78,7 +78,7 @@ def _refuse_taken(name: str, scores: Mapping[str, Score]) -> None:
 
 @dataclass(frozen=True)
 class _UsersFunction:
-    """Calls a user's function on rows of its own, and insists on one number."""
+    """Calls a user's function on a copy of the rows, and checks that it returns one number."""
 
     function: Callable[[pd.DataFrame], Any]
 
@@ -90,8 +90,8 @@ class _UsersFunction:
         return float(value)
 
 
-def forgiving(scores: Mapping[str, Score], errors: dict[str, str]) -> dict[str, Score]:
-    """The same scores, but a user's gives NaN where it raises, so that no finished fit is lost.
+def catching_errors(scores: Mapping[str, Score], errors: dict[str, str]) -> dict[str, Score]:
+    """Wrap the user's scores to give NaN where they raise, so that no finished fit is lost.
 
     ``errors`` gets the first error of each, with its file and line.
     """

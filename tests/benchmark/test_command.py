@@ -11,9 +11,8 @@ import pytest
 from helpers import BARE, run_bare, small_table, spec_for, write
 
 import evalkit
-from evalkit.benchmark.fitting import Engine
-from evalkit.benchmark.sheet import read_sheet
-from evalkit.benchmark.storing import store_scores
+from evalkit.benchmark.fold_scores import read_scores
+from evalkit.benchmark.run import store_scores
 
 MODELS = """
     import numpy as np
@@ -77,7 +76,7 @@ def test_a_renamed_copy_has_the_skill_of_its_original(shipped, benchmark, tmp_pa
         *("win_rate", "mape", "log_error", "tasks"),
     ]
     assert list(evalkit.load_run(tmp_path / "out/run").summary["model"].unique()) == ["copy"]
-    assert "gpus: gpus.csv" in read_sheet(tmp_path / "out").index.spec
+    assert "gpus: gpus.csv" in read_scores(tmp_path / "out").index.spec
 
 
 def test_skill_agrees_with_the_log_errors_of_ordinary_runs(shipped, benchmark, tmp_path):
@@ -139,7 +138,7 @@ def test_a_folder_made_before_a_task_changed_still_ranks_on_the_others(
 ):
     benchmark("linear", "--out", "earlier", *BARE)
     small_table().iloc[1:].to_csv(shipped / "fast.csv", index=False)
-    store_scores([], Engine(jobs=1))
+    store_scores([], jobs=1)
     for fitted in ([], ["constant"]):
         done = benchmark("earlier", *fitted, "--out", "now", *BARE)
         assert "fast/new-gpu is skipped, for every model. In earlier it is not" in done.stderr
@@ -156,7 +155,7 @@ def test_other_folders_are_ranked_together(shipped, benchmark, tmp_path):
     board = board_in(tmp_path / "both")
     assert board.loc["linear", "skill"] == board.loc["linear (second)", "skill"]
     assert set(board["tasks"]) == {1}
-    assert read_sheet(tmp_path / "both").index.models["linear"].seen == ("moe",)
+    assert read_scores(tmp_path / "both").index.models["linear"].seen == ("moe",)
 
     scores = tmp_path / "first/scores.csv"
     scores.write_text(scores.read_text("utf-8").replace(",12,12,", ",12,11,"), "utf-8")
@@ -213,12 +212,12 @@ def test_a_task_whose_dataset_cannot_be_had_is_skipped(benchmark, tmp_path, monk
 
 def test_storing_one_model_keeps_the_others(shipped):
     before = (shipped / "scores.csv").read_bytes()
-    store_scores(["constant"], Engine(jobs=1))
+    store_scores(["constant"], jobs=1)
     assert (shipped / "scores.csv").read_bytes() == before
 
     small_table().to_csv(shipped / "slow.csv", index=False)
     with pytest.raises(evalkit.InputError, match="every score must be made again"):
-        store_scores(["constant"], Engine(jobs=1))
+        store_scores(["constant"], jobs=1)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +228,7 @@ def test_storing_one_model_keeps_the_others(shipped):
         (["runs/absent"], "", "has no scores.json"),
         (["--track", "new-gpus"], "", 'Did you mean "new-gpu"?'),
         (["linear", "--seen", "rodina"], "", 'Did you mean "rodinia"?'),
-        (["linear", "--out", "."], "", "is not a benchmark's folder"),
+        (["linear", "--out", "."], "", "is not a benchmark folder"),
         (["m.yaml"], "model: linear", "should have the one key `models`"),
         (["m.yaml"], "- linear\n- lineer", "m.yaml, line 2: unknown model"),
         (["m.yaml"], "models:\n- {model: linear, nam: x}", "m.yaml, line 2: unknown key"),

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import BARE, run_bare, small_table, write
+from helpers import BARE, run_bare, small_table, uncached_models, write
 
 import evalkit
-from evalkit.engine.execute import cached_outcomes
+from evalkit.engine.cache import load_cached
 from evalkit.pipeline import prepare
 
 SPEC = """
@@ -46,12 +46,6 @@ def fitted(tmp_path_factory):
         yield folder
 
 
-def to_run(folder):
-    plan = prepare(folder / "spec.yaml")
-    cached = cached_outcomes(plan)[1]
-    return {task.recipe.name for index, task in enumerate(plan.tasks) if index not in cached}
-
-
 @pytest.mark.parametrize(
     ("file", "old", "new", "refitted"),
     [
@@ -75,10 +69,10 @@ def to_run(folder):
 def test_only_what_changed_is_fitted_again(fitted, file, old, new, refitted):
     before = (fitted / file).read_text()
     assert old in before
-    assert to_run(fitted) == set()
+    assert uncached_models(fitted / "spec.yaml") == set()
     try:
         (fitted / file).write_text(before.replace(old, new, 1))
-        assert to_run(fitted) == refitted
+        assert uncached_models(fitted / "spec.yaml") == refitted
     finally:
         (fitted / file).write_text(before)
 
@@ -93,7 +87,7 @@ def test_an_edit_to_a_built_in_models_helper_misses(cli, tmp_path):
     )
     env = {"PYTHONPATH": str(copy.parent), "EVALKIT_CACHE_DIR": str(tmp_path / "cache")}
     cli("run", "spec.yaml", "--out", "before", *BARE, env=env)
-    helper = copy / "models" / "equations.py"
+    helper = copy.parent / f"{evalkit.slowest.__module__.replace('.', '/')}.py"
     helper.write_text(helper.read_text().replace(".argmax(", ".argmin( "))
     assert "3 cached, 3 to run" in cli("run", "spec.yaml", "--out", "after", *BARE, env=env).stderr
     before, after = (
@@ -101,6 +95,15 @@ def test_an_edit_to_a_built_in_models_helper_misses(cli, tmp_path):
         for name in ("before", "after")
     )
     assert after["roofline"] > before["roofline"]
+
+
+def test_the_ranking_score_refits_only_models_that_tune(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALKIT_CACHE_DIR", str(tmp_path / "cache"))
+    tuned = {"model": "svr", "tune": {"C": [1, 2]}}
+    spec = {"data": small_table(), "protocols": "leave-one-gpu-out", "models": ["roofline", tuned]}
+    run_bare(spec, tmp_path / "run")
+    assert uncached_models(spec | {"rank_by": "fit_s"}) == set()  # which tunes by log error too
+    assert uncached_models(spec | {"rank_by": "within_10"}) == {"svr"}
 
 
 def test_damaged_entries_are_fitted_again(fitted):
@@ -111,7 +114,7 @@ def test_damaged_entries_are_fitted_again(fitted):
     content[content.index(b'"fit_s": ') + 9] ^= 1  # still a digit
     flipped.write_bytes(content)
     shutil.copyfile(other, swapped)
-    assert len(cached_outcomes(prepare(fitted / "spec.yaml"))[1]) == 9 - 3
+    assert load_cached(prepare(fitted / "spec.yaml")) == 9 - 3
     assert run_bare(fitted / "spec.yaml", fitted / "again").predictions.equals(expected)
 
 

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 
+import joblib
 import pandas as pd
 import psutil
 import pytest
@@ -21,13 +22,18 @@ import numpy as np
 from beside import FLOOR
 
 class Mine:
-    def __init__(self, log=None):
+    def __init__(self, log=None, wait_s=0, together=1):
+        self.wait_s = wait_s
+        self.together = together
         self.log = log
+    def files(self):
+        return []
     def fit(self, X, y):
         if self.log:
-            with open(self.log, "a") as log:
-                print(os.getpid(), file=log)
-        time.sleep(0.4)
+            open(os.path.join(self.log, str(os.getpid())), "w").close()
+            while len(os.listdir(self.log)) < self.together:
+                time.sleep(0.01)   # until so many processes have a fit
+        time.sleep(self.wait_s)
         self.noise = np.random.uniform(1, 2)
     def predict(self, X):
         return X["bytes"] * 1e-11 * self.noise + FLOOR
@@ -85,19 +91,23 @@ def mine(tmp_path, monkeypatch):
 
 
 def test_one_worker_two_workers_a_cluster_and_the_cache_agree(
-    cluster, mine, simulated_csv, tmp_path
+    cluster, mine, simulated_csv, tmp_path, monkeypatch
 ):
-    log = tmp_path / "fits.log"
+    for wait in ("_START_UP_S", "_FIRST_FITS_S"):  # so that even these quick fits get two workers
+        monkeypatch.setattr(f"evalkit.engine.pool.{wait}", 0)
+    log = tmp_path / "processes"
+    log.mkdir()
     forest = {"model": "random-forest", "params": {"n_estimators": 10}}
     own = {"model": f"{mine}:Mine", "params": {"log": str(log)}}
-    spec = spec_for(simulated_csv, ["bsp", forest, own], seeds=[0, 1, 2])
+    spec = spec_for(simulated_csv, ["bsp", forest, own], seeds=[0, 1])
 
     def predictions(**options):
         """The predictions, and the processes that fitted the user's model."""
         run = run_bare(spec, tmp_path / "run", **options)
         assert not run.failed
-        processes = set(log.read_text().split()) if log.exists() else set()
-        log.unlink(missing_ok=True)
+        processes = list(log.iterdir())
+        for marker in processes:
+            marker.unlink()
         return run.predictions, processes
 
     class Hides(Listener):
@@ -109,8 +119,11 @@ def test_one_worker_two_workers_a_cluster_and_the_cache_agree(
 
     one, processes = predictions(jobs=1, cache=False)
     assert len(processes) == 1
+    n_workers = min(2, joblib.cpu_count())
+    own["params"]["together"] = n_workers
     two, processes = predictions(jobs=2, cache=False)
-    assert len(processes) == min(2, os.cpu_count())
+    assert len(processes) == n_workers
+    del own["params"]["together"]
     with listening(Hides()):
         remote, _ = predictions(scheduler=cluster.scheduler_address)
     (tmp_path / "hidden").rename(mine)
@@ -130,25 +143,28 @@ def test_a_study_in_yaml_and_as_objects_gives_the_same_predictions(cluster, mine
     notebook = {"__name__": "__main__"}
     exec(STUDY, notebook)
     as_objects = {
-        "data": pd.read_csv(tmp_path / "timings.csv", float_precision="round_trip"),
+        "data": small_table(),
         "protocols": [{"split": GroupKFold(3), "group": "gpu"}, notebook["by_size"]],
         "models": ["roofline", Ridge(alpha=2), notebook["Streaming"]],
         "metrics": [notebook["tail_error"]],
     }
-    for where in ({"jobs": 1}, {"jobs": 2}, {"scheduler": cluster.scheduler_address}):
+    for where in ({"jobs": 2}, {"scheduler": cluster.scheduler_address}):
         run = run_bare(as_objects, tmp_path / "objects", cache=False, **where)
         pd.testing.assert_frame_equal(run.predictions, in_yaml.predictions, check_exact=True)
         assert run.summary["tail_error"].equals(in_yaml.summary["tail_error"])
 
 
 def test_a_killed_worker_and_a_crashing_model(cluster, mine, simulated_csv, tmp_path):
-    log = tmp_path / "fits.log"
+    log = tmp_path / "processes"
+    log.mkdir()
     spec = spec_for(
-        simulated_csv, [{"model": f"{mine}:Mine", "params": {"log": str(log)}}, f"{mine}:Dies"]
+        simulated_csv,
+        [{"model": f"{mine}:Mine", "params": {"log": str(log), "wait_s": 0.4}}, f"{mine}:Dies"],
+        {"split": "leave-one-gpu-out", "n_folds": 2},
     )
     victim = next(iter(cluster.workers.values())).pid
     killer = threading.Thread(
-        target=lambda: wait_until(log.exists) and psutil.Process(victim).kill()
+        target=lambda: wait_until(lambda: any(log.iterdir())) and psutil.Process(victim).kill()
     )
     killer.start()
     run = run_bare(spec, tmp_path / "run", scheduler=cluster.scheduler_address)

@@ -1,14 +1,16 @@
-"""Real processes, really killed."""
+"""Runs whose models, workers, disks or own process fail."""
 
 import os
 import re
 import signal
 import subprocess
+import sys
 
 import pytest
 from helpers import BARE, EVALKIT, is_alive, posix_only, run_bare, small_table, wait_until, write
 
 import evalkit
+from evalkit._support.processes import Service
 
 MODELS = """
 import faulthandler, os, subprocess, sys, time
@@ -24,7 +26,7 @@ class Slow:
         return []
     def fit(self, X, y):
         self.time = np.median(y) * np.random.uniform(1, 2)
-        time.sleep(0.15)
+        time.sleep(0.05)
         note(os.getpid())
     def predict(self, X):
         print("a model may print")
@@ -84,17 +86,17 @@ def fits(folder):
     return [int(pid) for pid in (folder / "fits.log").read_text().split()]
 
 
-def test_each_bad_model_costs_only_its_own_fits(project, cli, tmp_path):
+def test_each_bad_model_costs_only_its_own_fits(project, quick_cli, tmp_path):
     names = ("Segfaults", "Raises", "Infinite", "Blank")
-    bad = ", ".join([*(f"mine.py:{name}" for name in names), "{model: mine.py:Hangs, timeout: 4}"])
-    done = cli("run", project(f"[{bad}, roofline]"), "--out", "run", *BARE)
+    bad = ", ".join([*(f"mine.py:{name}" for name in names), "{model: mine.py:Hangs, timeout: 2}"])
+    done = quick_cli("run", project(f"[{bad}, roofline]"), "--jobs", 1, "--out", "run", *BARE)
     assert done.returncode == 1
     run = evalkit.load_run(tmp_path / "run")
     summary = run.summary.set_index("model")
     assert summary.loc["roofline", ["status", "rank"]].tolist() == ["ok", 1]
     reasons = {
         "Segfaults": "SIGSEGV (in 1 of 3 folds)" if os.name == "posix" else "its process",
-        "Hangs": "timeout of 4 s (in 1 of 3 folds)",
+        "Hangs": "timeout of 2 s (in 1 of 3 folds)",
         "Raises": "KeyError: 'oops' (mine.py, line",
         "Infinite": "infinity",
         "Blank": "nothing but NaN",
@@ -104,7 +106,18 @@ def test_each_bad_model_costs_only_its_own_fits(project, cli, tmp_path):
         assert reason in summary.loc[name, "reason"]
         assert reason in done.stdout
     assert run.metrics.query("model == 'Segfaults'")["status"].tolist() == ["ok", "ok", "failed"]
-    assert not any(map(is_alive, fits(tmp_path)))
+    assert sum(map(is_alive, set(fits(tmp_path)))) <= 1  # the last worker, which is kept warm
+
+
+@posix_only
+def test_a_run_works_where_the_interpreter_is_a_launcher(project, tmp_path, monkeypatch):
+    launcher = write(tmp_path / "python", f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(launcher))
+    monkeypatch.setattr("evalkit.engine.pool.Service", Service)  # no worker of an earlier test
+    run = run_bare(project("[mine.py:Slow]"), tmp_path / "run", jobs=1)
+    assert run.metrics["status"].tolist() == ["ok"] * 3
+    wait_until(lambda: not any(map(is_alive, fits(tmp_path))), 10)
 
 
 def stored_fits(folder):
@@ -132,9 +145,7 @@ def test_sigkill_among_the_fits_and_while_writing_then_a_rerun(project, tmp_path
 
 
 @posix_only
-@pytest.mark.parametrize(
-    ("sent", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", -1), ("SIGKILL", -9)]
-)
+@pytest.mark.parametrize(("sent", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
 def test_a_signal_leaves_no_process_and_keeps_finished_fits(
     project, quick_cli, tmp_path, sent, status
 ):

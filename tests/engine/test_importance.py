@@ -6,19 +6,17 @@ import pytest
 from helpers import run_bare, small_table
 
 from evalkit.engine.importance import permutation_importance
-from evalkit.results.objective import objective_of
 from evalkit.results.scores import SCORES
 
 
 @pytest.mark.parametrize(("score", "unshuffled"), [("mape", 0), ("within_25", 1)])
 def test_it_is_how_much_the_score_worsens(score, unshuffled):
     rows = pd.DataFrame({"used": np.tile([1.0, 2.0], 2000), "idle": np.arange(4000), "same": 3})
-    objective = objective_of(SCORES[score])
     table = permutation_importance(
         lambda shown: pd.DataFrame({"predicted_s": shown["used"]}),
         rows,
         rows["used"].to_numpy(),
-        objective,
+        SCORES[score],
         seed=0,
     )
     # Shuffled, half the rows are right, a quarter 100% too long, and a quarter 50% too short.

@@ -43,6 +43,23 @@ def test_a_folder_of_format_1_gives_a_report(quick_cli, tmp_path):
     assert "roofline" in (tmp_path / "report" / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_released_folder_keeps_its_ranking_and_is_ours_to_replace(format, tmp_path):
+    folder = shutil.copytree(FORMAT_1.with_name(f"format-{format}"), tmp_path / "run")
+    run = evalkit.load_run(folder)
+    stored = pd.read_csv(folder / "summary.csv")
+    assert run.rank_by.name == "mape"
+    assert run.summary["model"].tolist() == stored["model"].tolist()
+    assert run.summary["rank"].astype(float).equals(stored["rank"].astype(float))
+    assert run.info["spec"]["data"]["drop"] == []
+    assert run.left_out.empty
+
+    write(folder / "notes.txt", "mine")
+    spec = {"data": small_table(), "protocols": "leave-one-gpu-out", "models": ["constant"]}
+    assert run_bare(spec, folder).rank_by.name == "log_error"
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
 def test_a_newer_format_is_refused(tmp_path):
     write(tmp_path / "run.json", json.dumps({"format": 99}))
     with pytest.raises(evalkit.InputError, match="format 99 by a newer evalkit"):
@@ -163,7 +180,7 @@ def test_a_cut_summary_is_neither_loaded_nor_overwritten(simulated_csv, tmp_path
     spec = spec_for(simulated_csv, ["bsp", "constant"])
     path = run_bare(spec, tmp_path / "run").path / "summary.csv"
     path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
-    with pytest.raises(evalkit.InputError, match=r"summary\.csv: damaged or edited"):
+    with pytest.raises(evalkit.InputError, match=r"summary\.csv: missing, damaged or edited"):
         evalkit.load_run(tmp_path / "run")
     with pytest.raises(evalkit.InputError, match=r"summary\.csv: has been changed"):
         run_bare(spec, tmp_path / "run")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import evalkit
-from evalkit.results.choosing import groups_of
+from evalkit.results.regret import groups_of
 from evalkit.results.scores import SCORES, ranking_score
 
 

@@ -1,11 +1,10 @@
 """A score of the user's own is treated as ours are, and its error costs no fit."""
 
 import pytest
-from helpers import BARE, run_bare, small_table, write
+from helpers import BARE, run_bare, small_table, uncached_models, write
 from scipy.stats import ttest_1samp
 
 import evalkit
-from evalkit.engine.execute import cached_outcomes
 from evalkit.pipeline import prepare
 
 MINE = """
@@ -56,7 +55,7 @@ def test_its_error_gives_the_file_and_line_and_loses_no_fit(quick_cli):
     assert summary["mape"].notna().all()
 
     write("mine.py", MINE.replace("mesured", "measured"))
-    assert len(cached_outcomes(prepare(spec))[1]) == 6
+    assert not uncached_models(spec)
 
 
 def test_a_splits_error_gives_the_file_and_line_before_any_fit(quick_cli):

@@ -216,3 +216,21 @@ class Mine(evalkit.Model):
     assert predict([notebook["Mine"]])[0] == {"Mine": {6}}
     notebook["costs"]["launch"] = 5.0
     assert predict([notebook["Mine"]])[0] == {"Mine": {30}}
+
+
+SCRIPT = """
+class Remembers(evalkit.Model):
+    def fit(self, X, y):
+        Remembers.fits = getattr(Remembers, "fits", 0) + 1
+    def predict(self, X):
+        return [Remembers.fits] * len(X)
+"""
+
+
+def test_a_scripts_class_is_new_in_each_fold_and_cached_when_the_script_runs_again(predict):
+    for expected in ("0 cached", "3 cached"):
+        script = {"__name__": "__main__", "evalkit": evalkit}
+        exec(SCRIPT, script)
+        times, said = predict([script["Remembers"]], "leave-one-gpu-out")
+        assert times == {"Remembers": {1}}
+        assert expected in said

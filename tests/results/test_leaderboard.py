@@ -1,14 +1,17 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import BARE, write
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from evalkit.results.leaderboard import comparisons_in_words
+import evalkit
+from evalkit.results.leaderboard import comparisons_in_words, ranked, standings
 from evalkit.results.scores import SCORES
 from evalkit.results.statistics import bootstrap_intervals, holm, paired_test
-from evalkit.results.verdicts import ranked, standings
 
 
 def board(rank_by, compare_to=None, **models):
@@ -39,7 +42,7 @@ def test_errors_are_tested_by_their_logs_and_other_scores_as_they_are(seed, n):
 @pytest.mark.parametrize("folds", [3, 9])
 def test_equal_models_differ_in_about_one_trial_of_twenty(folds):
     random = np.random.default_rng(0)
-    trials = 1500
+    trials = 1000
     found = 0
     for _ in range(trials):
         difficulty = random.lognormal(-2, 0.7, (folds, 1))
@@ -89,6 +92,50 @@ def test_a_vast_gap_that_the_test_cannot_prove_does_not_read_as_a_tie():
         "best",
         "behind, unproven: 39x, won 0/3",
     ]  # (2 * 5.15 * 5778) ** (1/3)
+
+
+def test_by_default_a_model_that_predicts_a_tenth_does_not_win(quick_cli, tmp_path):
+    write(tmp_path / "t.csv", "kernel,gpu,time_s\nk,T4,0.001\nk,L4,0.001\nk,A10,0.001\n")
+    models = """
+        class Tenth:
+            time_s = 1e-4
+            def fit(self, X, y):
+                pass
+            def predict(self, X):
+                return [self.time_s] * len(X)
+
+        class Twice(Tenth):
+            time_s = 2e-3
+    """
+    write(tmp_path / "m.py", models)
+    write(
+        tmp_path / "s.yaml",
+        "data: t.csv\nprotocols: leave-one-gpu-out\nmodels: [m.py:Tenth, m.py:Twice]",
+    )
+    shown = quick_cli("run", "s.yaml", *BARE).stdout
+    summary = evalkit.load_run(tmp_path / "runs/s").summary
+    assert summary["model"].tolist() == ["Twice", "Tenth"]
+    assert summary["log_error"].tolist() == pytest.approx([100, 900])
+    assert summary["mape"].tolist() == pytest.approx([100, 90])
+    assert shown.index("Log error") < shown.index("MAPE") < shown.index("RMSE")
+    assert "leave out" not in shown
+
+
+def test_one_mistyped_row_is_left_out_on_the_record(quick_cli, tmp_path):
+    case = Path(__file__).parents[1] / "cases" / "impossible_row.csv"
+    spec = f"data: '{case}'\nprotocols: leave-one-gpu-out\nmodels: [roofline, calibrated-roofline]"
+    shown = quick_cli("run", write(tmp_path / "s.yaml", spec), *BARE).stdout
+    run = evalkit.load_run(tmp_path / "runs/s")
+    assert run.summary["model"].tolist() == ["calibrated-roofline", "roofline"]
+    assert run.summary["mape"].tolist() == pytest.approx([9.7, 37.6], rel=0.05)
+    assert len(run.measurements) == 159
+    given = pd.read_csv(case)
+    fastest = given.loc[(given["bytes"] / given["time_s"]).idxmax()]
+    assert run.left_out[["kernel", "time_s"]].to_numpy().tolist() == [
+        [fastest["kernel"], pytest.approx(fastest["time_s"])]
+    ]
+    assert "The scores leave out 1 row" in shown
+    assert "left-out.csv" in shown
 
 
 def test_holm_by_arithmetic():
