@@ -3,7 +3,6 @@
 An argument gives the configs of each kernel. With 800, each cold run takes about three minutes.
 """
 
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -40,13 +39,6 @@ def write_table(path: Path, configs_per_kernel: int) -> dict[str, Any]:
     }
 
 
-def figure_keys(folder: Path) -> set[str]:
-    """A key for each figure of a run's report. It changes when the figure is drawn again."""
-    return {
-        figure["key"] for figure in json.loads((folder / "report.json").read_bytes())["figures"]
-    }
-
-
 def main() -> None:
     print_header()
     with tempfile.TemporaryDirectory() as temporary:
@@ -67,15 +59,12 @@ def main() -> None:
         said = f"{again}; cold, with its report, {whole_s:.0f} s"
         print_row("the same again", said, f"{again.seconds / whole_s:.1%}", "5%")
 
-        before = figure_keys(folder / "runs/engine")
         added = run_spec(spec | {"models": [*spec["models"], ADDED]}, folder, jobs)
         fits = evalkit.load_run(folder / "runs/engine").metrics.query("model == 'added'")
         fits_s = (fits["fit_s"] + fits["predict_s"]).sum() / WORKERS
         said = f"{added}; its fits {fits_s:.1f} s on each worker"
         beyond = f"its fits plus {(added.seconds - fits_s) / whole_s:.1%}"
         print_row("one model added", said, beyond, "its fits plus 5%")
-        after = figure_keys(folder / "runs/engine")
-        print_row("its figures drawn again", f"{len(after - before)} of {len(after)}", "", "")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,15 @@
 """``evalkit benchmark``."""
 
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from evalkit.benchmark.run import BenchmarkResult
 
 # A narrow terminal loses these columns, in this order. The files have them all.
-_OPTIONAL = ("Development", "Log error (%)", "Family", "MAPE (%)", "Win rate")
-_GAP = 2  # characters between two columns
+_OPTIONAL = ("Development", "Family", "Win rate", "Log error (%)")
 
 
 def command(
@@ -90,12 +85,13 @@ def command(
 def _show(result: "BenchmarkResult") -> None:
     from evalkit.cli._console import say, show_table
     from evalkit.report.benchmark import findings, tables
+    from evalkit.results.leaderboard_text import fit_to_terminal
 
     view = result.leaderboard.boards
     for table in [tables.leaderboard(view), *tables.families(view)[:1]]:
         say()
         say(table.title, "bold")
-        cells = _within_width(table.cells)
+        cells = fit_to_terminal(table.cells, _OPTIONAL)
         show_table(list(cells), cells.itertuples(index=False), right=table.numbers)
         say(table.caption, "dim")
     if view.own or result.failed:
@@ -106,14 +102,3 @@ def _show(result: "BenchmarkResult") -> None:
             say(f"It first declined {result.declined[model]}", "dim")
     for model, reason in result.failed.items():
         say(f"{model} failed, and takes the baseline's score there. First on {reason}", "red")
-
-
-def _within_width(cells: "pd.DataFrame") -> "pd.DataFrame":
-    """Drop optional columns until the table fits the terminal's width."""
-    if not sys.stdout.isatty():
-        return cells
-    room = shutil.get_terminal_size().columns + _GAP
-    for optional in _OPTIONAL:
-        if sum(max(map(len, [name, *cells[name]])) + _GAP for name in cells) > room:
-            cells = cells.drop(columns=optional, errors="ignore")
-    return cells

@@ -8,6 +8,9 @@ import typer
 if TYPE_CHECKING:
     from evalkit.results.folder import Run
 
+# A narrow terminal loses these columns, in this order. `summary.csv` has them all.
+_OPTIONAL = ("Pooled", "Seed sd")
+
 
 def command(
     spec: Annotated[
@@ -72,6 +75,7 @@ def _show_leaderboard(run: "Run") -> None:
         say(lines["knew"].iloc[0], "dim")
         cells = leaderboard_text.leaderboard_cells(lines, run.scores, run.rank_by)
         if not cells.empty:
+            cells = leaderboard_text.fit_to_terminal(cells, _OPTIONAL)
             show_table(
                 list(cells),
                 cells.itertuples(index=False),

@@ -1,6 +1,8 @@
 """A run's leaderboard as text, for the terminal and for a notebook."""
 
-from collections.abc import Mapping
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
 from html import escape
 
 import pandas as pd
@@ -11,6 +13,7 @@ from evalkit.results.scores import RMSE, SCORES, Score
 
 _MODEL = "Model"
 _AGAINST = "Against "
+_COLUMN_GAP = 2
 
 
 def leaderboard_cells(
@@ -43,6 +46,17 @@ def leaderboard_cells(
     if len(references) > 1:
         cells[_AGAINST + references.iloc[0]] = comparisons_in_words(scored, rank_by)
     return pd.DataFrame(cells)
+
+
+def fit_to_terminal(cells: pd.DataFrame, optional: Iterable[str]) -> pd.DataFrame:
+    """Drop ``optional`` columns, in order, until a table of text fits the terminal, if any."""
+    if not sys.stdout.isatty():
+        return cells
+    room = shutil.get_terminal_size().columns + _COLUMN_GAP
+    for heading in optional:
+        if sum(max(map(len, [name, *cells[name]])) + _COLUMN_GAP for name in cells) > room:
+            cells = cells.drop(columns=heading, errors="ignore")
+    return cells
 
 
 def number_headings(cells: pd.DataFrame) -> list[str]:

@@ -10,6 +10,7 @@ from scipy import stats
 
 import evalkit
 from evalkit.results.leaderboard import comparisons_in_words, ranked, standings
+from evalkit.results.leaderboard_text import fit_to_terminal
 from evalkit.results.scores import SCORES
 from evalkit.results.statistics import bootstrap_intervals, holm, paired_test
 
@@ -136,6 +137,15 @@ def test_one_mistyped_row_is_left_out_on_the_record(quick_cli, tmp_path):
     ]
     assert "The scores leave out 1 row" in shown
     assert "left-out.csv" in shown
+
+
+def test_a_narrow_terminal_loses_only_the_optional_columns_that_it_must(monkeypatch):
+    cells = pd.DataFrame({"Model": ["roofline"], "Pooled": ["1"], "Seed sd": ["2"], "MAPE": ["3"]})
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    for width, kept in ((31, 4), (30, 3), (5, 2)):
+        monkeypatch.setenv("COLUMNS", str(width))
+        shown = fit_to_terminal(cells, ["Pooled", "Seed sd"])
+        assert list(shown) == ["Model", *cells.columns[-(kept - 1) :]]
 
 
 def test_holm_by_arithmetic():
