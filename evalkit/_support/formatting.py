@@ -4,7 +4,6 @@ import math
 
 _TIME_UNITS = {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "ps": 1e-12}
 _SIZE_UNITS = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10}
-_LONGEST_IN_SECONDS = 90
 
 
 def figures(value: float) -> str:
@@ -32,15 +31,6 @@ def seconds(value: float, *, plain: bool = False) -> str:
     unit = next((unit for unit, size in _TIME_UNITS.items() if rounded >= size), "ps")
     text = f"{figures(value / _TIME_UNITS[unit])} {unit}"
     return text.replace("µ", "u") if plain else text
-
-
-def duration(value_s: float) -> str:
-    """Format a waiting time, in whole seconds or minutes.
-
-    >>> duration(12.3), duration(400)
-    ('12 s', '7 min')
-    """
-    return f"{value_s:.0f} s" if value_s < _LONGEST_IN_SECONDS else f"{value_s / 60:.0f} min"
 
 
 def percent(value: float) -> str:

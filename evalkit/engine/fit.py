@@ -17,7 +17,7 @@ from evalkit.data.columns import TARGET
 from evalkit.engine import importance
 from evalkit.models.base import call_optional, check_needs, in_row_order
 from evalkit.models.entry import ModelEntry
-from evalkit.models.steps import for_steps
+from evalkit.models.whole_steps import for_steps
 from evalkit.protocols.views import FoldView
 
 _MAX_WARNINGS = 5
