@@ -162,7 +162,7 @@ COUNTERS = (
     "achieved_occupancy",
 )
 
-# The time, and what is computed from it. No model sees these.
+# The time, what is computed from it, and the run's other outcomes. No model sees these.
 TIMINGS = (
     "time_s",
     "total_time_s",
@@ -178,6 +178,9 @@ TIMINGS = (
     "tensor_utilization",
     "flop_efficiency",
     "time_noise",
+    "power_w",
+    "energy_j",
+    "loaded_clock_mhz",  # the clock that the card chose under load, as opposed to one that was set
 )
 
 # Fractions from 0 to 1.

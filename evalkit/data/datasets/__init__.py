@@ -4,7 +4,7 @@ Each module defines ``DATASET``. The checksums of its files are in ``checksums.j
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -30,6 +30,7 @@ from evalkit.spec.schema import Role
 
 SECONDS_PER_MS = 1e-3
 SECONDS_PER_US = 1e-6
+SECONDS_PER_NS = 1e-9
 # The roles of a dataset whose rows give an operator and its dimensions.
 SHAPE_ROLES: dict[str, Role] = dict.fromkeys(("operator", *DIMENSIONS), "static")
 
@@ -54,6 +55,9 @@ class Dataset:
     sealed : bool, default False
         Whether it is for reporting only. Models are designed and tuned on the others, which are
         the development datasets.
+    source : str, optional
+        The name that it shares with the datasets from the same authors and machines, which are
+        not independent evidence of each other. By default, its own name.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class Dataset:
     roles: dict[str, Role] = field(default_factory=dict)
     locate: Callable[[], list[Path]] | None = None
     sealed: bool = False
+    source: str = ""
 
 
 DATASETS = Registry(
@@ -91,7 +96,8 @@ def get_dataset(name: str) -> Dataset:
     """Return the dataset with this name, or raise ``InputError``."""
     if name not in dataset_names():
         raise InputError(unknown("dataset", name, dataset_names()))
-    return DATASETS.find(name)
+    dataset = DATASETS.find(name)
+    return replace(dataset, source=dataset.source or name)
 
 
 def downloaded_datasets() -> list[str]:

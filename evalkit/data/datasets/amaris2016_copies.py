@@ -35,4 +35,9 @@ def _copies(trace: Path) -> Iterator[dict[str, str | float]]:
             }
 
 
-DATASET = Dataset("Copies to and from 9 Kepler and Maxwell GPUs, of 0.5 MiB to 1 GiB", CREDIT, read)
+DATASET = Dataset(
+    "Copies to and from 9 Kepler and Maxwell GPUs, of 0.5 MiB to 1 GiB",
+    CREDIT,
+    read,
+    source="amaris2016",
+)

@@ -51,4 +51,5 @@ DATASET = Dataset(
     CREDIT,
     read,
     dict.fromkeys(_MEMORY.values(), "counter"),
+    source="amaris2016",
 )

@@ -52,4 +52,5 @@ DATASET = Dataset(
     SHAPE_ROLES | {"library_version": "static"},
     locate,
     sealed=True,
+    source="datacenter",
 )

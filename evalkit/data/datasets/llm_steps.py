@@ -113,4 +113,5 @@ DATASET = Dataset(
     replace(CREDIT, name="llm-steps"),
     read,
     {STEP_PARTS: "static"},
+    source="moe",
 )

@@ -90,4 +90,5 @@ DATASET = Dataset(
     replace(CREDIT, name="neusight-steps"),
     read,
     {STEP_PARTS: "static"},
+    source="neusight",
 )

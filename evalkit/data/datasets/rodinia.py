@@ -60,4 +60,5 @@ DATASET = Dataset(
         text="Rodinia kernels profiled by Marcos Amaris, converted to evalkit's columns",
     ),
     read,
+    source="amaris2016",
 )

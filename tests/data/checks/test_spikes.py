@@ -76,11 +76,6 @@ def test_a_sawtooth_is_real():
     assert spikes(rows.assign(time_s=times)) == set()
 
 
-def test_the_slow_strides_of_amaris2016_are_real(mirror):
-    # The uncoalesced matrix sum is up to 7 times as slow at multiples of 1,536, on two GPUs.
-    assert len(evalkit.load_dataset("amaris2016")) == 9_390
-
-
 def test_the_spikes_of_datacenter(datacenter):
     data = load_measurements(DataSpec(source="datacenter"), audited=False)
     assert data.left_out["reason"].tolist() == ["spikes"] * 32

@@ -1,10 +1,11 @@
 """The public datasets, against their authors' files and against arithmetic."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 
-import evalkit
 from evalkit.data.datasets import DATASETS, fetch_dataset, get_dataset
 from evalkit.data.load import load_measurements
 from evalkit.data.steps import parts_of
@@ -18,38 +19,77 @@ DOWNLOADED = {
     "amaris2016-published": (9688, 9, 10),
     "autotuning": (25_261, 1, 6),
     "deepbench": (4251, 4, 10),
+    "ginkgo": (2340, 5, 8),
+    "gpu-benches": (2148, 6, 10),
+    "gpu-benches-power": (289, 1, 5),
     "kernelbench": (2249 - 250 - 5, 250, 9),  # less a second L40S, and five repeats
+    "llm-layers": (4560, 10, 5),
     "llm-steps": (22, 2, 11),
     "moe": (33_264, 1, 11),
     "neusight": (38_592 - 6, 15, 10),
     "neusight-steps": (113, 18, 11),
     "opendwarfs": (1144, 37, 11),
     "rodinia": (4684, 6, 9),
+    "timm": (6326, 1284, 4),
+    "zeus": (1609, 5, 4),
 }
-ACCUSATIONS = {"hidden-timing", "unknown-gpu", "no-peak", "ignored-columns", "too-fast"}
+ACCUSATIONS = {
+    "hidden-timing",
+    "unknown-gpu",
+    "no-peak",
+    "ignored-columns",
+    "too-fast",
+    "dropped",
+    "unit",
+}
 
 
 @pytest.fixture(scope="module")
-def load(mirror):
-    return evalkit.load_dataset
+def audited(mirror):
+    """Each dataset as a run loads it, read once. Do not change it."""
+    return cache(lambda name: load_measurements(DataSpec(source=[name])))
+
+
+@pytest.fixture(scope="module")
+def load(audited):
+    return lambda name: audited(name).frame
 
 
 @pytest.mark.parametrize("name", DOWNLOADED)
-def test_a_dataset_has_its_size_and_the_audit_accuses_nothing(mirror, name):
-    data = load_measurements(DataSpec(source=[name]))
+def test_a_dataset_loses_no_row_and_the_audit_finds_no_fault(audited, name):
+    data = audited(name)
     table = data.frame
     assert (len(table), table["kernel"].nunique(), table["gpu"].nunique()) == DOWNLOADED[name]
     assert (table["time_s"] > 0).all()
     assert table["peak_flops"].notna().all()
     assert [found.message for found in data.findings if found.kind in ACCUSATIONS] == []
-    assert [credit.licence for credit in data.credits] in (["MIT"], ["Apache-2.0"], ["CC BY 4.0"])
+    (credit,) = data.credits
+    assert credit.licence in ("MIT", "Apache-2.0", "CC BY 4.0", "GPL-3.0")
 
 
-def test_every_dataset_is_tested_and_four_are_sealed():
+def test_every_dataset_is_tested_and_eight_are_sealed():
     names = set(DATASETS.built_in())
     assert names == {*DOWNLOADED, "datacenter", "datacenter-vllm"}
     sealed = {name for name in names if get_dataset(name).sealed}
-    assert sealed == {"deepbench", "opendwarfs", "kernelbench", "datacenter-vllm"}
+    assert sealed == {"deepbench", "opendwarfs", "kernelbench", "datacenter-vllm"} | {
+        "ginkgo",
+        "gpu-benches",
+        "gpu-benches-power",
+        "timm",
+    }
+
+
+def test_datasets_from_the_same_authors_are_one_source():
+    sources = {name: get_dataset(name).source for name in DATASETS.built_in()}
+    assert {name: source for name, source in sources.items() if source != name} == {
+        "amaris2016-copies": "amaris2016",
+        "amaris2016-published": "amaris2016",
+        "rodinia": "amaris2016",
+        "datacenter-vllm": "datacenter",
+        "gpu-benches-power": "gpu-benches",
+        "neusight-steps": "neusight",
+        "llm-steps": "moe",
+    }
 
 
 def test_only_the_autotuners_configs_do_the_same_work(load):
@@ -59,6 +99,12 @@ def test_only_the_autotuners_configs_do_the_same_work(load):
     assert regret_of_a_constant("autotuning") > 100
     for name in ("moe", "neusight", "deepbench", "opendwarfs", "amaris2016", "rodinia"):
         assert np.isnan(regret_of_a_constant(name)), name
+
+
+def test_the_slow_strides_of_amaris2016_are_no_spikes(load):
+    rows = load("amaris2016").query("kernel == 'MAU' and gpu == 'GTX 680'")
+    times = rows.query("threads_per_block == 256").set_index("problem_size")["time_s"]
+    assert times[7680] > 4 * times[7936]
 
 
 def test_amaris_counters_have_one_name_on_both_architectures(load):
@@ -131,8 +177,70 @@ def test_kernelbench_goes_by_each_rows_hardware(load):
     assert not any("matx3" in str(path) for path in fetch_dataset("kernelbench"))
 
 
-def parts(steps, name):
+def test_two_llm_layers_line_up_on_all_five_gpus(load):
+    rows = load("llm-layers")
+    gpus = rows.groupby(["kernel", "config"])["gpu"].nunique()
+    assert gpus[gpus == 5].groupby("kernel").size().to_dict() == {"down_proj": 152, "o_proj": 152}
+    one_token = rows.query("m == 1").set_index(["kernel", "gpu"])
+    head = one_token.loc["lm_head", "H100 SXM"]
+    assert head["flops"] == 2 * 128_256 * 4096
+    assert head["bytes"] / head["time_s"] == pytest.approx(2.9e12, rel=0.03)
+    assert one_token.loc[("act_fn", "RTX 4090"), "bytes"] == 3 * 14_336 * 2
 
+
+def test_ginkgos_times_are_in_one_unit_and_its_work_follows_the_format(load):
+    rows = load("ginkgo")
+    assert rows.groupby("gpu")["time_s"].min().between(1e-6, 1e-4).all()
+    assert "hybrid" not in set(rows.query("gpu == 'P100 PCIe 16GB'")["kernel"])
+    nonzeros, height, width = rows["nonzeros"], rows["rows"], rows["cols"]
+    indices = nonzeros.where(rows["kernel"] == "coo", height)
+    assert (rows["bytes"] == 12 * nonzeros + 4 * indices + 8 * (height + width)).all()
+    assert (rows["flops"] == 2 * nonzeros).all()
+    assert (rows.groupby("config")["row_length_variance"].nunique() == 1).all()
+
+
+def test_a_streaming_kernels_time_gives_back_its_whole_rate(load):
+    rows = load("gpu-benches")
+    rates = rows["bytes"] / rows["time_s"] / 1e9
+    np.testing.assert_allclose(rates, rates.round())
+    assert (rates / rows["bandwidth_gb_s"]).groupby(rows["gpu"]).max().between(0.55, 1.05).all()
+    assert set(rows.query("kernel == 'triad'")["bytes"]) == {4 * 8 * 2**28}
+
+
+@pytest.mark.parametrize("name", ["gpu-benches-power", "zeus"])
+def test_power_and_energy_are_outcomes_that_no_model_sees(audited, name):
+    data = audited(name)
+    assert {"power_w", "energy_j"} <= set(data.having("timing"))
+    np.testing.assert_allclose(data.frame.eval("energy_j / time_s"), data.frame["power_w"])
+
+
+def test_the_clock_under_load_is_no_setting(audited):
+    data = audited("gpu-benches-power")
+    rows = data.frame.query("gpu == 'L40'")
+    assert data.roles["loaded_clock_mhz"] == "timing"
+    assert rows["loaded_clock_mhz"].agg(["min", "max"]).tolist() == pytest.approx(
+        [1800, 2505], 0.01
+    )
+    assert rows["clock_mhz"].nunique() == 1
+    assert (rows["flops"] / rows["bytes"] == (1 + rows["its"]) / 4).all()
+
+
+def test_timm_lines_up_by_model_and_image_size(load):
+    rows = load("timm")
+    assert (rows.groupby(["kernel", "config"])["gpu"].nunique() == 4).sum() == 1440
+    assert rows["flops"].isna().sum() == 1
+    families = rows.groupby("kernel")["family"].first()
+    assert families[["resnet50", "vit_base_patch16_224"]].tolist() == ["resnet", "vit"]
+    assert rows["family"].notna().all()
+
+
+def test_a_power_limit_is_part_of_a_zeus_workload(load):
+    rows = load("zeus")
+    assert (rows.groupby(["kernel", "config"])["gpu"].nunique() == 4).sum() == 216
+    assert rows["config"].str.contains(r"power_limit_w=\d+$").all()
+
+
+def parts(steps, name):
     found = parts_of(steps[steps["kernel"] == name].head(1))
     return found.rows.assign(count=found.count)
 
