@@ -5,14 +5,14 @@ import sys
 from calibration.cases import cases_by_submodel
 from calibration.covariance import fit_covariance
 from calibration.half_widths import fit_half_widths
-from calibration.pretraining import pretrained_cases
-from calibration.pretraining import development_rows, pretrain
+from calibration.pretraining import development_rows, pretrain, pretrained_cases
 from threadpoolctl import threadpool_limits
 
 from evalkit.models.hybrid import pretrained
 from evalkit.models.hybrid.settings import PRETRAINED, Settings, save_settings
 
-# These indicators of error come from measured rows, which the pretrained cases have none of.
+# These indicators need measured neighbours, which the pretrained cases lack. So their weights are
+# copied from the sub-model for a new kernel.
 _FROM_MEASURED_ROWS = ("correction", "disagreement")
 
 

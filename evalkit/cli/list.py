@@ -97,8 +97,7 @@ def _splits() -> Entries:
 
 
 def _specs() -> Entries:
-    from evalkit.spec.reading import read_spec
-    from evalkit.spec.shipped import shipped_specs
+    from evalkit.spec.loader import read_spec, shipped_specs
 
     return [
         {"name": name, "description": read_spec(path)[0].description}

@@ -20,8 +20,7 @@ from evalkit.models.search import Scorer, Tuned
 from evalkit.models.wrappers import OnColumns, PerKernel, Residual, Scaled
 from evalkit.plugins import read_code, short_name
 from evalkit.protocols.views import Context
-from evalkit.spec.schema import ModelSpec
-from evalkit.spec.section import as_json, as_list
+from evalkit.spec.schema import ModelSpec, as_json, as_list
 
 MAX_POINTS = 10_000  # largest grid of one entry, counting `sweep` and `tune` together
 

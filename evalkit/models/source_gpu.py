@@ -8,7 +8,7 @@ import pandas as pd
 from evalkit._support.errors import NotApplicable
 from evalkit.models.base import Times
 from evalkit.models.equations import AnalyticalModel
-from evalkit.protocols.reference import nearest_rows
+from evalkit.protocols.views import nearest_rows
 
 
 def measured_rows(X: pd.DataFrame, y: Times, needs: tuple[str, ...]) -> pd.DataFrame:

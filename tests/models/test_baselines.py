@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_bare, spec_for
 from sklearn.ensemble import RandomForestRegressor
 
 from evalkit.data.specifications import with_specifications
@@ -13,8 +12,10 @@ from evalkit.data.steps import IN_STEP
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.models.analytical.calibrated_roofline import CalibratedRoofline
 from evalkit.models.learned.mlp import Perceptrons
+from evalkit.models.learned.random_forest import RandomForest
 from evalkit.models.learned.xgboost_residual import XGBoostResidual
 from evalkit.models.search import AfterRidge
+from evalkit.models.wrappers import Residual
 
 FLOOR_S = 30e-6
 EFFICIENCIES = {"copy": 0.9, "gather": 0.3}
@@ -30,13 +31,13 @@ def streams(gpus=("T4", "L4", "A100 SXM 80GB", "B200")):
     return rows.assign(time_s=FLOOR_S + rows["bytes"] / reached)
 
 
-def run_on_the_b200(rows, models, tmp_path):
-    rows[["kernel", "config", "gpu", "flops", "bytes", "time_s"]].to_csv(
-        tmp_path / "t.csv", index=False
-    )
-    spec = spec_for(tmp_path / "t.csv", models)
-    spec["protocols"] = [{"name": "new", "split": "leave-one-gpu-out", "folds": ["B200"]}]
-    return run_bare(spec, tmp_path / "run", jobs=1)
+@pytest.fixture
+def on_the_b200(fit_folds):
+    def fit(rows, **entry):
+        table = rows[["kernel", "config", "gpu", "flops", "bytes", "time_s"]]
+        return next(fit_folds(table, entry, folds=["B200"]))
+
+    return fit
 
 
 def test_the_calibrated_roofline_finds_the_floor_and_each_kernels_efficiency():
@@ -54,23 +55,26 @@ def test_in_a_step_it_pays_for_a_queued_launch_and_not_for_the_host():
     assert spared_s == pytest.approx(FLOOR_S - 2.7e-6, rel=0.01)
 
 
-def test_a_base_carries_trees_beyond_their_range_and_they_mend_its_errors(tmp_path):
+def test_a_base_carries_trees_beyond_their_range_and_they_mend_its_errors(on_the_b200):
     rows = streams()
     rows["time_s"] *= np.where(rows["bytes"].between(1e7, 1e9), 2, 1)  # no roofline has this
-    on_a_base = {"name": "on-a-base", "model": "random-forest", "base": "calibrated-roofline"}
-    models = ["calibrated-roofline", "xgboost", "xgboost-residual", on_a_base]
-    summary = run_on_the_b200(rows, models, tmp_path).summary.set_index("model")
-    assert summary["family"].tolist()[:2] == ["hybrid", "hybrid"]
-    errors = summary["log_error"]
-    assert errors["xgboost-residual"] < 0.6 * errors[["calibrated-roofline", "xgboost"]].min()
+
+    def error_of(model, **keys):
+        predicted, _ = on_the_b200(rows, model=model, **keys)
+        return np.expm1(np.abs(np.log(predicted["predicted_s"] / predicted["time_s"])).mean())
+
+    best_alone = min(error_of("calibrated-roofline"), error_of("xgboost"))
+    assert error_of("xgboost-residual") < 0.6 * best_alone
+    assert error_of("random-forest", base="calibrated-roofline") < best_alone
+    assert Residual(RandomForest(), CalibratedRoofline()).family == "hybrid"
 
 
 @pytest.mark.parametrize("name", ["xgboost-tuned", "random-forest-tuned"])
-def test_a_tuned_learner_spends_its_budget_and_takes_the_best_trial(name, tmp_path):
-    run = run_on_the_b200(streams(), [{"model": name, "params": {"trials": 5}}], tmp_path)
-    trials = run.model_tables("new", name)["tuning"]
+def test_a_tuned_learner_spends_its_budget_and_takes_the_best_trial(name, on_the_b200):
+    _, outcome = on_the_b200(streams(), model=name, params={"trials": 5, "folds": 2})
+    trials = outcome.tables["tuning"]
     assert len(trials) == 5
-    scores = trials[f"inner_{run.info['spec']['rank_by']}"]
+    scores = trials["inner_log_error"]
     assert scores[trials["chosen"]].tolist() == [scores.min()]
 
 

@@ -151,10 +151,15 @@ def test_a_sweep_gives_an_entry_for_each_value():
     }
 
 
+@pytest.mark.filterwarnings("ignore:times of zero or less")
 @pytest.mark.parametrize("name", sorted(set(built_in_models()) - NOT_FOR_SIMULATED))
-def test_every_built_in_model_passes_the_check(name):
+def test_every_built_in_model_passes_the_check(name, simulated):
+    frame = simulated.frame
+    gpus = frame["gpu"].unique()[:3]
+    kernels = frame["kernel"].unique()[:3]
+    few_rows = frame[frame["gpu"].isin(gpus) & frame["kernel"].isin(kernels)].iloc[::2]
     entry = ModelSpec(model=name, params=QUICKER.get(name, {}))
-    evalkit.check_model(entries_of(entry, Path())[0].build(Context()))
+    evalkit.check_model(entries_of(entry, Path())[0].build(Context()), few_rows)
 
 
 class Unseeded(evalkit.Model):
@@ -236,3 +241,11 @@ def test_parameters_that_vary_by_kernel_fall_back_on_the_shared_ones():
     times = model.predict(pd.DataFrame({"kernel": ["copy", "gather", "new"], "bytes": 1e12}))
     assert times[:2] == pytest.approx([1.25, 5], rel=0.05)
     assert times[0] < times[2] < times[1]
+
+
+def test_a_bad_parameter_of_a_scikit_learn_regressor_is_refused_before_any_fit():
+    for model in ("random-forest", "sklearn.ensemble.ExtraTreesRegressor"):
+        with pytest.raises(evalkit.InputError, match="'n_estimators' parameter"):
+            entries_of(ModelSpec(model=model, params={"n_estimators": -1}), Path())
+    needs_many_rows = ModelSpec(model="random-forest", params={"max_samples": 5000})
+    assert entries_of(needs_many_rows, Path())

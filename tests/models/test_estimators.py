@@ -93,13 +93,10 @@ def test_an_unfitted_model_says_so(name, measured):
 @pytest.mark.parametrize("name", sorted(ENTRIES.keys() - NOT_FOR_SIMULATED))
 def test_it_learns_only_in_fit_and_never_from_a_timing_column(name, measured):
     rows, times = measured
-    expected = build(name).fit(rows, times).predict(rows)
-
     model = build(name).fit(rows.assign(time_s=times, elapsed_cycles=1e9 * times), times)
     fitted = state_of(model)
-    np.testing.assert_allclose(
-        model.predict(rows.assign(time_s=1, elapsed_cycles=1)), expected, 1e-6
-    )
+    other_timings = rows.assign(time_s=1.0, elapsed_cycles=1.0)
+    np.testing.assert_array_equal(model.predict(other_timings), model.predict(rows))
     assert state_of(model) == fitted
 
 

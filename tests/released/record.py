@@ -1,13 +1,14 @@
 """Describe what the evalkit on the path offers, through its public interface.
 
-The tests call this on today's code. To pin a release, run it as a script with that release
-installed: it rewrites ``interface.json``, and ``predictions.csv``, beside it.
+The tests call this on today's code. To pin a release, run it as a script with a checkout of that
+release on PYTHONPATH. It rewrites ``interface.json`` with the names that the release's docs show.
 """
 
 import contextlib
 import inspect
 import io
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -18,37 +19,23 @@ from pydantic.json_schema import GenerateJsonSchema
 import evalkit
 from evalkit import report
 from evalkit.cli._main import build_app
+from evalkit.models.registry import built_in_models, find_class
 from evalkit.spec.schema import Spec
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 TABLE = HERE / "table.csv"  # simulated: four invented kernels on five GPUs
 LISTS = ("models", "datasets", "gpus", "splits", "specs")
-# Between them, these give every model a fold that it accepts.
-PROTOCOLS = [
-    {"name": "gpu", "split": "leave-one-gpu-out", "folds": ["GTX 980"]},
-    {"name": "kernel", "split": "leave-one-kernel-out", "folds": ["tiled"]},
-    {
-        "name": "calibrated",
-        "split": "leave-one-gpu-out",
-        "folds": ["Tesla K40"],
-        "counters": "own",
-        "calibration": 1,
-    },
-]
-WITH_OPTIONS = [
-    {"name": "tuned", "model": "svr", "tune": {"C": [0.1, 10]}},
-    {"name": "per-kernel", "model": "linear", "per_kernel": True},
-    {"name": "scaled", "model": "roofline", "fit_scale": True},
-    {"name": "few-features", "model": "linear", "features": ["flops", "bytes", "sm_count"]},
-    {"name": "by-path", "model": "sklearn.neighbors.KNeighborsRegressor"},
-    {"name": "swept", "model": "random-forest", "sweep": {"n_estimators": [3, 6]}},
-]
-DRAWN = {
-    "models": ["roofline", "linear", "karami", "swept"],
-    "protocols": ["calibrated"],
-    "formats": ["svg"],
+PROTOCOL = {
+    "name": "calibrated",
+    "split": "leave-one-gpu-out",
+    "folds": ["Tesla K40"],
+    "counters": "own",
+    "calibration": 1,
 }
+MODELS = ["roofline", "hybrid"]  # between them, they give causes and an interval
+# The docs use these words, but not for a parameter of a model.
+NOT_MODEL_PARAMETERS = ("params", "objective")
 
 
 def output_of(*arguments):
@@ -79,10 +66,20 @@ class AnyTypeAllowed(GenerateJsonSchema):
 
 
 def spec_keys():
-    """The keys of each section of a spec."""
+    """The keys of a spec, and all the keys that are nested anywhere under each."""
     schema = Spec.model_json_schema(schema_generator=AnyTypeAllowed)
-    sections = {"Spec": schema} | schema["$defs"]
-    return {name: list(section.get("properties", {})) for name, section in sections.items()}
+
+    def sections_in(part):
+        return set(re.findall(r'"#/\$defs/(\w+)"', json.dumps(part)))
+
+    found = {}
+    for key, part in schema["properties"].items():
+        sections = sections_in(part)
+        while more := sections_in([schema["$defs"][name] for name in sections]) - sections:
+            sections |= more
+        nested = (schema["$defs"][name].get("properties", {}) for name in sections)
+        found[key] = sorted(set().union(*nested))
+    return found
 
 
 def python_names():
@@ -112,36 +109,19 @@ def listings():
     return found
 
 
-def model_parameters(names):
-    from evalkit.models.registry import find_class
-
-    return {name: list(find_class(name, Path())().get_params(deep=False)) for name in names}
-
-
-def run_models(names, folder):
-    """A run of the named models, and of every option that wraps a model, on the small table."""
-    rows = pd.read_csv(TABLE)
-    outside = rows[["kernel", "config", "gpu"]].assign(predicted_s=rows["bytes"] * 1e-11)
-    outside.to_csv(folder / "outside.csv", index=False)
-    external = {"model": "external", "params": {"table": str(folder / "outside.csv")}}
-    models = [external if name == "external" else name for name in names]
-    spec = {"name": "pinned", "data": str(TABLE), "protocols": PROTOCOLS}
-    return evalkit.run(
-        spec | {"models": models + WITH_OPTIONS},
-        out=folder / "run",
-        jobs=1,
-        tracking=False,
-        report=False,
-    )
+def model_parameters():
+    """The parameters of each built-in model, as a spec spells them."""
+    found = {}
+    for name in built_in_models():
+        parameters = find_class(name, Path())().get_params()
+        found[name] = [key.rstrip("_") for key in parameters if key not in NOT_MODEL_PARAMETERS]
+    return found
 
 
-def predictions_of(run):
-    keys = ["protocol", "model", "kernel", "config", "gpu"]
-    return run.predictions.set_index(keys)["predicted_s"].sort_index()
-
-
-def output_columns(run, folder):
+def output_columns(folder):
     """The columns, or keys, of every table that a command writes."""
+    spec = {"name": "pinned", "data": str(TABLE), "protocols": [PROTOCOL], "models": MODELS}
+    run = evalkit.run(spec, out=folder / "run", jobs=1, tracking=False, report=False)
     tables = ("summary", "metrics", "predictions", "causes", "measurements")
     found = {name: list(getattr(run, name)) for name in tables}
     found["run.json"] = list(run.info)
@@ -158,26 +138,35 @@ def output_columns(run, folder):
     found["opencl analyze"] = list(json.loads(output_of("opencl", "analyze", *kernel)))
     predicted = output_of("opencl", "predict", *kernel, "--device", "k4000")
     found["opencl predict"] = list(json.loads(predicted))
-
-    report.write_report(run, folder / "report", **DRAWN)
-    for table in sorted((folder / "report").rglob("*.csv")):
-        found[table.relative_to(folder).as_posix()] = list(pd.read_csv(table))
     return found
 
 
+def documented(offered, text):
+    """Keep the names that the docs mention, in the places that have any or are mentioned too."""
+
+    def is_mentioned(name):
+        word = re.escape(name.rstrip("=").rpartition("evalkit.")[2].removeprefix("report."))
+        return name.startswith("argument ") or re.search(rf"(?<![\w-]){word}(?![\w-])", text)
+
+    kept = {place: list(filter(is_mentioned, names)) for place, names in offered.items()}
+    return {place: names for place, names in kept.items() if names or is_mentioned(place)}
+
+
 def record():
-    names = listings()
+    release = Path(evalkit.__file__).parents[1]
+    pages = [release / "README.md", *sorted((release / "docs").glob("*.md"))]
+    text = "\n".join(page.read_text("utf-8") for page in pages if page.name != "contributing.md")
+    code = "\n".join(re.findall(r"```.*?```|`[^`]+`", text, flags=re.DOTALL))
     with tempfile.TemporaryDirectory() as folder:
-        run = run_models(names["models"], Path(folder))
-        predictions_of(run).to_csv(HERE / "predictions.csv", float_format="%.9g")
-        interface = {
+        offered = {
             "commands": commands(),
             "spec keys": spec_keys(),
             "python": python_names(),
-            "names": names,
-            "model parameters": model_parameters(names["models"]),
-            "columns": output_columns(run, Path(folder)),
+            "model parameters": model_parameters(),
+            "columns": output_columns(Path(folder)),
         }
+    interface = {part: documented(names, code) for part, names in offered.items()}
+    interface["names"] = listings()
     (HERE / "interface.json").write_text(json.dumps(interface, indent=1) + "\n", "utf-8")
 
 

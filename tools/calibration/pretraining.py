@@ -1,29 +1,23 @@
 """Learning the parameters that ``evalkit predict`` starts from, and cases to calibrate them on."""
 
-from typing import NamedTuple
-
-import numpy as np
-import pandas as pd
-
-from evalkit.data.load import load_measurements
-from evalkit.data.steps import QUEUED_LAUNCH_S
-from evalkit.models.hybrid.domain import TrainingDomain
-from evalkit.models.hybrid.factors import GROUPINGS, Factors, PhysicalBase
-from evalkit.models.hybrid.pretrained import Pretrained, pretrained_features
-from evalkit.models.hybrid.rows import RowFeatures, is_counted, is_specified, kernel_weights
-from evalkit.models.hybrid.trees import fit_trees
-from evalkit.operators.shapes import DIMENSIONS
-from evalkit.spec.data import DataSpec
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from calibration.cases import FEWEST_ROWS, ROWS_OF_A_TASK, SEED, Case
 from evalkit.data.columns import COUNTERS
+from evalkit.data.load import load_measurements
+from evalkit.data.steps import QUEUED_LAUNCH_S
+from evalkit.models.hybrid.domain import TrainingDomain
+from evalkit.models.hybrid.factors import GROUPINGS, Factors, PhysicalBase
+from evalkit.models.hybrid.pretrained import Pretrained, pretrained_features
+from evalkit.models.hybrid.rows import RowFeatures, is_counted, is_specified, kernel_weights
 from evalkit.models.hybrid.submodels import SubModels
+from evalkit.models.hybrid.trees import fit_trees
 from evalkit.operators.shapes import DIMENSIONS
-
+from evalkit.spec.schema import DataSpec
 
 
 class Source(NamedTuple):

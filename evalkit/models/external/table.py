@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, listing
 from evalkit.data.columns import GPU, KEY
-from evalkit.data.readers.reading import read_table, to_numbers
+from evalkit.data.readers.sheet import read_table, to_numbers
 from evalkit.data.table import as_text
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.protocols.views import Context

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.errors import InputError, NotApplicable, unknown
 from evalkit._support.frames import column
-from evalkit.data.checks.spikes import spike_ratios
+from evalkit.data.checks.outliers import spike_ratios
 from evalkit.data.columns import KEY, KNOWN_ROLES, WORKLOAD
 from evalkit.data.steps import IN_STEP, launch_paid
 from evalkit.models.base import Model, Times

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_bare, spec_for
 
 from evalkit._support.errors import NotApplicable
 from evalkit.hardware.source_counts import CLASSES, SOURCE_COUNTS
@@ -125,9 +124,7 @@ def test_a_copy_never_takes_negative_time(method):
 
 
 @pytest.mark.filterwarnings("ignore:.*The repeats of")
-def test_real_copies_are_within_six_percent(mirror, tmp_path):
-    run = run_bare(
-        spec_for("amaris2016-copies", ["transfer-time"], "random-rows"), tmp_path / "run", jobs=1
-    )
-    assert run.summary["coverage"].item() == 1
-    assert run.summary["mape"].item() <= 6
+def test_real_copies_are_within_six_percent(mirror, fit_folds):
+    folds = fit_folds("amaris2016-copies", {"model": "transfer-time"}, "random-rows")
+    errors = [(rows["predicted_s"] / rows["time_s"] - 1).abs().to_numpy() for rows, _ in folds]
+    assert np.mean([each.mean() for each in errors]) <= 0.06  # NaN if any row is not predicted

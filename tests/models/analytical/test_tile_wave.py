@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_bare
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -107,14 +106,12 @@ def test_it_passes_the_model_check():
     check_model(TileWave(), load_dataset(timed_products()))
 
 
-def test_no_prediction_moves_with_the_scored_times(tmp_path):
+def test_no_prediction_moves_with_the_scored_times(fit_folds):
     table = timed_products()
     other = table.assign(time_s=table["time_s"] * np.where(table["gpu"] == "L4", 3, 1))
-    protocols = [{"split": "leave-one-gpu-out", "folds": ["L4"]}]
     first, second = (
-        run_bare({"data": data, "protocols": protocols, "models": ["tile-wave"]}, tmp_path / name)
-        for name, data in (("first", table), ("second", other))
+        next(fit_folds(data, {"model": "tile-wave"}, folds=["L4"]))[0] for data in (table, other)
     )
-    assert first.predictions["predicted_s"].count() == 8
-    assert first.predictions["predicted_s"].equals(second.predictions["predicted_s"])
-    assert not first.predictions["measured_s"].equals(second.predictions["measured_s"])
+    assert first["predicted_s"].count() == 8
+    assert first["predicted_s"].equals(second["predicted_s"])
+    assert not first["time_s"].equals(second["time_s"])

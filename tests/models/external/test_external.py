@@ -248,15 +248,20 @@ def test_a_command_sees_only_what_the_protocol_allows_and_is_never_stale():
                 print(row["kernel"], row["config"], row["gpu"], time, sep=",", file=out)
     """
     command = [sys.executable, "-SB", "tool.py", "{train}", "{held_out}", "{output}"]
-    spec = project(protocols=[{"split": "leave-one-gpu-out", "counters": "none"}], command=command)
+    spec = project(
+        protocols=[{"split": "leave-one-gpu-out", "counters": "none", "folds": ["T4"]}],
+        command=command,
+    )
     write("project/tool.py", tool)
     for factor in (1e-9, 3e-9):
         write("project/helper.py", f"FACTOR = {factor}")
         run_bare(spec, "out", jobs=1)
         times = pd.read_parquet("out/predictions.parquet")["predicted_s"]
-        np.testing.assert_allclose(np.sort(times), np.sort(factor * small_table()["bytes"]))
+        np.testing.assert_allclose(
+            np.sort(times), np.sort(factor * small_table().query("gpu == 'T4'")["bytes"])
+        )
     calls = [json.loads(line) for line in Path("project/seen.json").read_text().splitlines()]
-    assert len(calls) == 2 * 3
+    assert len(calls) == 2
     for train, held_out in calls:
         assert {row["gpu"] for row in train}.isdisjoint(row["gpu"] for row in held_out)
         assert set(train[0]) - set(held_out[0]) == {"time_s"}

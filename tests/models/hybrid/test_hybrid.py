@@ -19,7 +19,7 @@ from evalkit.models.analytical.bandwidth_scaling import BandwidthScaling
 from evalkit.models.hybrid.model import PARTS, Hybrid
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import make_view
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -122,7 +122,6 @@ def test_it_declines_a_new_kernel_of_which_nothing_is_known(simulated):
         predicted(Hybrid(), frame, "leave-one-kernel-out")
 
 
-@pytest.mark.parametrize("factor", [200, 1 / 200])
 @pytest.mark.parametrize(
     ("split", "fold", "columns"),
     [
@@ -132,13 +131,15 @@ def test_it_declines_a_new_kernel_of_which_nothing_is_known(simulated):
         ("from-one-gpu", "GTX 980 -> GTX Titan X", ["problem_size"]),
     ],
 )
-def test_one_wild_source_time_is_not_carried_over(simulated, split, fold, columns, factor):
+def test_one_wild_source_time_is_not_carried_over(simulated, split, fold, columns):
     frame = simulated.frame[["kernel", "config", "gpu", "time_s", *GPU, *columns]]
     of_sibling = frame[(frame["gpu"] == "GTX 980") & (frame["kernel"] == "dense")]
     wild = frame.index == of_sibling["time_s"].sort_values().index[len(of_sibling) // 2]
-    spoilt = frame.assign(time_s=frame["time_s"].mask(wild, frame["time_s"] * factor))
-    clean, moved = (predicted(Hybrid(), table, split, fold) for table in (frame, spoilt))
-    assert np.abs(np.log(moved["predicted_s"] / clean["predicted_s"])).max() < np.log(1.5)
+    clean = predicted(Hybrid(), frame, split, fold)["predicted_s"]
+    for factor in (200, 1 / 200):
+        spoilt = frame.assign(time_s=frame["time_s"].mask(wild, frame["time_s"] * factor))
+        moved = predicted(Hybrid(), spoilt, split, fold)["predicted_s"]
+        assert np.abs(np.log(moved / clean)).max() < np.log(1.5), factor
 
 
 def test_a_row_of_a_step_does_not_pay_for_the_host():

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_bare, small_table, spec_for
+from helpers import small_table
 
 from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.specifications import with_specifications
 from evalkit.models.hybrid.model import Hybrid
 from evalkit.models.hybrid.pretrained import PATH, load_pretrained
+from evalkit.models.hybrid.rows import RowFeatures
 from evalkit.operators.shapes import with_work
 
 NO_ROWS = pd.DataFrame(columns=["kernel", "config", "gpu"], dtype="str")
@@ -65,13 +66,22 @@ def test_it_says_what_is_outside_and_is_less_sure_there(model):
     assert widths[0] < min(widths[1:])
 
 
-def test_in_a_comparison_it_declines_the_gpus_that_it_was_pretrained_on(tmp_path):
+def test_in_a_comparison_it_declines_the_gpus_that_it_was_pretrained_on(fit_folds):
     table = small_table().replace({"gpu": {"L4": "RTX 4090"}})
-    table.to_csv(tmp_path / "t.csv", index=False)
-    entry = {"model": "hybrid", "params": {"pretrained": True}}
-    run = run_bare(spec_for(tmp_path / "t.csv", [entry]), tmp_path / "run", jobs=1)
-    assert run.metrics.set_index("fold")["status"].to_dict() == {
+    folds = fit_folds(table, {"model": "hybrid", "params": {"pretrained": True}})
+    assert {rows["gpu"][0]: outcome.status for rows, outcome in folds} == {
         "H100 SXM": "not-applicable",
         "RTX 4090": "ok",
         "T4": "not-applicable",
     }
+
+
+def test_the_stored_trees_read_their_own_dimensions_whatever_others_a_table_has():
+    rows = gemms("H100 SXM", [512, 4096])
+    columns = ["added_later", *reversed(load_pretrained().dimensions)]
+    usual, reordered = (
+        load_pretrained().correction(RowFeatures.of(rows.assign(added_later=7), names))
+        for names in (load_pretrained().dimensions, columns)
+    )
+    assert usual.any()
+    assert usual.tolist() == reordered.tolist()

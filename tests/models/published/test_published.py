@@ -6,7 +6,7 @@ from helpers import run_bare, small_table
 
 from evalkit import InputError, NotApplicable
 from evalkit.models.published.neusight_published import NeuSightPublished
-from evalkit.spec.shipped import shipped_specs
+from evalkit.spec.loader import shipped_specs
 
 
 def run_the_published(name, source, folder):
