@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from evalkit import pipeline
-from evalkit.benchmark.contestants import contestants, designed_on, shipped_benchmark
-from evalkit.benchmark.fitting import Engine, fit_entrants
-from evalkit.benchmark.sheet import BASELINE, FOLD, differences, read_sheet
-from evalkit.benchmark.standings import Standings
-from evalkit.benchmark.tasks import tasks_of
+from evalkit.benchmark.contestants import BASELINE, contestants, designed_on, shipped_benchmark
+from evalkit.benchmark.fits import fit_entrants
+from evalkit.benchmark.fold_scores import FOLD, read_scores
+from evalkit.benchmark.leaderboard import Leaderboard
+from evalkit.benchmark.tasks import differences, tasks_of
 from evalkit.models.entry import entries_of
 from evalkit.report.benchmark.tables import leaderboard
 from evalkit.report.tables.markdown import markdown
@@ -27,7 +27,7 @@ REMEDY = "Run `make scores`."
 
 
 def test_the_stored_scores_are_of_the_shipped_tasks_and_contestants():
-    index = read_sheet().index
+    index = read_scores().index
     assert list(index.tasks) == [protocol.name for protocol in shipped_benchmark()[0].protocols]
     assert len(index.tasks) >= 30
     assert len({task.dataset for task in index.tasks.values()}) == 10
@@ -38,14 +38,14 @@ def test_the_stored_scores_are_of_the_shipped_tasks_and_contestants():
 
 def test_a_model_under_another_name_or_as_a_base_keeps_its_datasets():
     entry = ModelSpec(model="linear", name="mine", base="calibrated-roofline")
-    (recipe,) = entries_of(entry, Path())
-    development = {task.dataset for task in read_sheet().index.tasks.values() if not task.sealed}
-    assert designed_on(recipe) == development
+    (built,) = entries_of(entry, Path())
+    development = {task.dataset for task in read_scores().index.tasks.values() if not task.sealed}
+    assert designed_on(built) == development
 
 
 @pytest.mark.parametrize("task", SMALL_TASKS)
 def test_no_model_has_drifted_from_its_stored_scores(mirror, task):
-    stored = read_sheet()
+    stored = read_scores()
     spec, origin = shipped_benchmark()
     protocols = [protocol for protocol in spec.protocols if protocol.name == task]
     models = [contestants()[name] for name in stored.index.models]
@@ -54,9 +54,9 @@ def test_no_model_has_drifted_from_its_stored_scores(mirror, task):
     )
     assert not differences(tasks_of(plan), stored.index.tasks), REMEDY
 
-    fold = plan.tasks[0].fold.name
-    plan = replace(plan, tasks=[fit for fit in plan.tasks if fit.fold.name == fold])
-    now = fit_entrants(plan, Engine(), refits_baseline=True).sheet.folds
+    fold = plan.fits[0].fold.name
+    plan = replace(plan, fits=[fit for fit in plan.fits if fit.fold.name == fold])
+    now = fit_entrants(plan, refits_baseline=True)[1].folds
     then = stored.folds[(stored.folds["task"] == task) & (stored.folds["fold"] == fold)]
     for score in ("predicted", "log_error", "bias"):
         expected = then.set_index(["model", *FOLD])[score].to_dict()
@@ -70,5 +70,5 @@ def test_no_model_has_drifted_from_its_stored_scores(mirror, task):
 
 def test_the_docs_have_the_stored_leaderboard():
     page = Path(__file__).parents[2] / "docs" / "benchmark.md"
-    table = markdown(leaderboard(Standings(read_sheet()).boards))
+    table = markdown(leaderboard(Leaderboard(read_scores()).boards))
     assert table in page.read_text("utf-8"), REMEDY

@@ -12,7 +12,7 @@ from evalkit._support.errors import NotApplicable
 from evalkit.benchmark.contestants import shipped_benchmark
 from evalkit.data.columns import GPU, KEY
 from evalkit.data.datasets import get_dataset
-from evalkit.engine.plan import Plan, Task
+from evalkit.engine.plan import Fit, Plan
 from evalkit.models.hybrid.kriging import Neighbourhoods
 from evalkit.models.hybrid.model import Hybrid
 from evalkit.models.hybrid.submodels import NO_SUBMODEL
@@ -52,7 +52,7 @@ def cases_by_submodel() -> dict[str, list[Case]]:
     found = defaultdict(list)
     for plan in _plans():
         for protocol in plan.spec.protocols:
-            folds = [task for task in plan.tasks if task.protocol.name == protocol.name]
+            folds = [fit for fit in plan.fits if fit.protocol.name == protocol.name]
             drawn = np.random.default_rng(SEED).permutation(len(folds))[:MOST_FOLDS]
             for at in drawn:
                 for submodel, case in _cases_of(plan, folds[at], ROWS_OF_A_TASK // len(drawn)):
@@ -78,12 +78,12 @@ def _plans() -> Iterator[Plan]:
         yield pipeline.prepare({"protocols": protocols, "models": ["hybrid"]})
 
 
-def _cases_of(plan: Plan, task: Task, most_rows: int) -> Iterator[tuple[str, Case]]:
-    data = plan.data[task.data_id]
-    view = make_view(data.frame, data.roles, task.protocol, task.fold, task.seed)
+def _cases_of(plan: Plan, fit: Fit, most_rows: int) -> Iterator[tuple[str, Case]]:
+    data = plan.data[fit.data_id]
+    view = make_view(data.frame, data.roles, fit.protocol, fit.fold, fit.seed)
     drawn = np.random.default_rng(SEED).permutation(len(view.held_out))[:most_rows]
-    log_times = np.log(data.frame["time_s"].to_numpy()[task.fold.scored.positions[drawn]])
-    name = str(task.protocol.name)
+    log_times = np.log(data.frame["time_s"].to_numpy()[fit.fold.scored.positions[drawn]])
+    name = str(fit.protocol.name)
     for detail in DETAILS:
         train, held_out = _with_only(detail, view)
         model = Hybrid(without=() if detail == "work" else "physics")

@@ -11,7 +11,7 @@ from helpers import protocol, run_bare, small_table, spec_for, write
 
 import evalkit
 from evalkit import InputError, NotApplicable
-from evalkit.engine.execute import cached_outcomes
+from evalkit.engine.cache import load_cached
 from evalkit.models.external.logs import read_log
 from evalkit.models.external.model import External
 from evalkit.pipeline import prepare
@@ -225,14 +225,14 @@ def test_an_edited_or_added_file_is_read_again(params):
     spec = project(**params)
     write("project/T4-65536", contents(1))
     assert not run_bare(spec, "out", jobs=1).failed
-    assert len(cached_outcomes(prepare(spec))[1]) == 3
+    assert load_cached(prepare(spec)) == 3
 
     write("project/T4-65536", contents(2))
-    assert not cached_outcomes(prepare(spec))[1]
+    assert load_cached(prepare(spec)) == 0
 
     write("project/T4-65536", contents(1))
     write("project/L4-65536", contents(1))
-    assert len(cached_outcomes(prepare(spec))[1]) == (3 if "table" in params else 0)
+    assert load_cached(prepare(spec)) == (3 if "table" in params else 0)
 
 
 def test_a_command_sees_only_what_the_protocol_allows_and_is_never_stale():

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.models.entry import class_of as class_of
