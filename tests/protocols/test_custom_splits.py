@@ -44,7 +44,7 @@ def test_a_scikit_learn_splitter_gives_the_folds_of_the_built_in_one(simulated, 
 def test_it_gives_the_same_predictions_tuning_included(simulated_csv, tmp_path):
     theirs = {"name": "a", "split": LeaveOneGroupOut(), "group": "kernel", "counters": "own"}
     ours = {"name": "b", "split": "leave-one-kernel-out"}
-    models = [{"model": "svr", "tune": {"C": [0.01, 10]}}]
+    models = [{"model": "svr", "features": ["flops", "bytes"], "tune": {"C": [0.01, 10]}}]
     run = run_bare(spec_for(simulated_csv, models, [theirs, ours]), tmp_path / "run", jobs=1)
     times = run.predictions.pivot(
         index=["fold", "config", "gpu"], columns="protocol", values="predicted_s"

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalkit._support.errors import InputError
+from evalkit.data.columns import KEY
 from evalkit.data.load import load_measurements
+from evalkit.data.steps import STEP_PARTS
 from evalkit.data.table import in_key_order
 from evalkit.protocols.folds import halving_order, make_folds
 from evalkit.protocols.protocol import find_protocol
@@ -27,6 +29,7 @@ HELD_OUT_GROUPS = {
     "whole-steps": [["kernel"], ["gpu"]],
     "random-rows": [["kernel", "config", "gpu"]],
 }
+SPLIT_COLUMNS = [*KEY, "architecture", "year", "problem_size", "threads_per_block", STEP_PARTS]
 
 
 def folds_of(data, split, seed=0, **keys):
@@ -34,7 +37,7 @@ def folds_of(data, split, seed=0, **keys):
 
 
 def values(frame, rows, columns):
-    return set(frame[columns].iloc[rows].itertuples(index=False, name=None))
+    return set(zip(*(frame[name].to_numpy()[rows] for name in columns), strict=True))
 
 
 @pytest.mark.parametrize("split", built_in_splits())
@@ -48,7 +51,8 @@ def values(frame, rows, columns):
 def test_training_never_meets_what_is_held_out(simulated, split, seed, kept, calibration, reserve):
     simulated = table_for(split, simulated)
     calibration = calibration_for(split, calibration)
-    frame = in_key_order(simulated.frame.sample(frac=kept, random_state=seed))
+    needed = simulated.frame.filter(SPLIT_COLUMNS)
+    frame = in_key_order(needed.sample(frac=kept, random_state=seed))
     plain = make_folds(frame, simulated.roles, protocol(split), seed)
     calibrated = make_folds(
         frame, simulated.roles, protocol(split, calibration=calibration, reserve=reserve), seed
@@ -156,7 +160,7 @@ def test_random_folds_follow_the_seed(simulated):
 
 
 @pytest.mark.parametrize(
-    ("split", "fold", "lender"),
+    ("split", "fold", "reference_gpu"),
     [
         ("leave-one-gpu-out", "Tesla K20", "Tesla K40"),
         # The K40 is nearer in specifications, but is Kepler.
@@ -166,14 +170,14 @@ def test_random_folds_follow_the_seed(simulated):
         ("leave-both-out", "dense on Tesla K40", "Tesla K20"),
     ],
 )
-def test_reference_counters_come_from_the_nearest_gpu(simulated, split, fold, lender):
+def test_reference_counters_come_from_the_nearest_gpu(simulated, split, fold, reference_gpu):
     frame, chosen = simulated.frame, protocol(split, folds=[fold])
     rows = make_view(
         frame, simulated.roles, chosen, make_folds(frame, simulated.roles, chosen, 0)[0], 0
     ).held_out
-    assert set(rows["reference_gpu"]) == {lender}
-    lent = rows[["kernel", "config"]].merge(frame[frame["gpu"] == lender])
-    pd.testing.assert_series_equal(rows["counted_bytes"], lent["counted_bytes"])
+    assert set(rows["reference_gpu"]) == {reference_gpu}
+    expected = rows[["kernel", "config"]].merge(frame[frame["gpu"] == reference_gpu])
+    pd.testing.assert_series_equal(rows["counted_bytes"], expected["counted_bytes"])
 
 
 @pytest.mark.parametrize(

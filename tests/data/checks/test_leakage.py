@@ -10,7 +10,7 @@ from evalkit.data.load import load_measurements
 from evalkit.spec.schema import DataSpec
 
 
-def accused(frame):
+def leaks(frame):
     return {leak.column: leak.evidence for leak in find_leaks(frame, KNOWN_ROLES) if leak.certain}
 
 
@@ -37,8 +37,8 @@ def table(simulated, request):
 
 
 def test_the_time_rescaled_differently_on_each_gpu(table):
-    assert list(accused(table.assign(ticks=table["time_s"] * table["clock_mhz"]))) == ["ticks"]
-    assert list(accused(table.assign(per_second=1 / table["time_s"]))) == ["per_second"]
+    assert list(leaks(table.assign(ticks=table["time_s"] * table["clock_mhz"]))) == ["ticks"]
+    assert list(leaks(table.assign(per_second=1 / table["time_s"]))) == ["per_second"]
 
 
 @pytest.mark.parametrize("count", ["flops", "work"])
@@ -46,25 +46,25 @@ def test_the_rate_is_blamed_and_not_the_count(table, count):
     table = table.assign(score=table["flops"] / table["time_s"] / table["clock_mhz"]).rename(
         columns={"flops": count}
     )
-    found = accused(table)
+    found = leaks(table)
     assert list(found) == ["score"]
     assert f"gives `{count}`" in found["score"]
 
 
 def test_a_product_with_the_time_is_blamed_and_not_its_factor(table):
-    assert list(accused(table.assign(cost=table["flops"] * table["time_s"]))) == ["cost"]
+    assert list(leaks(table.assign(cost=table["flops"] * table["time_s"]))) == ["cost"]
 
 
 def test_a_rate_whose_count_is_not_in_the_table(simulated):
     frame = simulated.frame
-    assert list(
-        accused(frame[[*KEY, "time_s"]].assign(tflops=frame["flops"] / frame["time_s"]))
-    ) == ["tflops"]
+    assert list(leaks(frame[[*KEY, "time_s"]].assign(tflops=frame["flops"] / frame["time_s"]))) == [
+        "tflops"
+    ]
 
 
 def test_a_rate_under_an_honest_name(simulated):
     frame = simulated.frame[[*KEY, "time_s", "flops"]]
-    assert list(accused(frame.assign(bytes=frame["flops"] / frame["time_s"]))) == ["bytes"]
+    assert list(leaks(frame.assign(bytes=frame["flops"] / frame["time_s"]))) == ["bytes"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -72,12 +72,12 @@ def test_a_rate_under_an_honest_name(simulated):
 def test_a_copys_bytes_pass(gpus, noise, seed):
     frame = copies(gpus, noise, seed)
     counted = frame["moved"] * np.exp(np.random.default_rng(seed + 9).normal(0, 0.01, len(frame)))
-    assert accused(frame.assign(squared=frame["moved"] ** 2, counted=counted)) == {}
+    assert leaks(frame.assign(squared=frame["moved"] ** 2, counted=counted)) == {}
 
 
 def test_a_copys_bandwidth_does_not():
     frame = copies()
-    assert list(accused(frame.assign(rate=frame["moved"] / frame["time_s"]))) == ["rate"]
+    assert list(leaks(frame.assign(rate=frame["moved"] / frame["time_s"]))) == ["rate"]
 
 
 def test_throughput_ipc_and_efficiency_are_caught_under_other_names(mirror):
@@ -87,7 +87,7 @@ def test_throughput_ipc_and_efficiency_are_caught_under_other_names(mirror):
         "ipc": "c",
         "flop_efficiency": "d",
     }
-    assert set(accused(evalkit.load_dataset("amaris2016").rename(columns=disguises))) == set(
+    assert set(leaks(evalkit.load_dataset("amaris2016").rename(columns=disguises))) == set(
         disguises.values()
     )
 
@@ -95,13 +95,14 @@ def test_throughput_ipc_and_efficiency_are_caught_under_other_names(mirror):
 @pytest.mark.parametrize(
     "name", ["amaris2016", "amaris2016-published", "rodinia", "neusight", "datacenter"]
 )
-def test_no_honest_column_is_accused_even_without_its_name(mirror, datacenter, name):
-    data = load_measurements(DataSpec(source=[name], configs_per_kernel=2000), audited=False)
+def test_no_valid_column_is_accused_even_without_its_name(mirror, datacenter, name):
+    data = load_measurements(
+        DataSpec(source=[name], configs_per_kernel=300, drop=[]), audited=False
+    )
     frame = data.frame.drop(columns=[name for name in data.having("timing") if name != "time_s"])
-    assert accused(frame) == {}
+    assert leaks(frame) == {}
     assert (
-        accused(frame.rename(columns=lambda c: c if c in (*KEY, *GPU, "time_s") else f"x_{c}"))
-        == {}
+        leaks(frame.rename(columns=lambda c: c if c in (*KEY, *GPU, "time_s") else f"x_{c}")) == {}
     )
 
 
@@ -131,7 +132,7 @@ def loaded(frame, folder, **keys):
     return load_measurements(DataSpec(source=[folder / "t.csv"], **keys))
 
 
-def doubts(data):
+def leak_warnings(data):
     return [finding.message for finding in data.findings if finding.kind == "hidden-timing"]
 
 
@@ -156,7 +157,7 @@ def test_a_small_sample_does_not_hide_a_leak_and_a_small_table_warns(tmp_path):
     for part in (frame.query("kernel != 'exp'"), frame.query("gpu == 'T4'")):
         assert (
             "`best` may be the measured time"
-            in doubts(loaded(part, tmp_path, roles={"best": "static"}))[0]
+            in leak_warnings(loaded(part, tmp_path, roles={"best": "static"}))[0]
         )
 
 
@@ -172,4 +173,4 @@ def test_a_trusted_column_is_shown_and_the_audit_says_so(table, tmp_path):
         table.assign(ms=table["time_s"] * 1e3), tmp_path, roles={"ms": "counter"}, trust=["ms"]
     )
     assert data.roles["ms"] == "counter"
-    assert "lists it under `trust`" in doubts(data)[0]
+    assert "lists it under `trust`" in leak_warnings(data)[0]

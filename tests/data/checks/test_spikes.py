@@ -74,13 +74,3 @@ def test_a_sawtooth_is_real():
     times = LAUNCH_S * (1 + 9 * (m % 2))
     rows = pd.DataFrame({"kernel": "k", "gpu": "T4", "config": m.astype(str), "m": m, "n": 1})
     assert spikes(rows.assign(time_s=times)) == set()
-
-
-def test_the_spikes_of_datacenter(datacenter):
-    data = load_measurements(DataSpec(source="datacenter"), audited=False)
-    assert data.left_out["reason"].tolist() == ["spikes"] * 32
-    dropped = data.left_out.set_index(["kernel", "gpu", "config"]).index
-    assert ("mla_decode", "H200 SXM", "batch_size=16 seq_len=128 num_heads=4") in dropped
-    # The A100's MLA decode is slow throughout. One time stands out: 830 µs among 16 to 32.
-    on_a100 = [config for *place, config in dropped if place == ["mla_decode", "A100 SXM 80GB"]]
-    assert on_a100 == ["batch_size=32 seq_len=64 num_heads=128"]

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from helpers import run_bare
 
-from evalkit.data.datasets import read_dataset
+from evalkit.data.checks.outliers import isolated_spike_ratios
+from evalkit.data.columns import KNOWN_ROLES
+from evalkit.data.datasets import SHAPE_ROLES, read_dataset
 from evalkit.data.specifications import with_specifications
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.hardware.roofline import least_times
@@ -67,6 +69,17 @@ def test_the_work_of_the_other_kernels(table):
     assert_work(rows, 2176 * b * h * s, 2 * b * (576 * s + 1088 * h))
     rows, m, k = of(table, "quantize", "m", "k")
     assert_work(rows, m * k, 3 * m * k)
+
+
+def test_its_spikes(table):
+    roles = KNOWN_ROLES | SHAPE_ROLES
+    is_spike = np.isfinite(isolated_spike_ratios(table, roles, np.arange(len(table))))
+    dropped = table[is_spike].set_index(["kernel", "gpu", "config"]).index
+    assert len(dropped) == 32
+    assert ("mla_decode", "H200 SXM", "batch_size=16 seq_len=128 num_heads=4") in dropped
+    # The A100's MLA decode is slow throughout. One time stands out: 830 µs among 16 to 32.
+    on_a100 = [config for *place, config in dropped if place == ["mla_decode", "A100 SXM 80GB"]]
+    assert on_a100 == ["batch_size=32 seq_len=64 num_heads=128"]
 
 
 def test_the_baselines(datacenter, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from evalkit.data.datasets import DATASETS, fetch_dataset, get_dataset
 from evalkit.data.load import load_measurements
 from evalkit.data.steps import parts_of
-from evalkit.results.choosing import regret
+from evalkit.results.regret import regret
 from evalkit.spec.schema import DataSpec
 
 # Rows, kernels and GPUs, once repeats are merged.
