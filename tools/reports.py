@@ -10,24 +10,28 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 import evalkit
-from evalkit.benchmark.sheet import read_sheet
-from evalkit.benchmark.standings import Standings
+from evalkit.benchmark.fold_scores import read_scores
+from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.cli._console import reporting
 from evalkit.data.table import Credit
 from evalkit.report import write_report
 from evalkit.report.benchmark.findings import answer
-from evalkit.report.benchmark.publishing import write_benchmark_report
 from evalkit.report.findings import verdict_of
-from evalkit.report.options import choices_for
-from evalkit.report.tables.markdown import markdown_text
+from evalkit.report.output import write_benchmark_report
+from evalkit.report.page import data_url
+from evalkit.report.tables.table import markdown_text
 from evalkit.report.view import RunView
-from evalkit.spec.report import ReportSpec
+from evalkit.spec.schema import ReportSpec
 
 ROOT = Path(__file__).parent.parent
 MOST_BYTES = 8_000_000
 SUMMARY = "summary.json"  # in each report's folder: its part of the index
 _DPI = 130
+_PNG_COLOURS = 256
 _INTRODUCTION = """# Reports
 
 Each answers one question, and `make reports` writes them all. They hold aggregates only: no single
@@ -38,7 +42,7 @@ runs any of the [other specs](../experiments)."""
 
 @dataclass(frozen=True)
 class Topic:
-    """What a spec asks, and the kinds of figure to keep. The first of them gives the answer."""
+    """The question that a spec answers, and the kinds of figure to keep, the main one first."""
 
     question: str
     figures: tuple[str, ...]
@@ -87,7 +91,7 @@ TOPICS = {
 
 @dataclass(frozen=True)
 class Summary:
-    """A report in brief. ``figure`` is the stem of the files of its main one."""
+    """A report's entry in the index. ``figure`` is the file stem of its main figure."""
 
     question: str
     answer: str
@@ -101,20 +105,20 @@ def report_of_run(run: evalkit.Run, folder: Path) -> tuple[list[str], list[Credi
         raise evalkit.InputError(f"a model failed. See {run.path / 'summary.csv'}.")
     figures = list(TOPICS[run.name].figures)
     write_report(run, folder, aggregate_only=True, figures=figures, formats=["png"], dpi=_DPI)
-    view = RunView(run, choices_for([run], {}, aggregate_only=True))
+    view = RunView.open(run, aggregate_only=True)
     credits = [Credit(**credit) for table in run.info["data"] for credit in table["credits"]]
     return verdict_of(view, view.featured[0]), credits
 
 
 def report_of_benchmark(folder: Path) -> tuple[list[str], list[Credit]]:
-    """The same from the benchmark's stored scores, with nothing fitted."""
-    standings = Standings(read_sheet())
-    write_benchmark_report(standings.view, folder, ReportSpec(formats=["png"], dpi=_DPI))
-    return [answer(standings.view)], list(standings.sheet.index.credits)
+    """Write the benchmark's report from its stored scores. Return its verdict and credits."""
+    leaderboard = Leaderboard(read_scores())
+    write_benchmark_report(leaderboard.view, folder, ReportSpec(formats=["png"], dpi=_DPI))
+    return [answer(leaderboard.view)], list(leaderboard.scores.index.credits)
 
 
 def write_one(name: str, runs: Path, to: Path, *, fit: bool, jobs: int | None) -> None:
-    """Put a spec's report in the place of ``to / name``, once it is whole."""
+    """Write one report in a temporary folder, and then replace ``to / name`` with it."""
     with tempfile.TemporaryDirectory() as temporary:
         made = Path(temporary, name)
         if name == "benchmark":
@@ -129,14 +133,44 @@ def write_one(name: str, runs: Path, to: Path, *, fit: bool, jobs: int | None) -
         # The page holds the LaTeX, and the index would change with every edit to the code.
         for path in [made / "report.json", *made.glob("*/*.tex")]:
             path.unlink()
+        shrink_images(made)
         (made / SUMMARY).write_bytes((json.dumps(asdict(summary), indent=1) + "\n").encode())
         (made / "README.md").write_bytes(readme(name, summary, index, credits).encode())
         shutil.rmtree(to / name, ignore_errors=True)
         shutil.copytree(made, to / name)
 
 
+def shrink_images(folder: Path) -> None:
+    """Reduce each PNG, and its copy in the page, to 256 colours: a third of the size."""
+    page = (folder / "report.html").read_bytes().decode()
+    for path in folder.glob("figures/*.png"):
+        original = path.read_bytes()
+        with Image.open(path) as opened:
+            image = opened.convert("RGB")
+        _with_palette(image).save(path, dpi=(_DPI, _DPI))
+        page = page.replace(data_url(original, "png"), data_url(path.read_bytes(), "png"))
+    (folder / "report.html").write_bytes(page.encode())
+
+
+def _with_palette(image: Image.Image) -> Image.Image:
+    """Convert an image to a palette, in which its commonest colours stay exact.
+
+    Pillow's own palette keeps rare markers, but tints flat areas such as a heat map's cells. So
+    each of its entries is moved to the commonest colour near it.
+    """
+    reduced = image.quantize(_PNG_COLOURS, Image.Quantize.MAXCOVERAGE)
+    palette = np.reshape(reduced.getpalette() or [], (-1, 3))
+    commonest = sorted(image.getcolors(image.width * image.height) or [])[-_PNG_COLOURS:]
+    colours = np.array([colour for _, colour in commonest])
+    entries = np.square(colours[:, None] - palette).sum(axis=2).argmin(axis=1)
+    for entry, colour in zip(entries, colours, strict=True):
+        palette[entry] = colour
+    reduced.putpalette(palette.ravel().tolist())
+    return reduced
+
+
 def summarise(topic: Topic, figures: list[dict[str, Any]], verdict: list[str]) -> Summary:
-    """The answer is the main figure's finding and who wins, or else who wins and how safely."""
+    """Answer the topic's question in two sentences, from the main figure and the verdict."""
     main = next((figure for figure in figures if figure["figure"] == topic.figures[0]), None)
     if main is None:
         raise evalkit.InputError(f"its main figure, {topic.figures[0]}, was not drawn.")
@@ -145,7 +179,7 @@ def summarise(topic: Topic, figures: list[dict[str, Any]], verdict: list[str]) -
 
 
 def readme(name: str, summary: Summary, index: dict[str, Any], credits: list[Credit]) -> str:
-    """A report as a repository's browser shows it."""
+    """Write a report as Markdown, which a repository's web view can show."""
     tables = [Path(file) for file in index["tables"] if file.endswith(".md")]
     parts = [
         f"# {name}",
@@ -174,7 +208,7 @@ def _bullets(texts: Iterable[str]) -> str:
 
 
 def write_index(to: Path) -> None:
-    """Give each report that is there its question, its answer and its figure."""
+    """Write ``README.md``, with the question, answer and main figure of each report."""
     parts = [_INTRODUCTION]
     for name in (name for name in TOPICS if (to / name / SUMMARY).is_file()):
         summary = Summary(**json.loads((to / name / SUMMARY).read_bytes()))

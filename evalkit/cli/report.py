@@ -7,14 +7,14 @@ import typer
 
 from evalkit._support.errors import InputError
 
-Several = list[str] | None
+Repeated = list[str] | None
 
 
-def _several(flag: str, metavar: str, text: str) -> Any:
+def _repeatable(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{text} Repeat it for more.")
 
 
-def _one(flag: str, metavar: str, text: str) -> Any:
+def _single(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text)
 
 
@@ -23,36 +23,38 @@ def command(
         list[Path], typer.Argument(metavar="DIR...", help="A run folder, or several to compare.")
     ],
     to: Annotated[
-        Path | None, _one("--to", "DIR", "Where to write. [default: the run folder]")
+        Path | None, _single("--to", "DIR", "Where to write. [default: the run folder]")
     ] = None,
     aggregate_only: Annotated[
         bool, typer.Option("--aggregate-only", help="Leave out every row-level measured time.")
     ] = False,
-    figure: Annotated[Several, _several("--figure", "NAME", "Draw only this figure.")] = None,
-    model: Annotated[Several, _several("--model", "NAME", "Show only this model.")] = None,
+    figure: Annotated[Repeated, _repeatable("--figure", "NAME", "Draw only this figure.")] = None,
+    model: Annotated[Repeated, _repeatable("--model", "NAME", "Show only this model.")] = None,
     protocol: Annotated[
-        Several, _several("--protocol", "NAME", "Show only this protocol, in full.")
+        Repeated, _repeatable("--protocol", "NAME", "Show only this protocol, in full.")
     ] = None,
     metric: Annotated[
-        str | None, _one("--metric", "NAME", "The score to show. [default: the spec's rank_by]")
+        str | None, _single("--metric", "NAME", "The score to show. [default: the spec's rank_by]")
     ] = None,
-    by: Annotated[Several, _several("--by", "COLUMN", "Split the scores by a column.")] = None,
+    by: Annotated[Repeated, _repeatable("--by", "COLUMN", "Split the scores by a column.")] = None,
     label: Annotated[
-        Several, _several("--label", "NAME=TEXT", "Show a name as other text.")
+        Repeated, _repeatable("--label", "NAME=TEXT", "Show a name as other text.")
     ] = None,
     color: Annotated[
-        Several, _several("--color", "NAME=COLOR", "Give a model or a family a colour.")
+        Repeated, _repeatable("--color", "NAME=COLOR", "Give a model or a family a colour.")
     ] = None,
     width: Annotated[
-        str | None, _one("--width", "WIDTH", "one-column, two-column, or inches.")
+        str | None, _single("--width", "WIDTH", "one-column, two-column, or inches.")
     ] = None,
     style: Annotated[
-        str | None, _one("--style", "STYLE", "A matplotlib style's name or file.")
+        str | None, _single("--style", "STYLE", "A matplotlib style's name or file.")
     ] = None,
     formats: Annotated[
-        Several, _several("--format", "FORMAT", "Write only pdf, png or svg.")
+        Repeated, _repeatable("--format", "FORMAT", "Write only pdf, png or svg.")
     ] = None,
-    dpi: Annotated[int | None, _one("--dpi", "N", "Dots per inch of a PNG. [default: 200]")] = None,
+    dpi: Annotated[
+        int | None, _single("--dpi", "N", "Dots per inch of a PNG. [default: 200]")
+    ] = None,
 ) -> None:
     """Make figures, tables and report.html from a run folder, or compare several."""
     import json
@@ -89,8 +91,8 @@ def command(
     say(f"Report: {page}{figures}")
 
 
-def _pairs(flag: str, texts: Several, names: list[str], wanted: str) -> dict[str, str]:
-    """Split each NAME=VALUE. The name of a swept model has an equals sign of its own."""
+def _pairs(flag: str, texts: Repeated, names: list[str], wanted: str) -> dict[str, str]:
+    """Parse NAME=VALUE flags. ``names`` are tried first, as a swept model's name contains "="."""
     pairs = {}
     for text in texts or ():
         known = [name for name in names if text.startswith(f"{name}=")]

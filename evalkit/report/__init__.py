@@ -10,22 +10,22 @@ from typing import Any
 
 from evalkit.plugins import modules_of
 
-_HOMES = {
-    "write_report": "evalkit.report.writing",
-    "write_comparison": "evalkit.report.writing",
+_MODULES = {
+    "write_report": "evalkit.report.output",
+    "write_comparison": "evalkit.report.output",
     "check_report_options": "evalkit.report.options",
 }
 _FIGURES = {name.replace("-", "_"): name for name in modules_of("evalkit.report.figures")}
 
-__all__ = [*_HOMES, *_FIGURES]
+__all__ = [*_MODULES, *_FIGURES]
 
 
 def __getattr__(name: str) -> Any:
     if name in _FIGURES:
-        return import_module("evalkit.report.functions").figure_function(_FIGURES[name])
-    if name not in _HOMES:
+        return import_module("evalkit.report.registry").figure_function(_FIGURES[name])
+    if name not in _MODULES:
         raise AttributeError(f"module 'evalkit.report' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,7 @@
-from .functions import FigureFunction
 from .options import check_report_options as check_report_options
-from .writing import write_comparison as write_comparison
-from .writing import write_report as write_report
+from .output import write_comparison as write_comparison
+from .output import write_report as write_report
+from .registry import FigureFunction
 
 accuracy_boxes: FigureFunction
 bottlenecks: FigureFunction

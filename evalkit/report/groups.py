@@ -1,24 +1,40 @@
-"""Scores of groups of rows: by kernel and GPU, or by any column of the measurements."""
+"""Score groups of predictions: by kernel and GPU, by any column, or by whole step."""
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from evalkit._support.formatting import number, seconds
-from evalkit.data.columns import KEY
+from evalkit.data.columns import KEY, TARGET
+from evalkit.data.steps import STEP_PARTS, is_step
+from evalkit.report.text import capitalised, tick_text
 from evalkit.report.view import RunView
-from evalkit.report.words import capitalised, tick
+from evalkit.results.scores import Score
 
 _MOST_RANGES = 12
 _NO_VALUE = "no value"
+# In an aggregate report. More decimals would reveal a time to whoever has its prediction.
+_RATIO_DECIMALS = 3
+
+
+def is_ratio(score: Score) -> bool:
+    """Whether a score is a ratio of predicted to measured, and so is best at 1."""
+    return score.fold_column in ("bias", "ratio")
+
+
+def badness(score: Score, values: pd.Series) -> pd.Series:
+    """Transform a score's values so that higher always means worse."""
+    if is_ratio(score):
+        return np.log(values).abs()
+    return -values if score.best == "highest" else values
 
 
 def column_title(view: RunView, column: str) -> str:
-    return capitalised(view.canvas.column_label(column))
+    return capitalised(view.plot_options.column_label(column))
 
 
 def chosen_splits(view: RunView) -> list[tuple[str, str]]:
-    """Each protocol and column of ``by`` to split the scores by."""
+    """List the (protocol, column) pairs that the option ``by`` asks for."""
     return [
         (protocol, column)
         for column in dict.fromkeys(view.options.by or ())
@@ -28,23 +44,23 @@ def chosen_splits(view: RunView) -> list[tuple[str, str]]:
 
 
 def has_column(view: RunView, protocol: str, column: str) -> bool:
-    return column == "fold" or column in view.described(protocol)["roles"]
+    return column == "fold" or column in view.data_info(protocol)["roles"]
 
 
 def is_number(view: RunView, protocol: str, column: str) -> bool:
     if column == "fold":
         return False
-    values = view.data(protocol)[column]
+    values = view.measurements(protocol)[column]
     return is_numeric_dtype(values) and not is_bool_dtype(values)
 
 
 def is_timing(view: RunView, protocol: str, column: str) -> bool:
-    """Whether a column holds the measured time, or something that it follows from."""
-    return view.described(protocol)["roles"].get(column) == "timing"
+    """Whether a column holds the measured time, or a quantity that reveals it."""
+    return view.data_info(protocol)["roles"].get(column) == "timing"
 
 
 def score_groups(view: RunView, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """For each group of prediction rows: the ``keys``, ``n``, ``mape`` and the ``row_score``."""
+    """Group predictions by ``keys``. Return each group's size ``n``, ``mape`` and ``row_score``."""
     errors = rows.assign(mape=100 * (rows["ratio"] - 1).abs())
     groups = errors.groupby(keys, observed=True)
     table = groups.agg(n=("mape", "size"), mape=("mape", "mean"))
@@ -55,10 +71,11 @@ def score_groups(view: RunView, rows: pd.DataFrame, keys: list[str]) -> pd.DataF
 
 
 def ranges_of(values: pd.Series, *, hide_values: bool = False) -> pd.DataFrame:
-    """For each finite number, the ``low`` and ``high`` ends of its range, and its ``middle``.
+    """Bin numbers into ranges. Return the ``low``, ``high`` and ``middle`` of each one's range.
 
-    A few different values each make a range of their own. Many are cut at round numbers, and a
-    range's middle is the median of its values, or with ``hide_values`` its centre.
+    If there are few distinct values, each is its own range. Otherwise ranges end at round numbers,
+    and ``middle`` is the median of a range's values. With ``hide_values``, no actual value may be
+    revealed, so the values are always binned and ``middle`` is the range's centre.
     """
     known = values[np.isfinite(values)].astype(float)
     if known.empty or (known.nunique() <= _MOST_RANGES and not hide_values):
@@ -79,11 +96,11 @@ def ranges_of(values: pd.Series, *, hide_values: bool = False) -> pd.DataFrame:
     return pd.DataFrame({"low": low, "high": high, "middle": middle})
 
 
-def with_groups(view: RunView, protocol: str, rows: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Prediction rows with a ``group``: their ``column``'s value or range, as ordered text."""
+def _with_groups(view: RunView, protocol: str, rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Add a column ``group`` to predictions: the value or range of ``column``, as ordered text."""
     if column in ("fold", *KEY):
         return rows.assign(group=_in_order(rows[column].astype("str")))
-    data = view.data(protocol)
+    data = view.measurements(protocol)
     if is_number(view, protocol, column):
         groups = _range_names(data[column], column, is_timing(view, protocol, column))
     else:
@@ -110,22 +127,43 @@ def _range_names(values: pd.Series, column: str, hide_values: bool) -> pd.Series
 
 
 def _number(value: float) -> str:
-    return number(value) if 0.001 <= abs(value) < 1e6 else tick(value)
+    return number(value) if 0.001 <= abs(value) < 1e6 else tick_text(value)
 
 
 def scores_by(view: RunView, protocol: str, column: str) -> pd.DataFrame:
-    """Each scored model's score in each ``group`` of a column, with the best model first."""
-    rows = view.rows(protocol)
-    if column == "fold":  # these are stored, for a user's score too
+    """Score each model on each value or range of a column. In a ``group``, the best is first."""
+    rows = view.predictions(protocol)
+    if column == "fold":  # the run has each fold's scores, including the user's own
         sizes = rows.groupby(["model", "fold"], observed=True).size().rename("n")
-        table = view.folds(protocol).join(sizes, on=["model", "fold"])
+        table = view.fold_scores(protocol).join(sizes, on=["model", "fold"])
         table = table.rename(columns={"fold": "group"})
     else:
-        table = score_groups(view, with_groups(view, protocol, rows, column), ["model", "group"])
-    places = {model: place for place, model in enumerate(view.scored(protocol)["model"])}
-    table = table.assign(place=table["model"].astype("str").map(places))
-    table = table.sort_values(["group", "place"], ignore_index=True).drop(columns="place")
+        table = score_groups(view, _with_groups(view, protocol, rows, column), ["model", "group"])
+    positions = {model: position for position, model in enumerate(view.scored(protocol)["model"])}
+    table = table.assign(position=table["model"].astype("str").map(positions))
+    table = table.sort_values(["group", "position"], ignore_index=True).drop(columns="position")
     table = table.astype({"model": "str", "group": "str"})
     names = ["protocol", "model", "column", "group", "n"]
     table = table.assign(protocol=protocol, column=column)
     return table[[*names, *table.columns.drop(names)]]
+
+
+def step_protocols(view: RunView) -> list[str]:
+    """List the featured protocols that score whole steps."""
+    with_steps = [name for name in view.featured if STEP_PARTS in view.measurements(name)]
+    return [name for name in with_steps if len(step_ratios(view, name))]
+
+
+def step_ratios(view: RunView, protocol: str) -> pd.DataFrame:
+    """Return the ``ratio`` of predicted to measured time for each model, step and GPU.
+
+    It is a mean over seeds. The two times are included, unless the report is aggregate.
+    """
+    data = view.measurements(protocol)
+    rows = view.predictions(protocol).merge(data.loc[is_step(data), list(KEY)], on=list(KEY))
+    rows = rows.astype(dict.fromkeys(["model", *KEY], "str"))
+    values = ["ratio"] if view.aggregate_only else [TARGET.measured, TARGET.predicted, "ratio"]
+    table = rows.groupby(["gpu", "kernel", "config", "model"], as_index=False)[values].mean()
+    table["step"] = table["kernel"].map(view.label) + ", " + table["config"].map(view.label)
+    table = table.assign(protocol=protocol)[["protocol", "gpu", "step", "model", *values]]
+    return table.round(_RATIO_DECIMALS) if view.aggregate_only else table

@@ -1,7 +1,6 @@
-"""Checking the choices of a report, before anything is fitted or drawn."""
+"""Validate a report's options, before anything is fitted or drawn."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +8,13 @@ from pydantic import ValidationError
 
 from evalkit._support.errors import InputError, unknown
 from evalkit.plugins import modules_of
-from evalkit.report.looks import FAMILIES
+from evalkit.report.styles import FAMILIES
 from evalkit.results.folder import Run
 from evalkit.results.scores import Score
 from evalkit.results.user_scores import user_score
-from evalkit.spec.report import ReportSpec
+from evalkit.spec.schema import ReportSpec
 
 FIGURE_MODULES = modules_of("evalkit.report.figures")
-
-
-@dataclass(frozen=True)
-class Choices:
-    """Checked options, with the two choices that a spec cannot make.
-
-    ``own_score`` is a user's score that came with its function. A run folder holds no code, so only
-    then can it be worked out for a part of a fold.
-    """
-
-    options: ReportSpec
-    aggregate_only: bool = False
-    own_score: Score | None = None
 
 
 def check_report_options(
@@ -40,16 +26,16 @@ def check_report_options(
     score_names: Iterable[str] | None = None,
     column_names: Iterable[str] | None = None,
 ) -> ReportSpec:
-    """Refuse a ``report`` section that names what a run will not have.
+    """Refuse a ``report`` section that names a model, protocol, score or column not in the run.
 
     Parameters
     ----------
     report_spec : ReportSpec
         The section.
     model_names, protocol_names, score_names, column_names : iterable of str
-        What the run has. Names of a kind that is given as None are not checked.
+        The names that the run will have. Pass None to skip checking that kind of name.
     folder : Path
-        Where the path of a style file starts.
+        The folder that a style file's path is relative to.
 
     Returns
     -------
@@ -58,7 +44,7 @@ def check_report_options(
 
     Examples
     --------
-    >>> from evalkit.spec.report import ReportSpec
+    >>> from evalkit.spec.schema import ReportSpec
     >>> check_report_options(ReportSpec(colors={"linear": "navy"}), ["linear"]).colors
     {'linear': '#000080'}
     """
@@ -77,7 +63,7 @@ def check_report_options(
     if report_spec.style is None and not report_spec.colors:
         return report_spec
 
-    from evalkit.report.user_style import checked_colours, checked_style  # it imports matplotlib
+    from evalkit.report.theme import checked_colours, checked_style  # it imports matplotlib
 
     checked: dict[str, Any] = {"colors": checked_colours(report_spec.colors)}
     if report_spec.style is not None:
@@ -86,7 +72,7 @@ def check_report_options(
 
 
 def _is_sweep(name: str, models: Collection[str]) -> bool:
-    """Whether the name is of a sweep, whose models are named ``name (key=value)``."""
+    """Whether ``name`` is a sweep, whose models are named ``name (key=value)``."""
     return any(model.startswith(f"{name} (") for model in models)
 
 
@@ -109,8 +95,12 @@ def _check_labels(labels: dict[str, str], models: list[str]) -> None:
             raise InputError(message, ("report", "labels"))
 
 
-def choices_for(runs: list[Run], given: dict[str, Any], aggregate_only: bool = False) -> Choices:
-    """The ``report`` section of a single run's spec, with the options ``given`` laid over it."""
+def resolve_options(runs: list[Run], given: dict[str, Any]) -> tuple[ReportSpec, Score | None]:
+    """Merge the options ``given`` over the ``report`` section of a single run's spec.
+
+    Also return the user's score if ``metric`` was given as code. A run folder holds no code, so
+    only then can that score be computed for a part of a fold.
+    """
     written = runs[0].info["spec"].get("report", {}) if len(runs) == 1 else {}
     chosen = written | {key: value for key, value in given.items() if value is not None}
     for key in ("labels", "colors"):
@@ -135,11 +125,11 @@ def choices_for(runs: list[Run], given: dict[str, Any], aggregate_only: bool = F
         raise InputError(
             "none of the chosen models ran under the chosen protocols. Widen either choice."
         )
-    return Choices(options, aggregate_only, own_score)
+    return options, own_score
 
 
 def _own_score(metric: Any, scores: list[str]) -> Score | None:
-    """The score of a ``metric`` that is given as a function, or as ``file.py:name``."""
+    """Load a ``metric`` that is given as a function or as ``file.py:name``. Else return None."""
     is_code = callable(metric) or (isinstance(metric, str) and ":" in metric)
     if not is_code:
         return None
@@ -169,7 +159,7 @@ def _columns(run: Run) -> list[str]:
 
 
 def is_chosen(entry: dict[str, Any], options: ReportSpec) -> bool:
-    """Whether the report shows this entry of ``run.info["models"]``."""
+    """Whether the options select this entry of ``run.info["models"]``."""
     if options.protocols is not None and entry["protocol"] not in options.protocols:
         return False
     if options.models is None or entry["model"] in options.models:

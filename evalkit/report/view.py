@@ -1,31 +1,32 @@
-"""A run as the report sees it: the chosen models, protocols and score, and the rows behind them."""
+"""The part of a run that a report shows: the chosen models, protocols and score, and their rows."""
 
 import os
+from collections import Counter
 from collections.abc import Container, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from evalkit._support.errors import InputError
-from evalkit.data.columns import KEY
-from evalkit.report.canvas import Canvas
-from evalkit.report.looks import looks_of
-from evalkit.report.options import Choices, is_chosen
-from evalkit.report.series import SERIES_KEYS, series_of
-from evalkit.report.words import shorten
+from evalkit.data.columns import KEY, TARGET
+from evalkit.report.options import is_chosen, resolve_options
+from evalkit.report.styles import PlotOptions, model_styles
+from evalkit.report.text import shorten
 from evalkit.results.folder import Run, load_run
+from evalkit.results.leaderboard import ranked, standings
 from evalkit.results.scores import Score
-from evalkit.results.verdicts import ranked, standings
+from evalkit.spec.schema import PROTOCOL_KEYS, ReportSpec
 
 RunLike = Run | str | os.PathLike[str]
 
 _PROTOCOLS_IN_MEMORY = 4
+_SERIES_KEYS = ("calibration", "known_share", "train_gpus")
 _LONGEST_SERIES_IN_FULL = 2
-_MOST_TABLES = 3
+_MOST_SOURCES = 3
 _RANDOM_IN_FORMAT_1 = ("random-rows", "missing-cells")
 
 
@@ -33,281 +34,311 @@ def as_run(run: RunLike) -> Run:
     return run if isinstance(run, Run) else load_run(run)
 
 
-class ModelTable(NamedTuple):
-    """One of the tables that a model wrote under a protocol."""
-
-    protocol: str
-    model: str
-    table: pd.DataFrame
-
-
 class RunView:
-    """What a report shows of a run.
+    """A run, filtered and ranked by a report's options. Every figure and table reads from one.
 
-    ``score`` is what the findings and figures are about: the option ``metric``, or else the spec's
-    ``rank_by``. ``ranking`` orders the models, and is the same unless that has no better end, as
-    bias has not. ``fold_score`` and ``row_score`` stand in where a value is needed for each fold or
-    for any rows: they are the same score, not pooled, where it has such values, else log error.
+    Attributes
+    ----------
+    score
+        The score that is shown: the option ``metric``, or else the spec's ``rank_by``.
+    ranking
+        The score that orders the models. It is ``score``, unless that cannot rank, as bias cannot.
+    fold_score, row_score
+        The score to show for one fold, and for any group of rows. Each is the unpooled form of
+        ``score`` if that can be computed there, and otherwise log error.
+    entries
+        The chosen entries of ``run.info["models"]``, by (protocol, model).
+    summary, metrics
+        The run's tables of those names, for the chosen models and protocols.
+    protocols
+        The chosen entries of ``run.info["protocols"]``, by name.
+    with_scores
+        The protocols under which at least one model has a score.
     """
 
-    def __init__(self, run: Run, choices: Choices) -> None:
+    def __init__(
+        self, run: Run, options: ReportSpec, aggregate_only: bool, own_score: Score | None = None
+    ) -> None:
         self.run = run
-        self.options = choices.options
-        self.aggregate_only = choices.aggregate_only
-        self.scores = dict(run.scores)
-        if choices.own_score is not None:
-            self.scores[choices.own_score.name] = choices.own_score
-        self.score = self.plain(self.options.metric or run.rank_by.name)
-        self.ranking = self.score if self.score.best else self.plain(run.rank_by.name)
-        self.fold_score = self.plain(self.score.fold_column or "log_error")
-        of_any_rows = self.scores[self.fold_score.name].function is not None
-        self.row_score = self.fold_score if of_any_rows else self.plain("log_error")
+        self.options = options
+        self.aggregate_only = aggregate_only
+        self.own_score = own_score
+        self.scores = run.scores | ({own_score.name: own_score} if own_score else {})
+        self.score = self.score_named(options.metric or run.rank_by.name)
+        self.ranking = self.score if self.score.best else self.score_named(run.rank_by.name)
+        self.fold_score = self.score_named(self.score.fold_column or "log_error")
+        is_computable = self.scores[self.fold_score.name].function is not None
+        self.row_score = self.fold_score if is_computable else self.score_named("log_error")
 
         self.entries = {
             (entry["protocol"], entry["model"]): entry
             for entry in run.info["models"]
-            if is_chosen(entry, self.options)
+            if is_chosen(entry, options)
         }
-        self.summary = self._chosen(self._leaderboard())
+        self.models = list(dict.fromkeys(model for _, model in self.entries))
+        summary = run.summary
+        if self.ranking.name != run.rank_by.name:
+            summary = ranked(summary, run.metrics, self.ranking, run.info["spec"].get("compare_to"))
+        self.summary = self._chosen(self._with_standings(summary))
         self.metrics = self._chosen(run.metrics)
-        present = set(self.summary["protocol"])
         self.protocols: dict[str, dict[str, Any]] = {
             protocol["name"]: protocol
             for protocol in run.info["protocols"]
-            if protocol["name"] in present
+            if protocol["name"] in set(self.summary["protocol"])
         }
         self.with_scores = [name for name in self.protocols if len(self.scored(name))]
-        self.canvas = _canvas(run, choices)
-        self.label = self.canvas.label
-        self._rows: dict[str, pd.DataFrame] = {}
+        self.plot_options = _plot_options(run, options)
+        self.label = self.plot_options.label
+        self._predictions: dict[str, pd.DataFrame] = {}
 
-    def plain(self, name: str) -> Score:
-        """A score without its function, as a figure's worker needs it."""
+    @classmethod
+    def open(cls, run: RunLike, aggregate_only: bool = False, **options: Any) -> Self:
+        """Open a run or its folder, with keys of a spec's ``report`` section as ``options``."""
+        run = as_run(run)
+        resolved, own_score = resolve_options([run], options)
+        return cls(run, resolved, aggregate_only, own_score)
+
+    def score_named(self, name: str) -> Score:
+        """Return a score without its function, which a drawing process may be unable to load."""
         return replace(self.scores[name], function=None)
-
-    def _leaderboard(self) -> pd.DataFrame:
-        """Every model's line, ranked by this report's score, with its ``standing`` in words."""
-        summary = self.run.summary
-        if self.ranking.name != self.run.rank_by.name:
-            reference = self.run.info["spec"].get("compare_to")
-            summary = ranked(summary, self.run.metrics, self.ranking, reference)
-        return _with_standings(summary, self.ranking)
 
     def _chosen(self, table: pd.DataFrame) -> pd.DataFrame:
         pairs = zip(table["protocol"], table["model"], strict=True)
         return table[[pair in self.entries for pair in pairs]]
 
+    def _with_standings(self, summary: pd.DataFrame) -> pd.DataFrame:
+        """Add the column ``standing``: each model's verdict in words, such as ``close``."""
+        boards = summary.groupby("protocol", sort=False)
+        words = [standings(board, self.ranking) for _, board in boards]
+        return summary.assign(standing=pd.concat(words))
+
+    # Models and their scores
+
     @cached_property
     def against_best(self) -> pd.DataFrame:
-        """``summary`` among the chosen models alone, each tested against the best of them."""
-        return _with_standings(ranked(self.summary, self.metrics, self.ranking), self.ranking)
+        """``summary`` ranked among the chosen models only, each tested against the best of them."""
+        return self._with_standings(ranked(self.summary, self.metrics, self.ranking))
 
-    @cached_property
-    def models(self) -> list[str]:
-        """The chosen models, in the spec's order."""
-        return list(dict.fromkeys(model for _, model in self.entries))
-
-    def lines(self, protocol: str) -> pd.DataFrame:
-        """One protocol's leaderboard, best first."""
+    def leaderboard(self, protocol: str) -> pd.DataFrame:
+        """Return one protocol's rows of ``summary``, best model first."""
         return self.summary[self.summary["protocol"] == protocol]
 
     def scored(self, protocol: str) -> pd.DataFrame:
-        """The same, without the models that failed or did not apply."""
-        lines = self.lines(protocol)
-        return lines[lines["status"] == "ok"]
+        """Return a protocol's leaderboard without the models that failed or did not apply."""
+        summary = self.summary
+        return summary[(summary["protocol"] == protocol) & (summary["status"] == "ok")]
 
-    def best(self, protocol: str, most: int) -> list[str]:
-        """At most so many models, in rank order: each family's best, then the best of the rest."""
-        lines = self.scored(protocol)
-        follows = lines["family"].duplicated() | (lines["family"] == "baseline")
-        follows.iloc[:1] = False
-        picked = follows.sort_values(kind="stable").index[:most]
-        return lines.loc[picked.sort_values(), "model"].tolist()
+    def leader(self, protocol: str) -> str:
+        """Return the first model on a protocol's leaderboard."""
+        return str(self.scored(protocol)["model"].iloc[0])
 
-    def leaders(
+    def top_models(self, protocol: str, most: int) -> list[str]:
+        """Pick up to ``most`` models, in rank order. Each family's best is picked first."""
+        board = self.scored(protocol)
+        can_wait = board["family"].duplicated() | (board["family"] == "baseline")
+        can_wait.iloc[:1] = False
+        picked = can_wait.sort_values(kind="stable").index[:most]
+        return board.loc[picked.sort_values(), "model"].tolist()
+
+    def top_models_across(
         self, protocols: list[str], most: int, among: Container[str] | None = None
     ) -> list[str]:
-        """At most so many models for several protocols, each of which picks its best in turn."""
+        """Pick up to ``most`` models, in the spec's order. The protocols take turns to add one."""
         picked: dict[str, None] = {}
         for turn in range(1, len(self.models) + 1):
             for protocol in protocols:
-                wanted = (m for m in self.best(protocol, turn) if among is None or m in among)
-                picked |= dict.fromkeys(wanted)
+                top = self.top_models(protocol, turn)
+                picked |= dict.fromkeys(name for name in top if among is None or name in among)
             if len(picked) >= most:
                 break
-        chosen = list(picked)[:most]
-        return [model for model in self.models if model in chosen]
+        return [model for model in self.models if model in list(picked)[:most]]
 
-    def folds(self, protocol: str) -> pd.DataFrame:
-        """Each scored model's MAPE and ``fold_score`` in each fold, averaged over seeds."""
+    def scores_under(self, protocols: list[str]) -> pd.DataFrame:
+        """Return ``score`` and its interval for each scored model under each of these protocols."""
+        columns = ["protocol", "model", "coverage", *self.score.columns]
+        return pd.concat([self.summary[:0], *map(self.scored, protocols)])[columns]
+
+    def fold_scores(self, protocol: str) -> pd.DataFrame:
+        """Return each scored model's MAPE and ``fold_score`` in each fold, averaged over seeds."""
         table = self.metrics[self.metrics["protocol"] == protocol]
         table = table[table["model"].isin(self.scored(protocol)["model"])]
         by_fold = table[table["status"] == "ok"].groupby(["model", "fold"], sort=False)
         return by_fold[list(dict.fromkeys(["mape", self.fold_score.name]))].mean().reset_index()
 
-    def split(self, protocol: str) -> str:
-        return str(self.protocols[protocol]["split"])
+    # Protocols
 
     def is_random(self, protocol: str) -> bool:
-        """Whether a protocol's folds were drawn at random, so that none is hard in itself."""
-        unstated = self.split(protocol) in _RANDOM_IN_FORMAT_1
-        return bool(self.protocols[protocol].get("random", unstated))
+        """Whether a protocol's folds were drawn at random, so that their names mean nothing."""
+        entry = self.protocols[protocol]
+        return bool(entry.get("random", entry["split"] in _RANDOM_IN_FORMAT_1))
 
     @cached_property
-    def paired(self) -> list[str]:
+    def with_gpu_pairs(self) -> list[str]:
         """The protocols with scores whose folds each train on one GPU and predict another."""
-        having = set(self.metrics.loc[self.metrics["source_gpu"].notna(), "protocol"])
-        return [name for name in self.with_scores if name in having]
-
-    def pairs(self, protocol: str) -> pd.DataFrame:
-        """The ``source_gpu`` and ``target_gpu`` of each ``fold`` of such a protocol."""
-        sources = self.metrics.loc[self.metrics["protocol"] == protocol, ["fold", "source_gpu"]]
-        targets = self.rows(protocol)[["fold", "gpu"]].drop_duplicates("fold").astype("str")
-        return sources.drop_duplicates("fold").merge(targets.rename(columns={"gpu": "target_gpu"}))
+        paired = set(self.metrics.loc[self.metrics["source_gpu"].notna(), "protocol"])
+        return [name for name in self.with_scores if name in paired]
 
     def series(self, key: str) -> list[list[str]]:
-        """Groups of protocols that differ only in ``key``, each in the order of its values."""
-        folds = self.metrics.groupby("protocol")["fold"].unique().to_dict()
-        return series_of([self.protocols[name] for name in self.with_scores], key, folds)
+        """Find groups of protocols that differ only in the setting ``key``, ordered by its value.
+
+        A protocol without ``train_gpus`` trains on every GPU, so it comes last in that series.
+        """
+        folds = self.metrics.groupby("protocol")["fold"].unique()
+        groups: dict[str, list[dict[str, Any]]] = {}
+        for protocol in map(self.protocols.__getitem__, self.with_scores):
+            if protocol.get(key) is None and key != "train_gpus":
+                continue
+            others = {name: protocol.get(name) for name in (*PROTOCOL_KEYS, "data_id")}
+            others[key] = None
+            if key == "calibration":  # `reserve` may grow with it, if the folds stay the same
+                others |= {"reserve": None, "folds": sorted(folds[protocol["name"]])}
+            groups.setdefault(repr(others), []).append(protocol)
+        found = (_one_per_value(group, key) for group in groups.values())
+        return [names for names in found if len(names) > 1]
 
     @cached_property
     def featured(self) -> list[str]:
-        """The protocols that get panels of their own. A long series has only its first listed."""
+        """The protocols that get panels of their own: all but the later members of long series."""
         if self.options.protocols:
             named = dict.fromkeys(self.options.protocols)
             return [name for name in named if name in self.with_scores]
         in_a_curve: set[str] = set()
-        for key in SERIES_KEYS:
+        for key in _SERIES_KEYS:
             for names in self.series(key):
                 if len(names) > _LONGEST_SERIES_IN_FULL:
                     in_a_curve.update(sorted(names, key=self.with_scores.index)[1:])
         return [name for name in self.with_scores if name not in in_a_curve]
 
-    def first(self, most: int, among: Iterable[str] | None = None) -> list[str]:
-        """The protocols that a detailed figure is drawn for: the first few, or all those named."""
+    def first_protocols(self, most: int, among: Iterable[str] | None = None) -> list[str]:
+        """Return the first ``most`` featured protocols, or all of them if the user named any."""
         names = list(self.featured if among is None else among)
         return names if self.options.protocols else names[:most]
 
-    def sharing_data(self, protocol: str) -> list[str]:
-        """The featured protocols that use the same measurements as this one."""
+    def with_same_data(self, protocol: str) -> list[str]:
+        """Return the featured protocols that use the same measurements as this one."""
         return [name for name in self.featured if self.data_id(name) == self.data_id(protocol)]
 
-    def first_of_each_table(self) -> list[str]:
-        """A protocol for each source of measurements, or all that the user named."""
+    def one_per_source(self) -> list[str]:
+        """Return the first protocol of each source of measurements, or all that the user named."""
         if self.options.protocols:
             return self.featured
         firsts: dict[str, str] = {}
         for name in self.featured:
-            firsts.setdefault(str(self.described(name)["source"]), name)
-        return list(firsts.values())[:_MOST_TABLES]
+            firsts.setdefault(str(self.data_info(name)["source"]), name)
+        return list(firsts.values())[:_MOST_SOURCES]
 
-    @cached_property
-    def explaining(self) -> set[tuple[str, str]]:
-        """The protocols and models that have a time by cause."""
-        names = ["protocol", "model"]
-        pairs = self._parquet("causes.parquet", columns=names, read_dictionary=names)
-        return set(pairs.drop_duplicates().itertuples(index=False, name=None))
+    # Rows
 
-    def rows(self, protocol: str) -> pd.DataFrame:
-        """The scored models' predictions, with ``ratio`` to the measured time and ``error``.
+    def data_id(self, protocol: str) -> int:
+        return int(self.protocols[protocol]["data_id"])
 
-        The error is in percent: of the measured time, or in a report about log error, of the
-        shorter of the two times.
-        """
-        if protocol not in self._rows:
-            if len(self._rows) == _PROTOCOLS_IN_MEMORY:
-                del self._rows[next(iter(self._rows))]
-            self._rows[protocol] = self._read_rows(protocol)
-        return self._rows[protocol]
+    def data_info(self, protocol: str) -> dict[str, Any]:
+        """Return the entry of ``run.info["data"]`` that describes a protocol's measurements."""
+        return self.run.info["data"][self.data_id(protocol)]
 
-    def _read_rows(self, protocol: str) -> pd.DataFrame:
-        numbers = ["seed", "measured_s", "predicted_s"]
-        if self.summary["interval_coverage"].notna().any():
-            numbers += ["low_s", "high_s"]
-        models = self.scored(protocol)["model"].tolist()
-        rows = self.read("predictions.parquet", protocol, ["model", "fold", *KEY], numbers, models)
-        rows = rows[rows["predicted_s"].notna()].reset_index(drop=True)
-        with np.errstate(over="ignore", divide="ignore"):
-            ratio = rows["predicted_s"] / rows["measured_s"]
-            factor = np.maximum(ratio, 1 / ratio) if self.is_about_log_error else ratio
-        return rows.assign(ratio=ratio, error=100 * (factor - 1).abs())
-
-    @property
-    def is_about_log_error(self) -> bool:
-        return self.row_score.name == "log_error"
-
-    def rows_of(self, protocol: str, model: str) -> pd.DataFrame:
-        rows = self.rows(protocol)
-        return rows[rows["model"] == model]
-
-    def leader(self, protocol: str) -> str:
-        """The first model on a protocol's leaderboard."""
-        return str(self.scored(protocol)["model"].iloc[0])
-
-    def read(
-        self, file: str, protocol: str, texts: list[str], numbers: list[str], models: list[str]
-    ) -> pd.DataFrame:
-        """Some models' rows of one protocol. Text comes as categories, to keep millions small."""
-        wanted = [("protocol", "=", protocol), ("model", "in", models)]
-        columns = [*texts, *numbers]
-        return self._parquet(file, columns=columns, filters=wanted, read_dictionary=texts)
-
-    def _parquet(self, file: str, **choices: Any) -> pd.DataFrame:
-        path = self.run.path / file
-        try:
-            return pq.read_table(path, **choices).to_pandas()
-        except (OSError, ValueError) as error:
-            raise InputError(f"{path}: damaged ({error}). Run the spec again.") from None
-
-    def data(self, protocol: str) -> pd.DataFrame:
-        """A protocol's measurements."""
+    def measurements(self, protocol: str) -> pd.DataFrame:
         table = self.run.measurements
         if len(self.run.info["data"]) == 1:
             return table
         return table[table["data_id"] == self.data_id(protocol)]
 
-    def described(self, protocol: str) -> dict[str, Any]:
-        """What ``run.json`` says of a protocol's measurements."""
-        return self.run.info["data"][self.data_id(protocol)]
+    @property
+    def uses_log_error(self) -> bool:
+        return self.row_score.name == "log_error"
 
-    def data_id(self, protocol: str) -> int:
-        return int(self.protocols[protocol]["data_id"])
+    def predictions(self, protocol: str, model: str | None = None) -> pd.DataFrame:
+        """Return the predictions of every scored model, or of one, with ``ratio`` and ``error``.
 
-    def first_fit(self, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-        """One fit's part of a model's table, and its fold: one fit's axes are not another's."""
-        first = table.iloc[0]
-        rows = table[(table["seed"] == first["seed"]) & (table["fold"] == first["fold"])]
-        return rows, shorten(self.label(first["fold"]), 80)
-
-    def model_tables(self, name: str, *columns: str, per_kernel: bool = False) -> list[ModelTable]:
-        """Each table of this name and these columns, of models fitted by kernel only if asked.
-
-        Unless protocols are named, a model has one for each table of measurements.
+        ``ratio`` is predicted over measured. ``error`` is in percent of the measured value or,
+        where ``uses_log_error``, of the smaller of the two.
         """
-        found: dict[tuple[Any, str], ModelTable] = {}
+        if protocol not in self._predictions:
+            if len(self._predictions) == _PROTOCOLS_IN_MEMORY:
+                del self._predictions[next(iter(self._predictions))]
+            self._predictions[protocol] = self._read_predictions(protocol)
+        rows = self._predictions[protocol]
+        return rows if model is None else rows[rows["model"] == model]
+
+    def _read_predictions(self, protocol: str) -> pd.DataFrame:
+        texts = ["model", "fold", *KEY]
+        numbers = ["seed", TARGET.measured, TARGET.predicted]
+        if self.summary["interval_coverage"].notna().any():
+            numbers += [TARGET.named("low"), TARGET.named("high")]
+        models = self.scored(protocol)["model"].tolist()
+        filters = [("protocol", "=", protocol), ("model", "in", models)]
+        rows = self.read_parquet("predictions.parquet", texts, numbers, filters)
+        rows = rows[rows[TARGET.predicted].notna()].reset_index(drop=True)
+        with np.errstate(over="ignore", divide="ignore"):
+            ratio = rows[TARGET.predicted] / rows[TARGET.measured]
+            factor = np.maximum(ratio, 1 / ratio) if self.uses_log_error else ratio
+        return rows.assign(ratio=ratio, error=100 * (factor - 1).abs())
+
+    @cached_property
+    def with_causes(self) -> set[tuple[str, str]]:
+        """The (protocol, model) pairs in which the model split its predictions by cause."""
+        pairs = self.read_parquet("causes.parquet", ["protocol", "model"], [])
+        return set(pairs.drop_duplicates().itertuples(index=False, name=None))
+
+    def read_parquet(
+        self, file: str, texts: list[str], numbers: list[str], filters: list[Any] | None = None
+    ) -> pd.DataFrame:
+        """Read columns of a file of the run. ``texts`` are read as categories, to save memory."""
+        path = self.run.path / file
+        try:
+            columns = [*texts, *numbers]
+            table = pq.read_table(path, columns=columns, filters=filters, read_dictionary=texts)
+            return table.to_pandas()
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: damaged ({error}). Run the spec again.") from None
+
+    def model_tables(
+        self, name: str, *columns: str, per_kernel: bool = False
+    ) -> list[tuple[str, str, pd.DataFrame]]:
+        """Find the tables called ``name`` that models wrote, as (protocol, model, table).
+
+        A table must have the ``columns``. Models that were fitted kernel by kernel are skipped,
+        unless ``per_kernel``. A model gives one table for each table of measurements, or one for
+        each protocol that the user named.
+        """
+        found = {}
         for protocol in dict.fromkeys([*self.featured, *self.with_scores]):
             scored = set(self.scored(protocol)["model"])
             for model in (model for model in self.models if model in scored):
                 entry = self.entries[protocol, model]
-                place = (protocol if self.options.protocols else self.data_id(protocol), model)
-                if name not in entry["tables"] or place in found:
+                key = (protocol if self.options.protocols else self.data_id(protocol), model)
+                if name not in entry["tables"] or key in found:
                     continue
                 if entry["per_kernel"] and not per_kernel:
                     continue
                 table = self.run.model_tables(protocol, model)[name]
                 if len(table) and set(columns) <= set(table):
-                    found[place] = ModelTable(protocol, model, table)
+                    found[key] = (protocol, model, table)
         return list(found.values())
 
+    def first_fit(self, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+        """Return the rows of a model's table that come from its first fit, and that fold's label.
 
-def _with_standings(summary: pd.DataFrame, score: Score) -> pd.DataFrame:
-    boards = summary.groupby("protocol", sort=False)
-    return summary.assign(standing=pd.concat([standings(lines, score) for _, lines in boards]))
+        Components and embeddings from different fits are not comparable, so they are not averaged.
+        """
+        first = table.iloc[0]
+        rows = table[(table["seed"] == first["seed"]) & (table["fold"] == first["fold"])]
+        return rows, shorten(self.label(first["fold"]), 80)
 
 
-def _canvas(run: Run, choices: Choices) -> Canvas:
-    """A sweep's label and colour go to each of its models."""
-    options = choices.options
+def _one_per_value(protocols: list[dict[str, Any]], key: str) -> list[str]:
+    """Name a protocol for each value of ``key``, in order. The commonest ``reserve`` wins a tie."""
+    if len({protocol.get(key) for protocol in protocols}) < len(protocols):
+        ((usual, _),) = Counter(protocol["reserve"] for protocol in protocols).most_common(1)
+        protocols = [protocol for protocol in protocols if protocol["reserve"] == usual]
+    names: dict[float, str] = {}
+    for protocol in protocols:
+        value = protocol.get(key)
+        names.setdefault(float("inf") if value is None else value, protocol["name"])
+    return [names[value] for value in sorted(names)]
+
+
+def _plot_options(run: Run, options: ReportSpec) -> PlotOptions:
+    """Collect each model's label and style. Those given to a sweep apply to all of its models."""
     labels = dict(options.labels)
     colours = dict(options.colors)
     short_labels = {}
@@ -322,6 +353,7 @@ def _canvas(run: Run, choices: Choices) -> Canvas:
         labels[model] = label + model.removeprefix(sweep)
         if len(entry["swept"]) > 1:
             short_labels[model] = f"{label} ({', '.join(map(str, entry['swept'].values()))})"
-    lines = run.summary[(run.summary["status"] == "ok") & (run.summary["coverage"] < 1)]
-    partial = tuple(zip(lines["protocol"], lines["model"], strict=True))
-    return Canvas(options, looks_of(run.info["models"], colours), labels, short_labels, partial)
+    incomplete = run.summary[(run.summary["status"] == "ok") & (run.summary["coverage"] < 1)]
+    partial = tuple(zip(incomplete["protocol"], incomplete["model"], strict=True))
+    styles = model_styles(run.info["models"], colours)
+    return PlotOptions(options, styles, labels, short_labels, partial)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_bare, small_table, spec_for
-from report.inspecting import AWKWARD, LONG
+from helpers import run_bare, small_table, spec_for, write
+from report.inspecting import AWKWARD, LONG, QUICK
 
 import evalkit
 from evalkit.data.steps import STEP_PARTS, step_of
@@ -116,5 +116,23 @@ def awkward(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def awkward_report(awkward, tmp_path_factory):
-    figures = ["leaderboard", "kernel-gpu"]
-    return write_report(awkward, tmp_path_factory.mktemp("awkward-report"), figures=figures).parent
+    options = {"figures": ["leaderboard", "kernel-gpu"], "formats": ["pdf"], "jobs": 1}
+    return write_report(awkward, tmp_path_factory.mktemp("awkward-report"), **options).parent
+
+
+@pytest.fixture(scope="session")
+def opencl(tmp_path_factory):
+    """One device's rows, one of them mistyped, and a sweep over two parameters. It has a report."""
+    folder = tmp_path_factory.mktemp("opencl")
+    rows = small_table().query("gpu == 'T4'").assign(tool="opencl", float_add_per_item=1.0)
+    rows.loc[rows.index[3], "time_s"] /= 1000
+    rows.to_csv(folder / "t.csv", index=False)
+    write(folder / "paper.mplstyle", 'figure.facecolor: "#ffeecc"  # cream\n')
+    forest = {"model": "random-forest", "sweep": {"n_estimators": [2, 3], "max_depth": [1]}}
+    section = QUICK | {"labels": {"roofline": "Roof"}, "width": "one-column"}
+    section |= {"models": ["roofline"], "style": str(folder / "paper.mplstyle")}
+    spec = spec_for(folder / "t.csv", ["roofline", forest], "leave-one-kernel-out", report=section)
+    with pytest.warns(UserWarning, match="impossible"):
+        run = run_bare(spec | {"name": "quickstart"}, folder / "quickstart", jobs=1, report=True)
+    (folder / "paper.mplstyle").unlink()  # the run folder has its settings
+    return run

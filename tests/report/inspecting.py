@@ -4,8 +4,7 @@ from itertools import combinations
 
 from matplotlib.text import Text
 
-from evalkit.report.options import choices_for
-from evalkit.report.plotting.style import styled
+from evalkit.report.theme import use_style
 from evalkit.report.view import RunView
 
 AWKWARD = r"a_b & 5% $x$ \y <b>z</b>"
@@ -17,7 +16,7 @@ QUICK = {"figures": "leaderboard", "formats": "png", "dpi": 50}
 
 
 def view_of(run, **options):
-    return RunView(run, choices_for([run], options))
+    return RunView.open(run, **options)
 
 
 def contents(folder):
@@ -36,7 +35,7 @@ def drawn_texts(figure):
 
     Text.draw = note
     try:
-        with styled(figure.style):
+        with use_style(figure.style):
             figure.draw_without_rendering()
     finally:
         Text.draw = draw

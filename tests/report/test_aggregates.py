@@ -1,10 +1,14 @@
 """No row-level measured time is in an aggregate report."""
 
+import json
+import shutil
+
 import pandas as pd
-from helpers import run_bare, small_table
 from report.inspecting import contents
 from report.row_level import row_level_columns, times_in
 
+import evalkit
+from evalkit._support.fingerprint import file_digest
 from evalkit._support.formatting import seconds
 from evalkit.report import write_report
 
@@ -35,13 +39,19 @@ def test_steps_and_a_split_by_time_give_no_time_away(stepped, learning, tmp_path
     assert times_in(tmp_path, learning.measurements["time_s"]) == []
 
 
-def test_a_picture_does_not_move_with_the_times_behind_it(tmp_path):
+def test_a_picture_does_not_move_with_the_times_behind_it(small, tmp_path):
+    moved = shutil.copytree(small.path, tmp_path / "moved")
+    for name, column in (("measurements", "time_s"), ("predictions", "measured_s")):
+        rows = pd.read_parquet(moved / f"{name}.parquet")
+        rows[column] *= 1.00001
+        rows.to_parquet(moved / f"{name}.parquet")
+    manifest = json.loads((moved / "run.json").read_bytes())
+    manifest["files"] = {name: file_digest(moved / name) for name in manifest["files"]}
+    (moved / "run.json").write_text(json.dumps(manifest))
+    assert not evalkit.load_run(moved).measurements.equals(small.measurements)
     figures = []
-    for factor in (1, 1.00001):
-        rows = small_table()
-        rows["time_s"] *= factor
-        spec = {"name": "a", "data": rows, "protocols": "leave-one-gpu-out", "models": "roofline"}
-        run = run_bare(spec, tmp_path / str(factor), jobs=1)
-        write_report(run, aggregate_only=True, figures=["predicted-measured", "roofline"], **SMALL)
-        figures.append(contents(run.path / "figures"))
+    options = {"figures": ["predicted-measured", "roofline"], "models": "roofline", **SMALL}
+    for name, run in (("first", small), ("second", moved)):
+        write_report(run, tmp_path / name, aggregate_only=True, **options)
+        figures.append(contents(tmp_path / name / "figures"))
     assert len(figures[0]) == 5 and figures[0] == figures[1]

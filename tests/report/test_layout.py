@@ -4,17 +4,16 @@ import re
 
 import matplotlib as mpl
 import pytest
-from helpers import run_bare, small_table, spec_for
 from hypothesis import given
 from hypothesis import strategies as st
 from report.inspecting import AWKWARD, LONG, drawn_texts, faults, view_of
 
+import evalkit
 from evalkit import report
-from evalkit.report.drawing import finish
-from evalkit.report.looks import looks_of
-from evalkit.report.pictures import figure_modules, pictures_of
 from evalkit.report.plotting.axes import round_ticks
-from evalkit.report.words import shorten_apart
+from evalkit.report.registry import figure_modules, figures_of_kind
+from evalkit.report.styles import model_styles
+from evalkit.report.text import shorten_uniquely
 
 WIDE = ["model_fold", "predicted_measured", "cost", "embeddings", "accuracy_boxes"]
 NARROW = [
@@ -57,19 +56,16 @@ def test_names_stay_text_whatever_matplotlibs_settings(awkward):
     assert faults(figure) == []
 
 
-def test_every_figure_is_drawn_in_one_column_with_a_caption_for_a_paper(
-    small, rich, learning, stepped
-):
+def test_every_figure_has_a_caption_for_a_paper(small, rich, learning, stepped):
     waiting = list(figure_modules())
     for run in (small, learning, stepped, rich):
-        view = view_of(run, width="one-column", by="kernel")
-        firsts = [next(pictures_of(view, kind), None) for kind in waiting]
-        for picture in filter(None, firsts):
-            waiting.remove(picture.figure)
-            caption = picture.plot.caption
-            assert faults(finish(picture)) == [], picture.name
+        view = view_of(run, by="kernel")
+        firsts = [next(figures_of_kind(view, kind), None) for kind in waiting]
+        for spec in filter(None, firsts):
+            waiting.remove(spec.kind)
+            caption = spec.caption
             assert not re.search(r"--\w|`|\w_\w", caption), caption  # no flag or column's name
-            for protocol in picture.plot.protocols if picture.plot.models else []:
+            for protocol in spec.protocols if spec.models else []:
                 unseen, _, known = view.protocols[protocol]["knew"].partition(", knowing ")
                 clauses = [unseen.removeprefix("Each model predicted "), *known[:-1].split(", ")]
                 assert all(clause.removeprefix("and ") in caption for clause in clauses), caption
@@ -77,43 +73,41 @@ def test_every_figure_is_drawn_in_one_column_with_a_caption_for_a_paper(
 
 
 def test_a_figure_that_leaves_a_model_out_says_so(small):
-    (some,) = pictures_of(view_of(small, models=["linear", "roofline"]), "leaderboard")
-    (every,) = pictures_of(view_of(small), "leaderboard")
-    assert "Not shown: constant." in some.plot.caption
-    assert "Not shown" not in every.plot.caption
+    (some,) = figures_of_kind(view_of(small, models=["linear", "roofline"]), "leaderboard")
+    (every,) = figures_of_kind(view_of(small), "leaderboard")
+    assert "Not shown: constant." in some.caption
+    assert "Not shown" not in every.caption
 
 
-@pytest.mark.parametrize("mark", [{"tool": "opencl"}, {"float_add_per_item": 1.0}])
-def test_a_sweep_over_two_parameters_and_an_opencl_device_are_named(tmp_path, mark):
-    small_table().query("gpu == 'T4'").assign(**mark).to_csv(tmp_path / "t.csv", index=False)
-    forest = {"model": "random-forest", "sweep": {"n_estimators": [2, 3], "max_depth": [1]}}
-    run = run_bare(
-        spec_for(tmp_path / "t.csv", [forest], "leave-one-kernel-out"), tmp_path / "run", jobs=1
-    )
-    figure = report.leaderboard(run, labels={"random-forest": "Forest"})
+def test_a_sweep_over_two_parameters_and_an_opencl_device_are_named(opencl):
+    options = {"models": "random-forest", "labels": {"random-forest": "Forest"}}
+    figure = report.leaderboard(opencl, **options)
     assert {"Forest (2, 1)", "Forest (3, 1)", "Measured with OpenCL on T4."} <= {
         t.get_text() for t, _ in drawn_texts(figure)
     }
-    (picture,) = pictures_of(view_of(run), "leaderboard")
-    assert "are of n estimators and max depth." in picture.plot.caption
     assert faults(figure) == []
+    run = evalkit.load_run(opencl.path)
+    del run.info["data"][0]["roles"]["tool"]  # counts from OpenCL source also tell
+    (spec,) = figures_of_kind(view_of(run, **options), "leaderboard")
+    assert "are of n estimators and max depth." in spec.caption
+    assert spec.footnote == "Measured with OpenCL on T4."
 
 
 def test_25_models_of_one_family_look_different_whatever_their_order():
     models = [{"model": f"m{at}", "kind": "linear", "family": "learned"} for at in range(25)]
-    looks = looks_of(models, {})
-    assert len({(look.marker, look.fill) for look in looks.values()}) == 25  # so in grey too
-    assert looks == looks_of(models[::-1], {})
+    styles = model_styles(models, {})
+    assert len({(style.marker, style.fill) for style in styles.values()}) == 25  # so in grey too
+    assert styles == model_styles(models[::-1], {})
 
 
 def test_long_names_show_where_they_differ():
-    first, second = shorten_apart([LONG.replace("NNN", "128"), LONG.replace("NNN", "256")], 30)
+    first, second = shorten_uniquely([LONG.replace("NNN", "128"), LONG.replace("NNN", "256")], 30)
     assert "Tile128" in first and "Tile256" in second
 
 
 @given(st.lists(st.text("ab ", min_size=1, max_size=60), unique=True), st.integers(8, 40))
 def test_short_names_fit_and_stay_different(names, most):
-    short = shorten_apart(names, most)
+    short = shorten_uniquely(names, most)
     assert len(set(short)) == len(names) and all(len(name) <= most for name in short)
 
 

@@ -7,13 +7,18 @@ from report.inspecting import drawn_texts, faults, view_of
 from report.invented import worst_error
 
 from evalkit import report
-from evalkit.report.tables.contents import tables_of
-from evalkit.report.words import column_words
+from evalkit.report.tables.run import tables_of
+from evalkit.report.text import column_label
 
 
 def markers(ax, marker):
     """The points of every line with this marker."""
     return np.vstack([line.get_xydata() for line in ax.lines if line.get_marker() == marker])
+
+
+def strips(ax):
+    """The points of every strip."""
+    return np.vstack([points.get_offsets() for points in ax.collections])
 
 
 def names(axis):
@@ -28,7 +33,7 @@ def cells(figure):
     )
     assert len(ax.texts) == grid.count().sum()
     for text in ax.texts:
-        value = grid.iloc[text.get_position()[::-1]]
+        value = grid.iloc[tuple(int(at) for at in text.get_position()[::-1])]
         assert float(text.get_text().replace("−", "-").replace(",", "")) == pytest.approx(
             value, rel=0.051, abs=0.051
         )
@@ -48,10 +53,10 @@ def scores(run, protocol):
 
 @pytest.fixture
 def draw():
-    """Every figure of these tests must also be laid out well."""
+    """Every figure of these tests must also be laid out well, even in one column."""
 
     def drawn(name, *arguments, **options):
-        figure = getattr(report, name)(*arguments, **options)
+        figure = getattr(report, name)(*arguments, **{"width": "one-column"} | options)
         assert faults(figure) == []
         return figure
 
@@ -59,13 +64,13 @@ def draw():
 
 
 def test_leaderboard_has_each_mean_interval_fold_and_verdict(small, draw):
-    ax = draw("leaderboard", small, "leave-one-kernel-out").axes[0]
+    ax = draw("leaderboard", small, "leave-one-kernel-out", width=7).axes[0]
     lines = scores(small, "leave-one-kernel-out")
     assert names(ax.yaxis) == ["linear", "roofline", "constant", "bsp"]
     for row, (model, marker) in enumerate((("linear", "o"), ("roofline", "s"), ("constant", "X"))):
         folds = rows_of(small, "leave-one-kernel-out", model).groupby("fold")["error"].mean()
         assert markers(ax, marker)[0] == pytest.approx([folds.mean(), row])
-        assert sorted(x for x, y in markers(ax, "|") if y == row) == pytest.approx(sorted(folds))
+        assert sorted(x for x, y in strips(ax) if y == row) == pytest.approx(sorted(folds))
         assert (
             markers(ax, "None")[2 * row : 2 * row + 2, 0].tolist()
             == lines.loc[model, ["mape_low", "mape_high"]].tolist()
@@ -80,8 +85,7 @@ def test_leaderboard_has_each_mean_interval_fold_and_verdict(small, draw):
 
 @pytest.mark.parametrize("name", ["protocols", "families"])
 def test_a_model_has_its_score_and_its_colour_under_each_protocol(small, draw, name):
-    board = report.leaderboard(small, models=["linear"]).axes[0]
-    colour = next(line.get_color() for line in board.lines if line.get_marker() == "o")
+    colour = view_of(small).plot_options.styles["linear"].colour
     every = (line for ax in draw(name, small).axes for line in ax.lines)
     lines = [line for line in every if line.get_color() == colour and line.get_marker() in "o^"]
     assert [line.get_xdata()[0] for line in lines] == small.summary.query("model == 'linear'")[
@@ -95,7 +99,7 @@ def test_predicted_against_measured_has_every_row_as_a_point_or_in_its_cell(smal
     below, drawn = rows[:, 1] < ax.get_ylim()[0], markers(ax, "s")
     assert below.sum() == 3 and markers(ax, "v")[:, 0].tolist() == rows[below, 0].tolist()
     rows = rows[~below]
-    assert drawn[~below].tolist() == rows.tolist()
+    assert drawn.tolist() == rows.tolist()
     ax = draw("predicted_measured", small, models="roofline", aggregate_only=True).axes[0]
     boxes = [path.get_extents() for path in ax.collections[0].get_paths()]
     inside = np.array(
@@ -152,17 +156,16 @@ def test_source_gpus_are_rows_and_targets_columns(rich, draw):
 def test_curves_over_protocols(rich, draw, name, model, marker, settings):
     ax = draw(name, rich, models=model).axes[0]
     assert names(ax.xaxis) == list(settings)
-    assert markers(ax, marker).tolist() == [
-        [x, scores(rich, p)["mape"][model]] for x, p in enumerate(settings.values())
-    ]
+    expected = [[x, scores(rich, p)["mape"][model]] for x, p in enumerate(settings.values())]
+    assert markers(ax, marker) == pytest.approx(np.array(expected))
 
 
 def test_sweep_keeps_the_order_of_the_values(rich, draw):
     ax = draw("sweep", rich).axes[0]
     assert names(ax.xaxis) == ["0.5", "1", "2"]
-    assert ax.lines[-1].get_ydata().tolist() == [
-        scores(rich, "new-gpu")["mape"][f"scaled (factor={f})"] for f in (0.5, 1, 2)
-    ]
+    assert ax.lines[-1].get_ydata() == pytest.approx(
+        [scores(rich, "new-gpu")["mape"][f"scaled (factor={f})"] for f in (0.5, 1, 2)]
+    )
 
 
 def test_cost(small, draw):
@@ -211,10 +214,11 @@ def test_boxes_span_the_quartiles_of_predicted_over_measured(small, draw):
     rows = rows_of(small, "leave-one-gpu-out", "roofline").query("kernel == 'poly'")
     ratios = (rows["predicted_s"] / rows["measured_s"]).groupby(rows["gpu"])
     assert ax.get_title("left") == "poly"
-    whiskers, boxes, medians = ax.collections[-3:]
+    boxes = ax.containers[-1]
     for at, gpu in enumerate(names(ax.xaxis)):
-        drawn = [*whiskers.get_segments()[at][:, 1], *boxes.get_paths()[at].get_extents().intervaly]
-        drawn.append(medians.get_segments()[at][0, 1])
+        (p25, p05), (p75, p95) = (line.get_ydata() for line in boxes[at].whiskers)
+        assert boxes[at].box.get_path().get_extents().intervaly == pytest.approx([p25, p75])
+        drawn = [p05, p95, p25, p75, boxes[at].median.get_ydata()[0]]
         assert drawn == pytest.approx(np.percentile(ratios.get_group(gpu), [5, 95, 25, 75, 50]))
 
 
@@ -225,7 +229,10 @@ def test_embeddings_keep_the_distances_between_three_gpus(rich, draw):
         .set_index("name")
         .filter(like="dim_")
     )
-    drawn = {text.get_text(): np.array(text.xy) for text in draw("embeddings", rich).axes[1].texts}
+    ax = draw("embeddings", rich).axes[1]
+    leaders = [line for line in ax.lines if line.get_marker() == "None"]  # from name to point
+    pairs = zip(ax.texts, leaders, strict=True)
+    drawn = {text.get_text(): line.get_xydata()[1] for text, line in pairs}
     for one, other in (("T4", "GTX 980"), ("T4", "Tesla K20"), ("GTX 980", "Tesla K20")):
         distance = np.linalg.norm(vectors.loc[one] - vectors.loc[other])
         assert np.linalg.norm(drawn[one] - drawn[other]) == pytest.approx(distance)
@@ -238,21 +245,21 @@ def test_karamis_tables(rich, draw):
     assert [bar.get_height() for bar in bars] == pytest.approx(
         100 * scree["variance_share"].to_numpy()
     )
-    grid = cells(draw("loadings", rich))
+    grid = cells(draw("loadings", rich, width=7))
     assert grid.to_numpy() == pytest.approx(
         loadings.pivot_table("loading", "counter", "component")
-        .rename(index=column_words)
+        .rename(index=column_label)
         .loc[grid.index]
         .to_numpy()
     )
     means = tables["bottlenecks"].pivot_table("contribution", "kernel", "group")
-    assert cells(draw("bottlenecks", rich)).to_numpy() == pytest.approx(means.to_numpy())
-    ax = draw("coefficients", rich).axes[0]
+    assert cells(draw("bottlenecks", rich, width=7)).to_numpy() == pytest.approx(means.to_numpy())
+    ax = draw("coefficients", rich, width=7).axes[0]
     for counter, points in zip(names(ax.yaxis), ax.collections, strict=True):
         kept = tables["coefficients"].loc[
-            tables["coefficients"]["counter"].map(column_words) == counter, "coefficient"
+            tables["coefficients"]["counter"].map(column_label) == counter, "coefficient"
         ]
-        assert points.get_offsets()[:, 0].tolist() == kept.tolist()
+        assert points.get_offsets()[:, 0].tolist() == pytest.approx(kept.tolist())
 
 
 def test_with_and_without_caches(rich, draw):
@@ -289,7 +296,7 @@ def test_learning_curve_ends_with_every_gpu(learning, draw):
 
 def test_importance_has_each_inputs_mean_over_folds(learning, draw):
     shuffled = learning.model_tables("all-gpus", "linear")["permutation_importance"]
-    means = shuffled.groupby("feature")["increase"].mean().rename(column_words)
+    means = shuffled.groupby("feature")["increase"].mean().rename(column_label)
     ax = draw("importance", learning).axes[0]
     widths = [bar.get_width() for bar in ax.patches]
     assert widths == sorted(widths, reverse=True)

@@ -55,13 +55,13 @@ def test_names_and_messages_stay_text(opened):
 def test_sorting_is_by_value_with_blanks_last(opened):
     table = opened[0].locator("table.leaderboard").first
     head = table.get_by_role("button", name=re.compile("^MAPE"))
-    scores = table.locator("td:nth-child(3)")
+    scores = table.locator("td:nth-child(4)")
     for descending in (False, True):
         head.click()
         values = [float(text) for text in scores.all_inner_texts()]
         assert len(values) == 23 and values == sorted(values, reverse=descending)
-    table.get_by_role("button", name="#").click()
-    assert table.locator("td:nth-child(1)").all_inner_texts() == [*map(str, range(1, 23)), ""]
+    table.get_by_role("button", name="Rank").click()
+    assert table.locator("td:nth-child(1)").all_inner_texts() == [*map(str, range(1, 23)), "–"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """``reports/``, and ``make reports``, which writes it."""
 
+import base64
 import importlib.util
 import re
 import sys
@@ -7,12 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import run_bare, small_table, write
+from helpers import write
+from PIL import Image
 from report.row_level import row_level_columns, times_in
 
 import evalkit
+from evalkit._support.formatting import percent
+from evalkit.report.benchmark import families_figure
 from evalkit.report.options import FIGURE_MODULES
-from evalkit.spec.shipped import shipped_specs
+from evalkit.spec.loader import shipped_specs
 
 ROOT = Path(__file__).parents[2]
 REPORTS = ROOT / "reports"
@@ -62,9 +66,7 @@ def test_the_tool_names_specs_and_figures_that_exist(tool):
     assert {kind for topic in tool.TOPICS.values() for kind in topic.figures} <= set(FIGURE_MODULES)
 
 
-def test_the_tool_writes_what_it_can_and_removes_only_old_reports(tool, tmp_path, capsys):
-    spec = {"name": "quickstart", "data": small_table(), "protocols": "leave-one-gpu-out"}
-    run = run_bare(spec | {"models": ["roofline", "constant"]}, tmp_path / "quickstart", jobs=1)
+def test_the_tool_writes_what_it_can_and_removes_only_old_reports(tool, opencl, tmp_path, capsys):
     topic = tool.Topic("Which is best?", ("leaderboard",))
     tool.TOPICS = {"quickstart": topic, "protocols": topic}
     out = tmp_path / "out"
@@ -72,18 +74,24 @@ def test_the_tool_writes_what_it_can_and_removes_only_old_reports(tool, tmp_path
         (out / file).parent.mkdir(parents=True, exist_ok=True)
         write(out / file, "earlier")
 
-    assert tool.main(["--from-runs", f"--runs={tmp_path}", f"--to={out}"]) == 1
+    assert tool.main(["--from-runs", f"--runs={opencl.path.parent}", f"--to={out}"]) == 1
     assert "protocols is left as it was" in capsys.readouterr().err
     (out / "mine/report.html").unlink()
     (out / "mine").rmdir()
     check_folder(out, {"quickstart"})
     index = (out / "README.md").read_text("utf-8")
-    assert "roofline is first of 2 ranked models" in index
-    assert f"a MAPE of {run.summary['mape'][0]:.1f}%" in index
+    log_error = opencl.summary.set_index("model")["log_error"]["roofline"]
+    assert f"Roof has a log error of {percent(log_error)}%" in index
+    picture = out / "quickstart/figures/leaderboard.png"
+    assert Image.open(picture).mode == "P"
+    page = (out / "quickstart/report.html").read_text("utf-8")
+    assert base64.b64encode(picture.read_bytes()).decode() in page
 
 
 def test_the_benchmarks_report_comes_from_its_stored_scores(tool, tmp_path, monkeypatch):
     monkeypatch.setattr(evalkit, "run", None)
+    # The benchmark's own tests draw the other figures.
+    monkeypatch.setattr("evalkit.report.benchmark.page._FIGURES", {"families": families_figure})
     assert tool.main(["benchmark", f"--to={tmp_path}"]) == 0
     check_folder(tmp_path, {"benchmark"})
     families = pd.read_csv(tmp_path / "benchmark/figures/families.csv")

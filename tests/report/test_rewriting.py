@@ -1,5 +1,7 @@
-"""Writing a report again: only what changed is drawn, and nothing of the user's is lost."""
+"""Writing a report again: an unchanged one is left alone, and nothing of the user's is lost."""
 
+import hashlib
+import json
 import os
 import shutil
 
@@ -8,23 +10,7 @@ from helpers import run_bare, small_table, write
 from report.inspecting import QUICK, contents
 
 import evalkit
-from evalkit.report import studio, write_report
-
-TWO = {"figures": ["leaderboard", "roofline"], "dpi": 50, "jobs": 1}
-
-
-@pytest.fixture
-def drawn(monkeypatch):
-    """The names of the pictures that this process draws."""
-    names = []
-    render = studio.render
-
-    def noting(picture, font):
-        names.append(picture.name)
-        return render(picture, font)
-
-    monkeypatch.setattr(studio, "render", noting)
-    return names
+from evalkit.report import write_report
 
 
 @pytest.fixture(scope="module")
@@ -37,48 +23,42 @@ def folder(first_report, tmp_path):
     return shutil.copytree(first_report, tmp_path / "report")
 
 
-def spec_with(*models):
-    spec = {"name": "test", "data": small_table(), "protocols": "leave-one-gpu-out"}
-    return spec | {"models": list(models), "report": {"figures": "leaderboard", "dpi": 50}}
+def test_an_unchanged_report_is_left_alone_and_an_option_rewrites_it(small, folder, monkeypatch):
+    before = contents(folder)
+    with monkeypatch.context() as patch:
+        patch.setattr("evalkit.report.render.save_figures", None)
+        write_report(small, folder, **QUICK)
+    write_report(small, folder, **QUICK, labels={"linear": "OLS"})
+    after = contents(folder)
+    assert after["figures/leaderboard.png"] != before["figures/leaderboard.png"]
+    assert after["figures/leaderboard.csv"] == before["figures/leaderboard.csv"]
 
 
-def test_a_model_more_redraws_only_the_figures_that_show_it(drawn, tmp_path):
-    write_report(run_bare(spec_with("roofline"), tmp_path / "run", jobs=1), **TWO)
-    run = run_bare(spec_with("roofline", "constant"), tmp_path / "run", jobs=1)
-    write_report(run, **TWO)
-    assert drawn == ["leaderboard", "roofline", "leaderboard"]
-    fresh = contents(write_report(run, tmp_path / "fresh", **TWO).parent)
-    assert fresh.items() <= contents(run.path).items()
+def test_a_report_of_an_earlier_release_is_replaced_but_not_its_edited_files(small, tmp_path):
+    files = {"report.html": "old page", "figures/cost.png": "old", "tables/by.md": "old"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        write(tmp_path / name, text)
+    hashes = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in files.items()}
+    stamp = {"runs": [small.info["id"]], "options": {"aggregate_only": False}, "code": "0"}
+    write(tmp_path / "report.json", json.dumps({"figures": [], "stamp": stamp, "files": hashes}))
+    edited = write(tmp_path / "tables/by.md", "my words")
+    assert "Findings" in write_report(small, tmp_path, **QUICK).read_text("utf-8")
+    assert not (tmp_path / "figures/cost.png").exists() and edited.read_text() == "my words"
 
 
-def test_an_option_redraws_the_figures_that_it_changes(small, drawn, tmp_path):
-    write_report(small, tmp_path, **TWO)
-    for options, changed in [
-        ({}, []),
-        ({"labels": {"linear": "OLS"}}, ["leaderboard"]),
-        ({"labels": {"linear": "OLS"}, "width": 5}, ["leaderboard", "roofline"]),
-    ]:
-        drawn.clear()
-        write_report(small, tmp_path, **TWO, **options)
-        assert drawn == changed
-
-
-def test_its_own_old_files_go_a_lost_one_returns_and_others_stay(small, folder):
+def test_its_own_old_files_go_a_lost_one_returns_and_the_users_stay(small, folder):
     mine = write(folder / "figures/mine.png", "mine")
     (folder / "tables/leaderboard.csv").unlink()
     write_report(small, folder, **QUICK)
     assert (folder / "tables/leaderboard.csv").is_file()
-    write_report(small, folder, **QUICK | {"figures": "cost"})
-    assert sorted(folder.glob("figures/*.png")) == [folder / "figures/cost.png", mine]
-
-
-def test_an_edited_figure_that_is_no_longer_drawn_stays(small, folder):
-    edited = write(folder / "figures/leaderboard.png", "retouched")
-    write_report(small, folder, **QUICK | {"figures": "cost"})
+    edited = write(folder / "figures/leaderboard.csv", "retouched")
+    write_report(small, folder, **QUICK | {"figures": "families"})
+    assert sorted(folder.glob("figures/*.png")) == [folder / "figures/families.png", mine]
     assert edited.read_text() == "retouched"
 
 
-@pytest.mark.parametrize("name", ["tables/paper.tex", "figures/leaderboard.png", "report.html"])
+@pytest.mark.parametrize("name", ["figures/leaderboard.png", "report.html"])
 def test_an_edited_file_is_refused_and_nothing_changes(small, folder, name):
     write(folder / name, "my words")
     before = contents(folder)
@@ -103,13 +83,14 @@ def test_someone_elses_file_is_not_overwritten(small, tmp_path):
     assert contents(tmp_path) == {"report.html": b"my thesis"}
 
 
-def test_a_run_stops_at_an_edited_report_before_it_replaces_any_result(tmp_path):
-    run = run_bare(spec_with("roofline"), tmp_path / "run", jobs=1, report=True)
-    write(run.path / "tables/paper.tex", "my words")
-    before = contents(run.path)
+def test_a_run_stops_at_an_edited_report_before_it_replaces_any_result(opencl, tmp_path):
+    folder = shutil.copytree(opencl.path, tmp_path / "run")
+    write(folder / "tables/paper.tex", "my words")
+    before = contents(folder)
+    spec = {"data": small_table(), "protocols": "leave-one-gpu-out", "models": "constant"}
     with pytest.raises(evalkit.InputError, match=r"paper\.tex: has been changed.*`--out`"):
-        run_bare(spec_with("constant"), run.path, jobs=1, report=True)
-    assert contents(run.path) == before
+        run_bare(spec, folder, jobs=1, report=True)
+    assert contents(folder) == before
 
 
 def test_another_runs_report_is_not_replaced(small, learning):

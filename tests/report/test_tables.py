@@ -9,10 +9,10 @@ import pytest
 from report.inspecting import AWKWARD, view_of
 
 from evalkit._support.text import read_csv
-from evalkit.report.page.contents import run_page
-from evalkit.report.tables.contents import tables_of
+from evalkit.report.page import run_page
 from evalkit.report.tables.latex import latex
-from evalkit.report.tables.markdown import markdown
+from evalkit.report.tables.run import tables_of
+from evalkit.report.tables.table import markdown
 
 PREAMBLE = (
     r"\documentclass[twocolumn]{article}\usepackage[margin=0.75in]{geometry}"
@@ -86,7 +86,9 @@ def test_the_worst_predictions_are_the_worst(awkward, awkward_report):
 
 def test_cells_are_rounded_from_the_summary_and_every_caption_says_what_the_models_knew(small):
     tables = tables_of(view_of(small))
-    assert "| 1 | roofline | 52.9 | best | 0.42 | 43.0–66.0 |" in markdown(tables["leaderboard"][0])
+    assert "| 1 | roofline | analytical | 52.9 | best | 0.42 | 43.0–66.0 |" in markdown(
+        tables["leaderboard"][0]
+    )
     knew = {protocol["name"]: protocol["knew"] for protocol in small.info["protocols"]}
     for table in (table for some in tables.values() for table in some):
         for protocol in table.data["protocol"].unique():
@@ -101,7 +103,7 @@ def test_every_table_that_ranks_by_log_error_has_mape_and_rmse_too(small):
     for table in (tables["leaderboard"][0], tables["effort"][0]):
         row = table.cells.index[table.cells["Model"] == "roofline"][0]
         heads = ["Log error (%)", "MAPE (%)", "RMSE"]
-        assert [table.numbers[head][row] for head in heads] == expected
+        assert [table.numbers[head].iloc[row] for head in heads] == expected
 
 
 def test_the_bibliography_has_each_source_once(small):

@@ -1,25 +1,33 @@
 """The files of a report, its options, and comparing runs."""
 
 import json
+import os
 import shutil
 import subprocess
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import run_bare, small_table, spec_for, write
 from PIL import Image
-from report.inspecting import QUICK, contents
+from report.inspecting import QUICK, contents, view_of
 
 import evalkit
 from evalkit.pipeline import prepare
 from evalkit.report import write_report
+from evalkit.report.comparison import Comparison
+from evalkit.report.plotting import layout
+from evalkit.report.registry import figures_of_kind
+from evalkit.report.render import save_figures
+from evalkit.spec.schema import ReportSpec
 
 
 @pytest.fixture(scope="module")
 def whole(small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
-    return write_report(small, folder, jobs=1, protocols="leave-one-gpu-out").parent
+    return write_report(small, folder, jobs=1, protocols="leave-one-gpu-out", dpi=50).parent
 
 
 def test_eight_figures_in_three_formats_each_with_its_table(whole):
@@ -40,7 +48,13 @@ def test_another_process_on_every_core_writes_the_same_bytes(small, whole, cli, 
     elsewhere = {"PYTHONHASHSEED": "7", "SOURCE_DATE_EPOCH": "5", "MATPLOTLIBRC": str(tmp_path)}
     write(tmp_path / "matplotlibrc", "font.size: 20\npdf.fonttype: 3\n")
     done = cli(
-        "report", small.path, "--to", "again", "--protocol", "leave-one-gpu-out", env=elsewhere
+        "report",
+        small.path,
+        "--to",
+        "again",
+        "--protocol=leave-one-gpu-out",
+        "--dpi=50",
+        env=elsewhere,
     )
     assert "roofline is first of 3 ranked models, with a MAPE of 52.9%" in " ".join(
         done.stdout.split()
@@ -75,40 +89,46 @@ def test_a_png_has_white_paper_and_the_chosen_colours(small, quick_cli, tmp_path
 
 def test_grayscale_is_grey(small, tmp_path):
     figures = ["leaderboard", "model-fold", "error-size", "predicted-measured", "accuracy-boxes"]
-    options = QUICK | {"figures": figures, "style": "grayscale", "colors": {"linear": "red"}}
+    options = QUICK | {"protocols": "leave-one-gpu-out", "width": "one-column"}
+    options |= {"figures": figures, "style": "grayscale", "colors": {"linear": "red"}}
     write_report(small, tmp_path, jobs=1, **options)
     images = [Image.open(path).convert("RGB") for path in tmp_path.glob("figures/*.png")]
     assert len(images) >= len(figures)
     assert max(np.ptp(np.asarray(image, int), axis=2).max() for image in images) == 0
 
 
-def test_the_specs_section_applies_and_flags_override_it(tmp_path, quick_cli):
-    small_table().to_csv(tmp_path / "t.csv", index=False)
-    write(tmp_path / "paper.mplstyle", "figure.facecolor: '#ffeecc'  # cream\n".replace("'", '"'))
-    section = QUICK | {
-        "models": ["roofline"],
-        "labels": {"roofline": "Roof"},
-        "width": "one-column",
-    }
-    spec = spec_for("t.csv", ["roofline", "constant"], report=section | {"style": "paper.mplstyle"})
-    run = run_bare(spec, tmp_path / "run", jobs=1, report=True)
-    (tmp_path / "paper.mplstyle").unlink()  # the run folder has its settings
-    assert (
-        quick_cli(
-            "report", "run", "--to", "wide", "--width", "5", "--label", "roofline=R & D"
-        ).returncode
-        == 0
-    )
+def test_the_specs_section_applies_and_flags_override_it(opencl, tmp_path, quick_cli):
+    flags = ["--to", "wide", "--width", "5", "--label", "roofline=R & D"]
+    assert quick_cli("report", opencl.path, *flags).returncode == 0
     for folder, width, label in (
-        (run.path, 170, "| Roof |"),
+        (opencl.path, 170, "| Roof |"),
         (tmp_path / "wide", 250, r"| R \& D |"),
     ):
-        image, table = (
-            Image.open(folder / "figures/leaderboard.png"),
-            (folder / "tables/leaderboard.md").read_text("utf-8"),
-        )
+        image = Image.open(folder / "figures/leaderboard.png")
+        table = (folder / "tables/leaderboard.md").read_text("utf-8")
         assert (image.width, image.convert("RGB").getpixel((0, 0))) == (width, (255, 238, 204))
-        assert label in table and "constant" not in table
+        assert label in table and "forest" not in table
+
+
+def test_any_letter_of_the_font_is_drawn_and_a_missing_one_is_reported(small, tmp_path):
+    options = QUICK | {"figures": "families"}
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        write_report(small, tmp_path / "greek", labels={"linear": "Pöppl λ"}, **options)
+    with pytest.warns(UserWarning, match="families: the font lacks some letters"):
+        write_report(small, tmp_path / "kanji", labels={"linear": "線形"}, **options)
+
+
+def test_a_drawing_process_that_dies_is_reported(small, tmp_path):
+    view = view_of(small)
+    (spec,) = figures_of_kind(view, "families")
+    here = os.getpid()
+
+    def draw(options, table):
+        return layout.single(1, 1)[0] if os.getpid() == here else os._exit(1)
+
+    specs = [replace(spec, draw=draw, name=f"figure-{number}") for number in range(6)]
+    with pytest.raises(evalkit.InputError, match="drawing figures died"):
+        save_figures(specs, view.plot_options, tmp_path, jobs=2)
 
 
 def test_a_mistake_in_the_specs_section_is_found_before_any_fit(tmp_path):
@@ -162,7 +182,7 @@ def test_comparing_runs_warns_of_what_differs(small, quick_cli, tmp_path):
         "other",
         jobs=1,
     )
-    done = quick_cli("report", small.path, "other", "--to", "both", "--format", "png")
+    done = quick_cli("report", small.path, "other", "--to", "both", "--format=png", "--dpi=50")
     for place in (
         " ".join(done.stderr.split()),
         (tmp_path / "both/report.html").read_text("utf-8"),
@@ -173,5 +193,5 @@ def test_comparing_runs_warns_of_what_differs(small, quick_cli, tmp_path):
     assert table["mape"].tolist()[:2] == pytest.approx(
         [small.summary["mape"][0], other.summary["mape"][0]]
     )
-    shutil.copytree(other.path, tmp_path / "twin")
-    assert "differ" not in quick_cli("report", "other", "twin", "--format", "png").stderr
+    twin = evalkit.load_run(shutil.copytree(other.path, tmp_path / "twin"))
+    assert Comparison([other, twin], ReportSpec()).warnings == []

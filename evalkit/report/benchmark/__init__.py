@@ -1,1 +1,1 @@
-"""The report of a benchmark: its figures, tables and page, from plain tables of scores."""
+"""The figures, tables, findings and page of a benchmark, made from its tables of scores."""

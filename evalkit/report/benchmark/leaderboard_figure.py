@@ -5,13 +5,13 @@ from functools import partial
 import pandas as pd
 
 from evalkit._support.formatting import share
-from evalkit.report.benchmark import skill_axis, words
+from evalkit.report.benchmark import findings, skill_axis
 from evalkit.report.benchmark.view import ALL, DEVELOPMENT, SEALED, SEEN, BenchmarkView
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import axes, legends, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure, ink
-from evalkit.report.words import sentences
+from evalkit.report.plotting import axes, layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import join_sentences
+from evalkit.report.theme import PaperFigure, text_colour
 
 _GROUP_MARKS = {
     DEVELOPMENT: {"marker": "|", "markersize": 7, "markeredgewidth": 0.9},
@@ -20,53 +20,52 @@ _GROUP_MARKS = {
 _COLUMNS = ["model", "family", "skill", "skill_low", "skill_high", "win_rate", "tasks", "seen"]
 
 
-def plot(view: BenchmarkView) -> Plot:
+def figure_spec(view: BenchmarkView) -> FigureSpec:
     table = view.board()[_COLUMNS]
     for group in view.groups[1:]:
         scored = view.board(ALL, group).query("coverage > 0")
         table[group] = table["model"].map(scored.set_index("model")["skill"])
-    return Plot(
+    return FigureSpec(
         title="Leaderboard",
-        caption=sentences(
-            words.skill_note(view),
+        caption=join_sentences(
+            findings.skill_note(view),
             "The axis is logarithmic in the ratio of errors.",
-            words.TASKS_NOTE,
-            words.SEEN_NOTE if table["seen"].any() else "",
+            findings.TASKS_NOTE,
+            findings.SEEN_NOTE if table["seen"].any() else "",
         ),
         table=table.round(4),
         draw=partial(
-            _draw, heading=words.track_title(view, ALL), baseline=view.baseline, own=view.own
+            _draw, heading=findings.track_title(view, ALL), baseline=view.baseline, own=view.own
         ),
-        protocols=[],
         models=list(table["model"]),
     )
 
 
 def _draw(
-    canvas: Canvas, table: pd.DataFrame, *, heading: str, baseline: str, own: tuple[str, ...]
+    options: PlotOptions, table: pd.DataFrame, *, heading: str, baseline: str, own: tuple[str, ...]
 ) -> PaperFigure:
-    figure, (ax,) = panels.stacked(canvas.width, [len(table)])
+    figure, (ax,) = layout.stacked(options.width, [len(table)])
     groups = [group for group in _GROUP_MARKS if group in table]
     skill_axis.set_up(ax, *(table[name] for name in ["skill", "skill_low", "skill_high", *groups]))
-    names = table["model"].map(canvas.label) + table["seen"].map({True: SEEN, False: ""})
-    panels.name_rows(ax, list(names), heading)
-    panels.stripes(ax, len(table))
-    for row, line in enumerate(table.itertuples()):
-        skill_axis.mark(ax, row, line, canvas.family_look(line.family))
-        if line.model in own:
-            ax.get_yticklabels()[row].set_fontweight("bold")
-    keys = legends.family_keys(canvas, table["model"])
+    names = table["model"].map(options.label) + table["seen"].map({True: SEEN, False: ""})
+    layout.name_rows(ax, list(names), heading)
+    layout.shade_alternate_rows(ax, len(table))
+    for y, row in enumerate(table.itertuples()):
+        skill_axis.mark(ax, y, row, options.family_style(row.family))
+        if row.model in own:
+            ax.get_yticklabels()[y].set_fontweight("bold")
+    handles = layout.family_handles(options, table["model"])
     for group in groups:
-        look = _GROUP_MARKS[group] | {"color": ink(), "linestyle": "none"}
-        axes.points(ax, skill_axis.position(table[group]), table.index, **look)
-        keys[f"{group} datasets"] = legends.key(**look)
+        style = _GROUP_MARKS[group] | {"color": text_colour(), "linestyle": "none"}
+        axes.points(ax, skill_axis.position(table[group]), table.index, **style)
+        handles[f"{group} datasets"] = layout.handle(**style)
     cells = {
-        "skill": table["skill"].map(words.skill_text).str.replace("-", "−"),
+        "skill": table["skill"].map(findings.skill_text).str.replace("-", "−"),
         "win rate": table["win_rate"].map(share),
         "tasks": table["tasks"].astype(str),
         "": "",
     }
-    panels.columns_beside([ax], [pd.DataFrame(cells)])
+    layout.add_columns([ax], [pd.DataFrame(cells)])
     ax.set_xlabel(skill_axis.label(baseline))
-    legends.legend(figure, keys)
+    layout.add_legend(figure, handles)
     return figure

@@ -7,24 +7,24 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from evalkit.report.benchmark.findings import SEEN_NOTE
 from evalkit.report.benchmark.view import SEEN, BenchmarkView
-from evalkit.report.benchmark.words import SEEN_NOTE
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import legends
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure, em, ink, new_figure
-from evalkit.report.words import sentences, shorten_apart
+from evalkit.report.plotting import layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import join_sentences, shorten_uniquely
+from evalkit.report.theme import PaperFigure, em, new_figure, text_colour
 
 _ROW_EMS = 1.5
-_BAR_ROWS = 0.4  # the room that a bar takes
+_BAR_ROWS = 0.4  # the height of a bar, in rows
 _LONGEST_NAME = 28
 
 
-def plot(view: BenchmarkView) -> Plot:
+def figure_spec(view: BenchmarkView) -> FigureSpec:
     table = view.ranks.merge(view.board()[["model", "family", "seen"]], on="model")
-    return Plot(
+    return FigureSpec(
         title="Mean rank",
-        caption=sentences(
+        caption=join_sentences(
             "Models are ranked on each task by log error, and each dataset weighs the same.",
             "A bar joins models of which no two can be told apart: the 95% interval of the "
             "difference of their ranks, over datasets, holds zero or is unknown.",
@@ -33,45 +33,44 @@ def plot(view: BenchmarkView) -> Plot:
         ),
         table=table.round(4),
         draw=partial(_draw, own=view.own),
-        protocols=[],
         models=list(table["model"]),
     )
 
 
-def _draw(canvas: Canvas, table: pd.DataFrame, *, own: tuple[str, ...]) -> PaperFigure:
-    # A run that ends where an earlier one does lies within it.
-    runs = table.drop_duplicates("close_to").query("model != close_to")
+def _draw(options: PlotOptions, table: pd.DataFrame, *, own: tuple[str, ...]) -> PaperFigure:
+    # A bar joins a model to its `close_to`. One that ends where an earlier bar does is redundant.
+    bars = table.drop_duplicates("close_to").query("model != close_to")
     on_left = math.ceil(len(table) / 2)
-    first_row = _BAR_ROWS * (len(runs) + 1) + 0.7
+    first_row = _BAR_ROWS * (len(bars) + 1) + 0.7
     rows = first_row + on_left
-    figure = new_figure(canvas.width, em() * (_ROW_EMS * rows + 4))
+    figure = new_figure(options.width, em() * (_ROW_EMS * rows + 4))
     ax = figure.subplots()
     _rank_axis(ax, table["mean_rank"], rows)
 
     rank_of = table.set_index("model")["mean_rank"]
-    for place, run in enumerate(runs.itertuples(), 1):
-        ends = [run.mean_rank, rank_of[run.close_to]]
-        ax.plot(ends, [_BAR_ROWS * place + 0.15] * 2, color=ink(), linewidth=2, zorder=3)
+    for position, bar in enumerate(bars.itertuples(), 1):
+        ends = [bar.mean_rank, rank_of[bar.close_to]]
+        ax.plot(ends, [_BAR_ROWS * position + 0.15] * 2, color=text_colour(), linewidth=2, zorder=3)
 
-    names = shorten_apart(table["model"].map(canvas.label), _LONGEST_NAME)
-    for place, line in enumerate(table.itertuples()):
-        is_left = place < on_left
-        row = first_row + (place if is_left else len(table) - 1 - place)
+    names = shorten_uniquely(table["model"].map(options.label), _LONGEST_NAME)
+    for position, row in enumerate(table.itertuples()):
+        is_left = position < on_left
+        y = first_row + (position if is_left else len(table) - 1 - position)
         edge = ax.get_xlim()[0 if is_left else 1]
-        look = canvas.family_look(line.family)
-        ax.plot([line.mean_rank, line.mean_rank, edge], [0, row, row], color=look.colour, lw=0.7)
-        ax.plot(edge, row, clip_on=False, **look.bold())
+        style = options.family_style(row.family)
+        ax.plot([row.mean_rank, row.mean_rank, edge], [0, y, y], color=style.colour, lw=0.7)
+        ax.plot(edge, y, clip_on=False, **style.outlined())
         ax.annotate(
-            f"{names[place]}{SEEN if line.seen else ''}  {line.mean_rank:.1f}",
-            (edge, row),
+            f"{names[position]}{SEEN if row.seen else ''}  {row.mean_rank:.1f}",
+            (edge, y),
             xytext=(-6 if is_left else 6, 0),
             textcoords="offset points",
             ha="right" if is_left else "left",
             va="center_baseline",
-            fontweight="bold" if line.model in own else "normal",
+            fontweight="bold" if row.model in own else "normal",
             annotation_clip=False,
         )
-    legends.legend(figure, legends.family_keys(canvas, table["model"]))
+    layout.add_legend(figure, layout.family_handles(options, table["model"]))
     return figure
 
 

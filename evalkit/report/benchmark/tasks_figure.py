@@ -2,39 +2,42 @@
 
 from functools import partial
 
-import matplotlib as mpl
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullLocator
 
 from evalkit.report.benchmark.view import SEALED, BenchmarkView
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import heat
-from evalkit.report.plotting.grey import lightness
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import LETTER_EMS, PaperFigure, em, ink, new_figure, small_text
-from evalkit.report.words import sentences, shorten_apart
+from evalkit.report.plotting import heat_map
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import join_sentences, shorten_uniquely
+from evalkit.report.theme import (
+    LETTER_EMS,
+    PaperFigure,
+    em,
+    new_figure,
+    text_colour,
+)
 
 _ROW_EMS = 1.55
 _LONGEST_NAME = 34
 _MOST_MODELS = 30
-_FARTHEST = 4  # times the baseline's error, either way, beyond which the colour stays
+_FARTHEST = 4  # the colours end at this many times the baseline's error, and at its inverse
 
 
-def plot(view: BenchmarkView) -> Plot:
+def figure_spec(view: BenchmarkView) -> FigureSpec:
     ranked = list(view.board()["model"])
     kept = [*view.own, *(model for model in ranked if model not in view.own)][:_MOST_MODELS]
     models = [model for model in ranked if model in kept]
     tasks = view.tasks_in()
-    lines = view.tasks[view.tasks["model"].isin(models) & (view.tasks["coverage"] > 0)]
-    table = lines[["task", "model", "log_error", "relative_error", "seen"]].assign(
-        whole=lines["coverage"] == 1
+    rows = view.tasks[view.tasks["model"].isin(models) & (view.tasks["coverage"] > 0)]
+    table = rows[["task", "model", "log_error", "relative_error", "seen"]].assign(
+        whole=rows["coverage"] == 1
     )
-    return Plot(
+    return FigureSpec(
         title="Every model on every task",
-        caption=sentences(
+        caption=join_sentences(
             f"A number is a log error in percent, coloured by its ratio to {view.baseline}'s.",
             "A cell is blank where the model declined or failed the task, and in italics where it "
             "did a part, with the baseline's predictions on the rest.",
@@ -51,13 +54,12 @@ def plot(view: BenchmarkView) -> Plot:
             datasets=dict(zip(tasks["task"], tasks["dataset"], strict=True)),
             sealed=list(tasks.loc[tasks["sealed"], "task"]),
         ),
-        protocols=[],
         models=models,
     )
 
 
 def _draw(
-    canvas: Canvas,
+    options: PlotOptions,
     table: pd.DataFrame,
     *,
     models: list[str],
@@ -66,46 +68,36 @@ def _draw(
     sealed: list[str],
 ) -> PaperFigure:
     tasks = sorted(datasets, key=lambda task: task in sealed)
-    heads = shorten_apart(map(canvas.label, models), _LONGEST_NAME)
+    heads = shorten_uniquely(map(options.label, models), _LONGEST_NAME)
     heads_ems = LETTER_EMS * max(map(len, heads))
-    figure = new_figure(canvas.width, em() * (_ROW_EMS * len(tasks) + heads_ems + 7))
+    figure = new_figure(options.width, em() * (_ROW_EMS * len(tasks) + heads_ems + 7))
     ax = figure.subplots()
 
-    grid = heat.grid_of(table, "task", "model", "relative_error").reindex(tasks, columns=models)
+    cells = table.pivot(index="task", columns="model").reindex(tasks)
+    names = shorten_uniquely(map(options.label, tasks), _LONGEST_NAME)
+    ratios = cells["relative_error"].reindex(columns=models).set_axis(names).set_axis(heads, axis=1)
+    texts = cells["log_error"].reindex(columns=models).map(_brief)
     norm = LogNorm(1 / _FARTHEST, _FARTHEST, clip=True)
-    colours = mpl.colormaps["RdBu_r"].resampled(21)
-    edges = (np.arange(len(models) + 1) - 0.5, np.arange(len(tasks) + 1) - 0.5)
-    cells = ax.pcolormesh(*edges, np.ma.masked_invalid(grid.to_numpy()), norm=norm, cmap=colours)
-    cells.set(edgecolor="white", linewidth=0.5)
+    heat_map.draw_cells(ax, ratios, texts, norm, heat_map.DIVERGING)
+    results = {(row.task, row.model): row for row in table.itertuples()}
+    for text in ax.texts:
+        x, y = text.get_position()
+        result = results[tasks[int(y)], models[int(x)]]
+        text.set_fontstyle("normal" if result.whole else "italic")
+        if result.seen:
+            corner = ([x + 0.47, x + 0.47, x + 0.22], [y - 0.47, y - 0.2, y - 0.47])
+            ax.fill(*corner, color=text.get_color(), linewidth=0)
 
-    for line in table.itertuples():
-        x = models.index(line.model)
-        y = tasks.index(line.task)
-        is_light = lightness(colours(norm([line.relative_error])))[0] > 0.5
-        colour = "black" if is_light else "white"
-        text = ax.text(x, y, _brief(line.log_error), ha="center", va="center_baseline")
-        text.set(color=colour, size=small_text(), in_layout=False)
-        text.set_fontstyle("normal" if line.whole else "italic")
-        if line.seen:
-            ax.fill(
-                [x + 0.47, x + 0.47, x + 0.22], [y - 0.47, y - 0.2, y - 0.47], color=colour, lw=0
-            )
-
-    ax.set_yticks(range(len(tasks)), shorten_apart(map(canvas.label, tasks), _LONGEST_NAME))
-    ax.set_xticks(range(len(models)), heads, rotation=90)
-    ax.xaxis.set_ticks_position("top")
+    ax.tick_params(axis="x", labelrotation=90, labeltop=True, labelbottom=False)
     for model, head in zip(models, ax.get_xticklabels(), strict=True):
         head.set_fontweight("bold" if model in own else "normal")
-    ax.set(xlim=(-0.5, len(models) - 0.5), ylim=(len(tasks) - 0.5, -0.5))
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
     _divide(ax, [datasets[task] for task in tasks], len(sealed))
     _colour_bar(figure, ax)
     return figure
 
 
 def _brief(error: float) -> str:
-    """An error in percent, in at most three characters."""
+    """Format an error in percent in at most three characters."""
     if error >= 99_500:
         return ">>"
     if error >= 999.5:
@@ -114,15 +106,22 @@ def _brief(error: float) -> str:
 
 
 def _divide(ax: Axes, datasets: list[str], n_sealed: int) -> None:
-    """A line between datasets, and a bracket beside the last rows if those are the sealed ones."""
-    for row in range(1, len(datasets)):
-        if datasets[row] != datasets[row - 1]:
-            ax.axhline(row - 0.5, color=ink(), linewidth=0.5)
+    """Draw lines between datasets, and a bracket beside the sealed ones, which come last."""
+    for y in range(1, len(datasets)):
+        if datasets[y] != datasets[y - 1]:
+            ax.axhline(y, color=text_colour(), linewidth=0.5)
     if n_sealed:
-        top = len(datasets) - n_sealed - 0.3
-        bottom = len(datasets) - 0.7
+        top = len(datasets) - n_sealed + 0.2
+        bottom = len(datasets) - 0.2
         beside = ax.get_yaxis_transform()
-        ax.plot([1.01, 1.01], [top, bottom], color=ink(), lw=0.8, transform=beside, clip_on=False)
+        ax.plot(
+            [1.01, 1.01],
+            [top, bottom],
+            color=text_colour(),
+            lw=0.8,
+            transform=beside,
+            clip_on=False,
+        )
         ax.text(1.02, (top + bottom) / 2, SEALED, transform=beside, rotation=90, va="center")
 
 
@@ -134,7 +133,8 @@ def _colour_bar(figure: PaperFigure, ax: Axes) -> None:
         shrink=0.4,
         aspect=25,
         pad=0.01,
+        use_gridspec=False,  # constrained layout needs this
     )
     bar.set_ticks([1 / _FARTHEST, 0.5, 1, 2, _FARTHEST], labels=["≤ ¼", "½", "1", "2", "≥ 4"])
     bar.ax.xaxis.set_minor_locator(NullLocator())
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.ax.spines[:].set_visible(False)

@@ -1,11 +1,11 @@
-"""What a benchmark's report is made from."""
+"""The tables of scores that a benchmark's report is made from."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-ALL = "all"  # both a track and a group of datasets
+ALL = "all"  # the name of the union of all tracks, and of all datasets
 DEVELOPMENT = "development"
 SEALED = "sealed"
 SEEN = "*"  # marks a score on a dataset that the model was designed on
@@ -16,12 +16,12 @@ ENOUGH_COVERAGE = 0.9
 
 @dataclass(frozen=True, kw_only=True)
 class Boards:
-    """A benchmark's leaderboards, which are quick to work out. They hold no measured time.
+    """A benchmark's leaderboards: all that the terminal shows. They hold no measured time.
 
     Attributes
     ----------
     own
-        The user's models, which are picked out.
+        The user's models, which are shown in bold.
     boards, families
         A row for each group of ``datasets``, ``track``, and model or family.
     tasks
@@ -36,31 +36,31 @@ class Boards:
 
     @property
     def tracks(self) -> list[str]:
-        """``all``, and then each track if there are several."""
+        """The tracks to show: ``all``, and then each track if there are several."""
         tracks = list(self.tasks["track"].unique())
         return [ALL, *tracks] if len(tracks) > 1 else [ALL]
 
     @property
     def groups(self) -> list[str]:
-        """``all``, and then the development and the sealed datasets if there are both."""
+        """The groups of datasets: ``all``, and then development and sealed if there are both."""
         return list(self.boards["datasets"].unique())
 
     def board(self, track: str = ALL, datasets: str = ALL) -> pd.DataFrame:
-        """One leaderboard, best first, with each model's ``rank``. Equal skills share one."""
+        """Return one leaderboard, best first, with each model's ``rank``. Ties share a rank."""
         boards = self.boards
         lines = boards[(boards["track"] == track) & (boards["datasets"] == datasets)]
         ranks = lines["skill"].rank(ascending=False, method="min").astype(int)
         return lines.assign(rank=ranks).reset_index(drop=True)
 
     def tasks_in(self, track: str = ALL) -> pd.DataFrame:
-        """The ``task``, ``track``, ``dataset`` and ``sealed`` of each task of a track."""
+        """Return the ``task``, ``track``, ``dataset`` and ``sealed`` of each task in a track."""
         tasks = self.tasks.drop_duplicates("task")[["task", "track", "dataset", "sealed"]]
         return tasks if track == ALL else tasks[tasks["track"] == track]
 
 
 @dataclass(frozen=True, kw_only=True)
 class BenchmarkView(Boards):
-    """The leaderboards, and all else that a report shows.
+    """The leaderboards, and the slower comparisons that only the page shows.
 
     Attributes
     ----------

@@ -1,6 +1,11 @@
-"""One figure a file.
+"""The figures of a run's report, one kind in each module.
 
-Each has ``ORDER``, its place in the report, ``NEEDS``, what a run must have for it, and
-``plots(view)``, which yields a ``Plot`` for each picture that the run supports. One that follows
-the option ``by`` sets ``TAKES_BY``. Its public function is a line in ``report/__init__.pyi``.
+A module has:
+
+- ``figure_specs(view)``, which yields a ``FigureSpec`` for each figure that the run supports;
+- ``ORDER``, its position in the report;
+- ``NEEDS``, which completes the message "It needs ..." when the run supports none;
+- ``TAKES_BY = True``, if it uses the option ``by``.
+
+The module is found by its name. Add a line to ``report/__init__.pyi`` for its public function.
 """

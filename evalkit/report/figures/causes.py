@@ -1,4 +1,4 @@
-"""Where each model says that a kernel's time goes."""
+"""Stacked bars of each kernel's predicted time by cause, such as compute and DRAM."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.patches import Patch
 
 from evalkit.data.columns import KEY
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import heat, legends, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure
+from evalkit.report.plotting import layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import join_sentences
+from evalkit.report.theme import PaperFigure
 from evalkit.report.view import RunView
-from evalkit.report.words import sentences
 
 ORDER = 90
 NEEDS = "a model that gives its time by cause, as analytical ones do"
@@ -36,45 +36,49 @@ _FILLS = [  # Paul Tol's muted colours, hatched where two would be the same grey
 _USUAL_FILLS = {"compute": _FILLS[0], "dram": _FILLS[1]}
 _OTHERS = "all others"
 _OTHERS_FILL = ("#cccccc", "")
-_SLIGHT = 0.02  # a cause that is never more of a kernel's time gets no fill of its own
+_LEAST_SHARE = 0.02  # causes that never reach this share of a kernel's time are drawn as one
 _MOST_MODELS = 3
+_MOST_KERNELS = 40
 
 
-def plots(view: RunView) -> Iterator[Plot]:
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
     tables = _one_of_each_kind(view)
     if not tables:
         return
     fills = _fills(pd.concat(tables.values()))
     for (protocol, model), table in tables.items():
         sizes = table.drop_duplicates("kernel")
-        kernels = sizes.nlargest(heat.MOST_ROWS, "n")["kernel"]
+        kernels = sizes.nlargest(_MOST_KERNELS, "n")["kernel"]
         some = f"Of {len(sizes):,} kernels, the {len(kernels)} with the most rows are shown."
         own_fills = {cause: fill for cause, fill in fills.items() if cause in set(table["cause"])}
-        yield Plot(
+        yield FigureSpec(
             title="Time by cause",
-            caption=sentences(
+            caption=join_sentences(
                 f"The share of its predicted time that {view.label(model)} puts down to each "
                 "cause, averaged over a kernel's rows.",
                 "This is the model's account, not a measurement.",
                 some if len(kernels) < len(sizes) else "",
             ),
             table=table.assign(shown=table["kernel"].isin(kernels)),
-            draw=partial(_draw, title=view.canvas.heading(model, protocol), fills=own_fills),
+            draw=partial(
+                _draw, title=view.plot_options.panel_title(model, protocol), fills=own_fills
+            ),
             protocols=[protocol],
             models=[model],
-            part=model,
+            suffix=model,
+            uses_seaborn=False,
         )
 
 
 def _one_of_each_kind(view: RunView) -> dict[tuple[str, str], pd.DataFrame]:
-    """The shares of the best few models that tell several causes apart, by protocol and model."""
+    """Return the shares of the best few models that have several causes, one of each kind."""
     tables = {}
     kinds: set[str] = set()
-    one_kernel_last = sorted(view.featured, key=lambda name: view.described(name)["kernels"] == 1)
+    one_kernel_last = sorted(view.featured, key=lambda name: view.data_info(name)["kernels"] == 1)
     for protocol in one_kernel_last:
         for model in view.scored(protocol)["model"]:
             kind = view.entries[protocol, model]["kind"]
-            if kind in kinds or (protocol, model) not in view.explaining:
+            if kind in kinds or (protocol, model) not in view.with_causes:
                 continue
             table = _shares(view, protocol, model)
             if table["cause"].nunique() > 1:
@@ -86,9 +90,9 @@ def _one_of_each_kind(view: RunView) -> dict[tuple[str, str], pd.DataFrame]:
 
 
 def _fills(shares: pd.DataFrame) -> dict[str, Fill]:
-    """A cause looks the same for every model."""
+    """Give each cause a colour and hatching, which is the same in every model's figure."""
     sizes = shares["share"].abs().groupby(shares["cause"])
-    notable = sizes.sum()[sizes.max() >= _SLIGHT].sort_values(ascending=False, kind="stable")
+    notable = sizes.sum()[sizes.max() >= _LEAST_SHARE].sort_values(ascending=False, kind="stable")
     usual = {cause: fill for cause, fill in _USUAL_FILLS.items() if cause in sizes.groups}
     rest = [cause for cause in notable.index if cause not in usual]
     free = [fill for fill in _FILLS if fill not in usual.values()]
@@ -96,9 +100,10 @@ def _fills(shares: pd.DataFrame) -> dict[str, Fill]:
 
 
 def _shares(view: RunView, protocol: str, model: str) -> pd.DataFrame:
-    """Each cause's mean share of a kernel's predictions, and ``n``, the number of those."""
+    """Return each cause's mean share of a kernel's predictions, and their number ``n``."""
     texts = ["fold", *KEY, "cause"]
-    rows = view.read("causes.parquet", protocol, texts, ["seed", "seconds"], [model])
+    filters = [("protocol", "=", protocol), ("model", "=", model)]
+    rows = view.read_parquet("causes.parquet", texts, ["seed", "seconds"], filters)
     prediction = rows.groupby(["seed", "fold", *KEY]).ngroup()
     rows["share"] = rows["seconds"] / rows["seconds"].groupby(prediction).transform("sum")
     table = rows.groupby(["kernel", "cause"], as_index=False)["share"].sum()
@@ -109,33 +114,34 @@ def _shares(view: RunView, protocol: str, model: str) -> pd.DataFrame:
 
 
 def _draw(
-    canvas: Canvas, table: pd.DataFrame, *, title: str, fills: dict[str, Fill]
+    options: PlotOptions, table: pd.DataFrame, *, title: str, fills: dict[str, Fill]
 ) -> PaperFigure:
-    every = 100 * heat.grid_of(table, "kernel", "cause", "share").fillna(0)
-    grid = every[[cause for cause in fills if cause in every]]
-    slight = every.columns.difference(grid.columns)
-    if len(slight):
-        name = slight[0] if len(slight) == 1 else _OTHERS
-        grid = grid.assign(**{name: every[slight].sum(axis=1)})
+    shown = table[table["shown"]]
+    percentages = 100 * shown.pivot(index="kernel", columns="cause", values="share").fillna(0)
+    grid = percentages[[cause for cause in fills if cause in percentages]]
+    minor = percentages.columns.difference(grid.columns)
+    if len(minor):
+        name = minor[0] if len(minor) == 1 else _OTHERS
+        grid = grid.assign(**{name: percentages[minor].sum(axis=1)})
     grid = grid.sort_values(list(grid.columns), ascending=False, kind="stable")
 
-    figure, (ax,) = panels.stacked(canvas.width, [len(grid)], 1.45)
+    figure, (ax,) = layout.stacked(options.width, [len(grid)], 1.45)
     left_ends = np.zeros(len(grid))  # a negative share, such as an overlap, stacks to the left
     right_ends = np.zeros(len(grid))
-    keys: legends.Keys = {}
+    handles: layout.Handles = {}
     for cause in grid:
         shares = grid[cause].to_numpy()
         colour, hatch = fills.get(cause, _OTHERS_FILL)
-        look: dict[str, Any] = {"facecolor": colour, "hatch": hatch}
-        look |= {"edgecolor": "white", "linewidth": 0.4}
+        style: dict[str, Any] = {"facecolor": colour, "hatch": hatch}
+        style |= {"edgecolor": "white", "linewidth": 0.4}
         starts = np.where(shares >= 0, right_ends, left_ends)
         rows = np.flatnonzero(shares)
-        ax.barh(rows, shares[rows], 0.8, starts[rows], **look, in_layout=False)
+        ax.barh(rows, shares[rows], 0.8, starts[rows], **style, in_layout=False)
         left_ends += shares.clip(max=0)
         right_ends += shares.clip(min=0)
-        keys[canvas.column_label(cause)] = Patch(**look)
-    panels.name_rows(ax, [canvas.label(kernel) for kernel in grid.index], title)
+        handles[options.column_label(cause)] = Patch(**style)
+    layout.name_rows(ax, [options.label(kernel) for kernel in grid.index], title)
     ax.set_xlim(left_ends.min(), max(100, right_ends.max()))
     ax.set_xlabel("Share of the predicted time (%)")
-    legends.legend(figure, keys)
+    layout.add_legend(figure, handles)
     return figure

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from evalkit.report import groups
-from evalkit.report.plotting import by_group
-from evalkit.report.plotting.plot import Plot
+from evalkit.report.plotting import heat_map
+from evalkit.report.render import FigureSpec
 from evalkit.report.view import RunView
 
 ORDER = 12
@@ -12,9 +12,10 @@ NEEDS = "a column in `by`"
 TAKES_BY = True
 
 
-def plots(view: RunView) -> Iterator[Plot]:
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
     for protocol, column in groups.chosen_splits(view):
         table = groups.scores_by(view, protocol, column)
         score = view.fold_score if column == "fold" else view.row_score
-        noun = view.canvas.column_label(column)
-        yield by_group.plot(view, protocol, table, score, "group", noun, f"{column}-{protocol}")
+        noun = view.plot_options.column_label(column)
+        suffix = f"{column}-{protocol}"
+        yield heat_map.by_group_figure(view, protocol, table, score, "group", noun, suffix)

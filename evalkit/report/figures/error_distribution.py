@@ -1,4 +1,4 @@
-"""The share of predictions within each error."""
+"""The cumulative distribution of errors: the share of predictions within each error."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,38 +6,38 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import axes, curves, legends, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure
+from evalkit.report.plotting import axes, curves, layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import join_sentences
+from evalkit.report.theme import PaperFigure
 from evalkit.report.view import RunView
-from evalkit.report.words import sentences
 
 ORDER = 50
 NEEDS = "a model with a score"
 
 _THRESHOLDS = np.array([float(f"{error:.3g}") for error in np.logspace(-1, 3, 49)])  # percent
-_MARKER_STRIDE = 10  # thresholds from one marker of a line to its next
+_MARKER_STRIDE = 10  # a curve has a marker at every tenth threshold
 
 
-def plots(view: RunView) -> Iterator[Plot]:
-    protocols = view.first(curves.MOST_PANELS)
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
+    protocols = view.first_protocols(curves.MOST_PANELS)
     if not protocols:
         return
-    models = view.leaders(protocols, curves.MOST_LINES)
+    models = view.top_models_across(protocols, curves.MOST_CURVES)
     parts = []
     for protocol in protocols:
-        for model, errors in view.rows(protocol).groupby("model")["error"]:
+        for model, errors in view.predictions(protocol).groupby("model")["error"]:
             if model in models:
                 within = np.searchsorted(np.sort(errors), _THRESHOLDS, "right") / len(errors)
                 columns = {"protocol": protocol, "model": model, "error": _THRESHOLDS}
                 parts.append(pd.DataFrame(columns | {"share": within}))
-    shorter = "An error is of the shorter of the predicted and measured times."
-    yield Plot(
+    shorter = "An error is in percent of the smaller of the predicted and measured values."
+    yield FigureSpec(
         title="The distribution of errors",
-        caption=sentences(
+        caption=join_sentences(
             "The share of predictions, over all folds, that are within each error.",
-            shorter if view.is_about_log_error else "",
+            shorter if view.uses_log_error else "",
             "Higher is better. A curve that ends below 100% has errors beyond the axis.",
         ),
         table=pd.concat(parts, ignore_index=True),
@@ -48,17 +48,20 @@ def plots(view: RunView) -> Iterator[Plot]:
     )
 
 
-def _draw(canvas: Canvas, table: pd.DataFrame, *, models: list[str]) -> PaperFigure:
+def _draw(options: PlotOptions, table: pd.DataFrame, *, models: list[str]) -> PaperFigure:
     protocols = list(table["protocol"].unique())
-    figure, grid = curves.protocol_panels(canvas, protocols)
-    for ax, protocol in zip(grid, protocols, strict=True):
+    figure, panels = curves.protocol_panels(options, protocols)
+    for ax, protocol in zip(panels, protocols, strict=True):
         axes.log_axis(ax, "x", (_THRESHOLDS[0], _THRESHOLDS[-1]))
         ax.set(ylim=(-2, 102), yticks=range(0, 101, 25))
         ax.grid(True)
-        for model, own in table[table["protocol"] == protocol].groupby("model"):
+        own = table[table["protocol"] == protocol]
+        drawn = curves.draw_curves(
+            ax, own["error"], 100 * own["share"], own["model"], options.styles
+        )
+        for model, line in drawn.items():
             first = 2 + 3 * models.index(model) % _MARKER_STRIDE  # so that markers do not collide
-            look = canvas.looks[model].line(3.8)
-            ax.plot(own["error"], 100 * own["share"], **look, markevery=(first, _MARKER_STRIDE))
-    panels.name_axes(figure, "Absolute error (%)", "Predictions within it (%)")
-    legends.legend(figure, legends.model_keys(canvas, models, protocols))
+            line.set_markevery((first, _MARKER_STRIDE))
+    layout.label_axes(figure, "Absolute error (%)", "Predictions within it (%)")
+    layout.add_legend(figure, layout.model_handles(options, models, protocols))
     return figure

@@ -9,12 +9,12 @@ from evalkit._support.frames import column
 from evalkit.data.columns import KEY
 from evalkit.data.table import size_of
 from evalkit.report import captions, groups
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import axes, curves, legends, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure
+from evalkit.report.plotting import axes, curves, layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import column_label, join_sentences
+from evalkit.report.theme import PaperFigure
 from evalkit.report.view import RunView
-from evalkit.report.words import column_words, sentences
 from evalkit.results.scores import Score
 
 ORDER = 60
@@ -25,29 +25,29 @@ _SIZES = {"problem_size": "Problem size", "bytes": "Size (bytes)", "flops": "Siz
 _RANGE = ["size_from", "size_to", "size"]
 
 
-def plots(view: RunView) -> Iterator[Plot]:
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
     if not view.featured:
         return
     sized, xlabel = _sizes(view, view.featured[0])
     if sized["size"].nunique() < 2:
         return
-    protocols = view.first(curves.MOST_PANELS, view.sharing_data(view.featured[0]))
-    models = view.leaders(protocols, curves.MOST_LINES)
+    protocols = view.first_protocols(curves.MOST_PANELS, view.with_same_data(view.featured[0]))
+    models = view.top_models_across(protocols, curves.MOST_CURVES)
     table = pd.concat([_by_size(view, name, models, sized) for name in protocols])
     if table["size"].nunique() < 2:
         return
-    # A range has few rows, and one wild row would make its MAPE.
-    is_usual = view.options.metric is None and view.row_score.name == "mape"
-    score = view.plain("median_ape") if is_usual else view.row_score
+    # A range has few rows, so one outlier would dominate its MAPE.
+    wants_median = view.options.metric is None and view.row_score.name == "mape"
+    score = view.score_named("median_ape") if wants_median else view.row_score
     rows = "in each range, over all folds, drawn at the range's median"
     if (table["size_from"] == table["size_to"]).all():
         rows = "at each value, over all folds"
-    yield Plot(
+    yield FigureSpec(
         title="Error against size",
-        caption=sentences(
-            f"{captions.spelt_out(score)} of the rows {rows}.",
+        caption=join_sentences(
+            f"{captions.score_name(score)} of the rows {rows}.",
             "The kernels may differ from one point to the next.",
-            captions.stand_in(view, view.row_score),
+            captions.substitute_score(view, view.row_score),
         ),
         table=table,
         draw=partial(_draw, score=score, models=models, xlabel=xlabel),
@@ -58,8 +58,8 @@ def plots(view: RunView) -> Iterator[Plot]:
 
 
 def _sizes(view: RunView, protocol: str) -> tuple[pd.DataFrame, str]:
-    """The range of each measurement that has a size, and the name of the axis."""
-    data = view.data(protocol)
+    """Assign each measurement to a range of sizes. Also return the label of the axis."""
+    data = view.measurements(protocol)
     chosen = [
         name
         for name in view.options.by or ()
@@ -73,14 +73,14 @@ def _sizes(view: RunView, protocol: str) -> tuple[pd.DataFrame, str]:
         size = size_of(data)
         ranges = groups.ranges_of(size[size > 0])
         used = [name for name in _SIZES if (column(data, name) == size).any()]
-        xlabel = f"Size ({', else '.join(map(column_words, used))})"
+        xlabel = f"Size ({', else '.join(map(column_label, used))})"
         if used and column(data, used[0]).count() == size.count():
             xlabel = _SIZES[used[0]]
     return data[list(KEY)].join(ranges.set_axis(_RANGE, axis=1), how="inner"), xlabel
 
 
 def _by_size(view: RunView, protocol: str, models: list[str], sized: pd.DataFrame) -> pd.DataFrame:
-    rows = view.rows(protocol)
+    rows = view.predictions(protocol)
     rows = rows[rows["model"].isin(models)].merge(sized, on=list(KEY))
     keys = ["model", *_RANGE]
     table = groups.score_groups(view, rows, keys)
@@ -91,18 +91,18 @@ def _by_size(view: RunView, protocol: str, models: list[str], sized: pd.DataFram
 
 
 def _draw(
-    canvas: Canvas, table: pd.DataFrame, *, score: Score, models: list[str], xlabel: str
+    options: PlotOptions, table: pd.DataFrame, *, score: Score, models: list[str], xlabel: str
 ) -> PaperFigure:
     protocols = list(table["protocol"].unique())
-    figure, grid = curves.protocol_panels(canvas, protocols)
-    for ax, protocol in zip(grid, protocols, strict=True):
+    figure, panels = curves.protocol_panels(options, protocols)
+    for ax, protocol in zip(panels, protocols, strict=True):
         if (table["size"] > 0).all():
-            axes.log_axis(ax, "x", axes.span(table["size"]), crowding=1.7)
+            axes.log_axis(ax, "x", axes.log_limits(table["size"]), spacing=1.7)
         else:
             axes.linear_axis(ax, "x", table["size"])
         axes.score_axis(ax, "y", score, table[score.name])
-        for model, own in table[table["protocol"] == protocol].groupby("model"):
-            axes.points(ax, own["size"], own[score.name], **canvas.looks[model].line(3.8))
-    panels.name_axes(figure, xlabel, score.title)
-    legends.legend(figure, legends.model_keys(canvas, models, protocols))
+        own = table[table["protocol"] == protocol]
+        curves.draw_curves(ax, own["size"], own[score.name], own["model"], options.styles)
+    layout.label_axes(figure, xlabel, score.title)
+    layout.add_legend(figure, layout.model_handles(options, models, protocols))
     return figure

@@ -1,4 +1,4 @@
-"""The best analytical, learned and hybrid models, at a glance."""
+"""The best model of each family, such as analytical, learned and hybrid."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,13 +6,12 @@ from functools import partial
 import pandas as pd
 
 from evalkit.report import captions
-from evalkit.report.canvas import Canvas
-from evalkit.report.looks import in_family_order
-from evalkit.report.plotting import axes, curves, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure, letters
+from evalkit.report.plotting import axes, layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions, in_family_order
+from evalkit.report.text import bias_text, join_sentences, shorten
+from evalkit.report.theme import PaperFigure, letters_in
 from evalkit.report.view import RunView
-from evalkit.report.words import bias_text, sentences, shorten
 from evalkit.results.scores import Score
 
 ORDER = 30
@@ -22,26 +21,26 @@ _NAME_SHARE = 0.24  # of the figure's width, for the name of a family's best
 _LONGEST_HEADING = 12  # letters
 
 
-def plots(view: RunView) -> Iterator[Plot]:
-    lines = view.summary[view.summary["rank"].notna() & (view.summary["family"] != "baseline")]
-    lines = lines[lines["protocol"].isin(view.featured)]
-    lines = lines[lines.groupby("protocol")["family"].transform("nunique") > 1]
-    if lines.empty:
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
+    board = view.summary[view.summary["rank"].notna() & (view.summary["family"] != "baseline")]
+    board = board[board["protocol"].isin(view.featured)]
+    board = board[board.groupby("protocol")["family"].transform("nunique") > 1]
+    if board.empty:
         return
     columns = ["protocol", "family", "model", *view.score.columns, "bias"]
-    table = lines[list(dict.fromkeys(columns))]
+    table = board[list(dict.fromkeys(columns))]
     table = table.assign(best=~table.duplicated(["protocol", "family"]))
-    caption = sentences(
-        f"{captions.spelt_out(view.score)} of each family's best model.",
-        captions.means_and_intervals(view.score),
+    caption = join_sentences(
+        f"{captions.score_name(view.score)} of each family's best model.",
+        captions.markers_and_bars(view.score),
         "Small markers are its other ranked models.",
         "The best of many is flattered by being picked on these scores.",
         captions.BIAS,
     )
     rows = table[table["best"]].groupby("protocol", sort=False).size()
-    for protocols in panels.pages(rows.to_dict()):
+    for protocols in layout.paginate(rows.to_dict()):
         some = table[table["protocol"].isin(protocols)]
-        yield Plot(
+        yield FigureSpec(
             title="Families of models",
             caption=caption,
             table=some,
@@ -49,40 +48,40 @@ def plots(view: RunView) -> Iterator[Plot]:
             protocols=protocols,
             models=list(some["model"].unique()),
             compares_models=True,
+            uses_seaborn=False,
         )
 
 
-def _draw(canvas: Canvas, table: pd.DataFrame, *, score: Score) -> PaperFigure:
-    table = curves.with_score(table, score)
+def _draw(options: PlotOptions, table: pd.DataFrame, *, score: Score) -> PaperFigure:
+    table = axes.with_score_columns(table, score)
     leaders = table[table["best"]]
     others = table[~table["best"]]
     boards = {
-        protocol: lines.set_index("family").loc[in_family_order(lines["family"])]
-        for protocol, lines in leaders.groupby("protocol", sort=False)
+        protocol: board.set_index("family").loc[in_family_order(board["family"])]
+        for protocol, board in leaders.groupby("protocol", sort=False)
     }
-    figure, stack = panels.stacked(canvas.width, [len(lines) for lines in boards.values()])
-    for ax, (protocol, lines) in zip(stack, boards.items(), strict=True):
+    figure, panels = layout.stacked(options.width, [len(board) for board in boards.values()])
+    for ax, (protocol, board) in zip(panels, boards.items(), strict=True):
         ends = (leaders["low"], leaders["high"])
         axes.score_axis(ax, "x", score, leaders["score"], others["score"], *ends)
-        panels.name_rows(ax, list(lines.index), canvas.label(protocol))
-        for row, line in enumerate(lines.itertuples()):
-            panels.band(ax, row, canvas.family_look(line.Index).colour)
-            is_kin = (others["protocol"] == protocol) & (others["family"] == line.Index)
-            for other in others[is_kin].itertuples():
-                axes.points(ax, other.score, row, **canvas.looks[other.model].point, markersize=3)
-            look = canvas.looks[line.model]
-            axes.interval(ax, row, line.low, line.high, look.colour)
-            axes.points(ax, line.score, row, **look.bold(7))
-    panels.columns_beside(stack, [_cells(canvas, lines, score) for lines in boards.values()])
-    stack[-1].set_xlabel(score.title)
+        layout.name_rows(ax, list(board.index), options.label(protocol))
+        for y, row in enumerate(board.itertuples()):
+            tint = options.family_style(row.Index).colour
+            ax.axhspan(y - 0.42, y + 0.42, color=tint, alpha=0.08, linewidth=0)
+            is_same = (others["protocol"] == protocol) & (others["family"] == row.Index)
+            for other in others[is_same].itertuples():
+                axes.points(ax, other.score, y, **options.styles[other.model].point(), markersize=3)
+            axes.estimate(ax, y, row, **options.styles[row.model].outlined(7))
+    layout.add_columns(panels, [_cells(options, board, score) for board in boards.values()])
+    panels[-1].set_xlabel(score.title)
     return figure
 
 
-def _cells(canvas: Canvas, lines: pd.DataFrame, score: Score) -> pd.DataFrame:
-    most = letters(_NAME_SHARE * canvas.width)
+def _cells(options: PlotOptions, board: pd.DataFrame, score: Score) -> pd.DataFrame:
+    most = letters_in(_NAME_SHARE * options.width)
     cells = {
-        shorten(score.label, _LONGEST_HEADING): lines["score"].map(score.text),
-        "bias": lines["bias"].map(bias_text),
-        "best model": [shorten(canvas.model_label(model), most) for model in lines["model"]],
+        shorten(score.label, _LONGEST_HEADING): board["score"].map(score.text),
+        "bias": board["bias"].map(bias_text),
+        "best model": [shorten(options.model_label(model), most) for model in board["model"]],
     }
     return pd.DataFrame(cells)

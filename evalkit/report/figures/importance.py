@@ -6,12 +6,12 @@ from functools import partial
 import pandas as pd
 
 from evalkit._support.formatting import count
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import axes, legends, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure, ink
+from evalkit.report.plotting import axes, curves, layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import join_names, join_sentences
+from evalkit.report.theme import PaperFigure, text_colour
 from evalkit.report.view import RunView
-from evalkit.report.words import sentences, series
 
 ORDER = 82
 NEEDS = "`importance: true` in the spec"
@@ -20,7 +20,7 @@ _TABLE = "permutation_importance"
 _MOST_INPUTS = 15
 
 
-def plots(view: RunView) -> Iterator[Plot]:
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
     score = view.run.rank_by
     unit = {"%": " (points)", "": ""}.get(score.unit, f" ({score.unit})")
     for protocol, model, shuffled in view.model_tables(
@@ -29,16 +29,16 @@ def plots(view: RunView) -> Iterator[Plot]:
         table = shuffled.groupby(["feature", "fold"], as_index=False)["increase"].mean()
         means = table.groupby("feature")["increase"].mean()
         means = means.sort_values(ascending=False, kind="stable")
-        names = {name: view.canvas.column_label(name) for name in means.index[:_MOST_INPUTS]}
-        matter = [names[name] for name in means[means > 0].index[:3]]
+        names = {name: view.plot_options.column_label(name) for name in means.index[:_MOST_INPUTS]}
+        important = [names[name] for name in means[means > 0].index[:3]]
         some = f"Of {count(len(means), 'input')}, the {len(names)} that matter most are shown."
         finding = ""
-        if matter:
+        if important:
             subject = f"Under {view.label(protocol)}, {view.label(model)}"
-            finding = f"{subject} relies most on {series(matter)}."
-        yield Plot(
+            finding = f"{subject} relies most on {join_names(important)}."
+        yield FigureSpec(
             title=f"Permutation importance for {view.label(model)}",
-            caption=sentences(
+            caption=join_sentences(
                 f"How much worse the {score.label} on held-out rows gets when one input is "
                 "shuffled among them. A bar is the mean over folds.",
                 "Inputs that stand in for one another each look less important, and one that is "
@@ -49,19 +49,19 @@ def plots(view: RunView) -> Iterator[Plot]:
             draw=partial(
                 _draw,
                 model=model,
-                title=view.canvas.heading(model, protocol),
+                title=view.plot_options.panel_title(model, protocol),
                 names=names,
                 xlabel=f"Worsening of {score.label}{unit}",
             ),
             protocols=[protocol],
             models=[model],
-            part=f"{model}-{protocol}",
+            suffix=f"{model}-{protocol}",
             finding=finding,
         )
 
 
 def _draw(
-    canvas: Canvas,
+    options: PlotOptions,
     table: pd.DataFrame,
     *,
     model: str,
@@ -69,15 +69,15 @@ def _draw(
     names: dict[str, str],
     xlabel: str,
 ) -> PaperFigure:
-    colour = canvas.looks[model].colour
-    figure, (ax,) = panels.stacked(canvas.width, [len(names)], 1.45)
-    axes.linear_axis(ax, "x", [0, *table.loc[table["shown"], "increase"]])
-    panels.name_rows(ax, list(names.values()), title)
-    ax.axvline(0, color=ink(), linewidth=0.5)
-    for row, name in enumerate(names):
-        folds = table.loc[table["feature"] == name, "increase"]
-        ax.barh(row, min(folds.mean(), ax.get_xlim()[1]), 0.7, color=colour, alpha=0.6)
-        axes.fold_ticks(ax, row, folds, ink())
+    folds = table[table["shown"]]
+    y = folds["feature"].map(list(names).index).to_numpy()
+    figure, (ax,) = layout.stacked(options.width, [len(names)], 1.45)
+    axes.linear_axis(ax, "x", [0, *folds["increase"]])
+    layout.name_rows(ax, names.values(), title)
+    ax.axvline(0, color=text_colour(), linewidth=0.5)
+    means = folds["increase"].groupby(y).mean().clip(*ax.get_xlim())
+    ax.barh(means.index, means, 0.7, color=options.styles[model].colour, alpha=0.6)
+    curves.draw_strips(ax, folds["increase"], y, text_colour())
     ax.set_xlabel(xlabel)
-    legends.legend(figure, legends.fold_key())
+    layout.add_legend(figure, curves.fold_handle())
     return figure

@@ -6,39 +6,41 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import KEY
-from evalkit.report.canvas import Canvas
-from evalkit.report.plotting import axes, density, legends, panels
-from evalkit.report.plotting.plot import Plot
-from evalkit.report.plotting.style import PaperFigure, em, ink, letters
+from evalkit.data.columns import KEY, TARGET
+from evalkit.report.plotting import axes, density, layout
+from evalkit.report.render import FigureSpec
+from evalkit.report.styles import PlotOptions
+from evalkit.report.text import bias_text, join_sentences, shorten
+from evalkit.report.theme import PaperFigure, em, letters_in, text_colour
 from evalkit.report.view import RunView
-from evalkit.report.words import bias_text, sentences, shorten
 
 ORDER = 40
 NEEDS = "a model with a score"
 
 _MOST_MODELS = 8
-_REACH = 10  # how many times beyond the measured times the axes may follow a prediction
+_MOST_OVERSHOOT = 10  # the axes extend at most this factor beyond the measured times
 _NARROWEST_INCHES = 1.5
-_GUIDES = {1: "-", 2: ":", 0.5: ":"}  # a line's style, by its predicted over measured time
+_GUIDES = {1: "-", 2: ":", 0.5: ":"}  # the style of the line at each predicted / measured
 
 
-def plots(view: RunView) -> Iterator[Plot]:
-    for protocol in view.first_of_each_table():
-        models = view.best(protocol, _MOST_MODELS)
-        rows = view.rows(protocol)
-        table = rows.loc[rows["model"].isin(models), ["model", *KEY, "measured_s", "predicted_s"]]
+def figure_specs(view: RunView) -> Iterator[FigureSpec]:
+    for protocol in view.one_per_source():
+        models = view.top_models(protocol, _MOST_MODELS)
+        rows = view.predictions(protocol)
+        table = rows.loc[
+            rows["model"].isin(models), ["model", *KEY, TARGET.measured, TARGET.predicted]
+        ]
         marks = "Each point is one prediction."
-        if view.aggregate_only or density.too_many(table["model"]):
-            times = ("measured_s", "predicted_s")
-            table = density.binned(table, "model", *times, spread_of="measured_s")
+        if view.aggregate_only or density.is_crowded(table["model"]):
+            times = (TARGET.measured, TARGET.predicted)
+            table = density.binned(table, "model", *times, spread_of=TARGET.measured)
             marks = "Predictions are counted on a grid, and a darker cell holds more."
-        lines = view.scored(protocol).set_index("model").loc[models]
-        scores = lines[view.ranking.name].map(view.ranking.text)
-        subtitles = scores + ", bias " + lines["bias"].map(bias_text)
-        yield Plot(
-            title="Predicted against measured time",
-            caption=sentences(
+        board = view.scored(protocol).set_index("model").loc[models]
+        scores = board[view.ranking.name].map(view.ranking.text)
+        subtitles = scores + ", bias " + board["bias"].map(bias_text)
+        yield FigureSpec(
+            title=f"Predicted against measured {TARGET.label}",
+            caption=join_sentences(
                 marks,
                 "The solid line is a perfect prediction, and the dotted ones twice and half of it.",
                 f"Titles give the {view.ranking.label}.",
@@ -48,33 +50,40 @@ def plots(view: RunView) -> Iterator[Plot]:
             protocols=[protocol],
             models=models,
             compares_models=True,
-            part=protocol,
+            suffix=protocol,
+            uses_seaborn=False,
         )
 
 
 def _draw(
-    canvas: Canvas, table: pd.DataFrame, *, protocol: str, subtitles: dict[str, str]
+    options: PlotOptions, table: pd.DataFrame, *, protocol: str, subtitles: dict[str, str]
 ) -> PaperFigure:
-    measured = density.values_of(table, "measured_s")
-    predicted = density.values_of(table, "predicted_s")
-    limits = axes.span([*measured, *predicted], measured.min() / _REACH, measured.max() * _REACH)
+    measured = density.values_of(table, TARGET.measured)
+    predicted = density.values_of(table, TARGET.predicted)
+    limits = axes.log_limits(
+        [*measured, *predicted], measured.min() / _MOST_OVERSHOOT, measured.max() * _MOST_OVERSHOOT
+    )
     number = len(subtitles)
-    width = canvas.fit(2.3 * number)
-    side = (width - panels.AXIS_INCHES) / panels.columns_of(width, number, _NARROWEST_INCHES)
-    figure, grid = panels.grid(width, number, narrowest=_NARROWEST_INCHES, height=side + 0.35)
+    width = options.width_for(2.3 * number)
+    side = (width - layout.AXIS_INCHES) / layout.n_columns(width, number, _NARROWEST_INCHES)
+    figure, panels = layout.grid(width, number, narrowest=_NARROWEST_INCHES, height=side + 0.35)
     ticks = axes.round_ticks(*limits, max(2, int(side / (4.2 * em()))))
     diagonal = np.array(limits)
-    levels = density.levels(table)
-    for ax, (model, subtitle) in zip(grid, subtitles.items(), strict=True):
-        axes.log_axis(ax, "x", limits, axes.time_tick)
-        axes.log_axis(ax, "y", limits, axes.time_tick)
+    levels = density.shade_levels(table)
+    for ax, (model, subtitle) in zip(panels, subtitles.items(), strict=True):
+        axes.log_axis(ax, "x", limits, text=axes.time_tick)
+        axes.log_axis(ax, "y", limits, text=axes.time_tick)
         ax.set(xticks=ticks, yticks=ticks)
         own = table[table["model"] == model]
-        density.draw(ax, own, "measured_s", "predicted_s", canvas.looks[model].point, levels)
+        density.draw(
+            ax, own, TARGET.measured, TARGET.predicted, options.styles[model].point(), levels
+        )
         for factor, style in _GUIDES.items():
-            ax.plot(diagonal, factor * diagonal, color=ink(), linewidth=0.5, linestyle=style)
-        name = shorten(canvas.model_label(model, protocol), letters(side - 0.1))
+            ax.plot(
+                diagonal, factor * diagonal, color=text_colour(), linewidth=0.5, linestyle=style
+            )
+        name = shorten(options.model_label(model, protocol), letters_in(side - 0.1))
         ax.set_title(f"{name}\n{subtitle}")
-    panels.name_axes(figure, "Measured time", "Predicted time")
-    legends.legend(figure, density.keys(table))
+    layout.label_axes(figure, f"Measured {TARGET.label}", f"Predicted {TARGET.label}")
+    layout.add_legend(figure, density.legend_handles(table))
     return figure

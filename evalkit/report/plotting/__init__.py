@@ -1,1 +1,1 @@
-"""The parts from which figures are drawn."""
+"""Drawing code that several figures share."""

@@ -1,40 +1,97 @@
-"""Axes that a wild value cannot stretch, and marks that show where a value lies beyond them."""
+"""Choose the scale, limits and ticks of an axis, and draw marks that stay within its limits.
 
+One wild value must not stretch an axis. So limits are set first, and a value beyond them is drawn
+as an arrowhead at the edge.
+"""
+
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
+import textalloc
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from evalkit._support.formatting import seconds
-from evalkit.report.plotting.style import figure_of
-from evalkit.report.words import tick
+from evalkit.report.text import shorten_uniquely, tick_text
+from evalkit.report.theme import em, figure_of, small_text_size, text_colour
 from evalkit.results.scores import Score
 
 Limits = tuple[float, float]
 Which = Literal["x", "y"]
 
+LABELS_NOTE = "Points are named where there is room."
+_MOST_LABELS = 30
+_LONGEST_LABEL = 30
+_LABEL_DIRECTIONS = "east west north south northeast northwest southeast southwest"
 _ARROWHEAD_POINTS = 3.5
-# The ticks of a decade, and the most decades that may have so many.
+_ROOM_FOR_ARROWHEADS = 1.6  # the factor by which an axis is extended when a value is beyond it
+# Sets of ticks within one decade, each with the most decades that an axis using it may span.
 _TICKS_UP_TO = {(1, 2, 3, 5): 1.3, (1, 2, 5): 3, (1, 3): 3}
-# An axis of errors runs from 0.01% to 1000% at most, or to 20 times the best error.
+# An axis of errors runs from 0.01% to 1000%, or to 20 times the best error if that is more.
 _LEAST_ERROR = 0.01
 _MOST_ERROR = 1000
 _MOST_TIMES_BEST = 20
-_ROOM_FOR_ARROWHEADS = 1.6  # a factor
+
+
+def _flat(*arrays: Any) -> np.ndarray:
+    return np.concatenate([np.asarray(values, float).ravel() for values in arrays])
+
+
+def linear_limits(values: Any) -> Limits:
+    """Return limits that hold the finite values, with a small margin."""
+    values = _flat(values)
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        return 0, 1
+    low = float(finite.min())
+    high = float(finite.max())
+    margin = 0.06 * (high - low) or 0.1 * abs(high) or 1
+    return low - margin, high + margin
+
+
+def log_limits(values: Any, floor: float = 1e-300, cap: float = 1e300) -> Limits:
+    """Return limits for a log axis that hold the values between ``floor`` and ``cap``."""
+    values = _flat(values)
+    inside = values[(values >= floor) & (values <= cap)]
+    if not len(inside):
+        any_positive = np.append(values[values > 0], 1)[:1]
+        inside = np.clip(any_positive, floor, cap)
+    low = float(inside.min())
+    high = float(inside.max())
+    margin = max((high / low) ** 0.05, 1.12)
+    if (values < floor).any():
+        low /= _ROOM_FOR_ARROWHEADS
+    if (values > cap).any():
+        high *= _ROOM_FOR_ARROWHEADS
+    return low / margin, high * margin
+
+
+def score_limits(score: Score, means: Any, *others: Any) -> Limits | None:
+    """Return limits for a log axis of a score, or None if the score needs a linear axis."""
+    values = _flat(means, *others)
+    known = values[~np.isnan(values)]
+    if score.best == "highest" or (known < 0).any() or not (known > 0).any():
+        return None
+    if score.unit == "%":
+        best = float(np.nanmin(_flat(means, 1e250)))
+        return log_limits(values, _LEAST_ERROR, max(_MOST_ERROR, _MOST_TIMES_BEST * best))
+    return None if (known == 0).any() else log_limits(known)
 
 
 def time_tick(value_s: float) -> str:
-    """A round time in the unit that suits it, such as ``10 µs``."""
+    """Format a round time in the unit that suits it, such as ``10 µs``."""
     number, _, unit = seconds(value_s).partition(" ")
-    return f"{tick(float(number.replace(',', '')))} {unit}"
+    return f"{tick_text(float(number.replace(',', '')))} {unit}"
 
 
 def round_ticks(low: float, high: float, room: int) -> list[float]:
-    """About ``room`` round numbers for a log axis, and never fewer than two."""
+    """Choose about ``room`` round numbers for a log axis, and never fewer than two."""
     decades = math.log10(high) - math.log10(low)
     if decades < 0.7:
         locator = MaxNLocator(min(6, max(3, room)), steps=[1, 2, 5, 10])
@@ -56,157 +113,136 @@ def round_ticks(low: float, high: float, room: int) -> list[float]:
     return [value for value in values if low <= value <= high]
 
 
-class _RoundLog(Locator):
-    """As many round numbers as there is room for. ``crowding`` is larger for longer ones."""
+class _RoundLogLocator(Locator):
+    """Places as many round ticks as fit. ``spacing`` scales the room that each label needs."""
 
-    def __init__(self, crowding: float) -> None:
-        self.crowding = crowding
+    def __init__(self, spacing: float) -> None:
+        self.spacing = spacing
 
     def __call__(self) -> Any:
         assert isinstance(self.axis, Axis)
         low, high = sorted(self.axis.get_view_interval())
-        room = int(self.axis.get_tick_space() / self.crowding)
+        room = int(self.axis.get_tick_space() / self.spacing)
         return round_ticks(low, high, min(9, max(2, room)))
 
 
-def log_ticks(axis: Axis, text: Callable[[float], str] = tick, crowding: float = 1.1) -> None:
-    axis.set_major_locator(_RoundLog(crowding))
+def log_ticks(axis: Axis, text: Callable[[float], str] = tick_text, spacing: float = 1.1) -> None:
+    """Put round ticks on a log axis, labelled by ``text``. Raise ``spacing`` for long labels."""
+    axis.set_major_locator(_RoundLogLocator(spacing))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
 
 
-def log_axis(
-    ax: Axes,
-    which: Which,
-    limits: Limits,
-    text: Callable[[float], str] = tick,
-    crowding: float = 1.1,
-) -> None:
-    ax.set(**{f"{which}scale": "log"})
-    ax.set(**{f"{which}lim": limits})
+def log_axis(ax: Axes, which: Which, limits: Limits, **ticks: Any) -> None:
+    """Make an axis logarithmic, with these limits and a grid. ``ticks`` go to ``log_ticks``."""
     axis = ax.xaxis if which == "x" else ax.yaxis
-    log_ticks(axis, text, crowding)
-    axis.grid(True)
+    if axis.get_scale() != "log":  # setting it resets the ticks of every panel that shares it
+        ax.set(**{f"{which}scale": "log"})
+    ax.set(**{f"{which}lim": limits})
+    log_ticks(axis, **ticks)
+    ax.grid(True, axis=which)
 
 
 def linear_axis(ax: Axes, which: Which, values: Any) -> None:
-    """An axis round all of the values that are finite."""
-    ax.set(**{f"{which}lim": linear_span(values)})
+    """Fit a linear axis, with a grid, to the finite values."""
+    ax.set(**{f"{which}lim": linear_limits(values)})
     ax.locator_params(axis=which, nbins=5)
     ax.grid(True, axis=which)
 
 
-def linear_span(values: Any) -> Limits:
-    """Limits a little beyond the finite values."""
-    every = _flat(values)
-    finite = every[np.isfinite(every)]
-    if not len(finite):
-        return 0, 1
-    low = float(finite.min())
-    high = float(finite.max())
-    margin = 0.06 * (high - low) or 0.1 * abs(high) or 1
-    return low - margin, high + margin
-
-
-def span(values: Any, floor: float = 1e-300, cap: float = 1e300) -> Limits:
-    """Limits of a log axis round the values from ``floor`` to ``cap``."""
-    every = _flat(values)
-    inside = every[(every >= floor) & (every <= cap)]
-    if not len(inside):
-        any_positive = np.append(every[every > 0], 1)[:1]
-        inside = np.clip(any_positive, floor, cap)
-    low = float(inside.min())
-    high = float(inside.max())
-    margin = max((high / low) ** 0.05, 1.12)
-    if (every < floor).any():
-        low /= _ROOM_FOR_ARROWHEADS
-    if (every > cap).any():
-        high *= _ROOM_FOR_ARROWHEADS
-    return low / margin, high * margin
-
-
-def error_span(means: Any, *others: Any) -> Limits:
-    """Limits of a log axis for errors in percent, which a wild model does not stretch."""
-    best = float(np.nanmin(np.append(_flat(means), 1e250)))
-    cap = max(_MOST_ERROR, _MOST_TIMES_BEST * best)
-    return span(_flat(means, *others), _LEAST_ERROR, cap)
-
-
-def log_span_of(score: Score, means: Any, *others: Any) -> Limits | None:
-    """Limits of a log axis for a score. None for one that is a share, or may be negative."""
-    every = _flat(means, *others)
-    known = every[~np.isnan(every)]
-    if score.best == "highest" or (known < 0).any() or not (known > 0).any():
-        return None
-    if score.unit == "%":
-        return error_span(means, *others)
-    if (known == 0).any():
-        return None
-    return span(known)
-
-
 def score_axis(ax: Axes, which: Which, score: Score, means: Any, *others: Any) -> None:
-    """An axis that suits a score, round its ``means`` and as many of the ``others`` as fit."""
-    limits = log_span_of(score, means, *others)
+    """Fit an axis to a score's ``means``, and to ``others`` such as the ends of its intervals."""
+    limits = score_limits(score, means, *others)
     if limits is None:
         linear_axis(ax, which, _flat(means, *others))
     elif score.unit == "s":
-        log_axis(ax, which, limits, time_tick, crowding=1.4)
+        log_axis(ax, which, limits, text=time_tick, spacing=1.4)
     else:
         log_axis(ax, which, limits)
 
 
-def _flat(*arrays: Any) -> np.ndarray:
-    return np.concatenate([np.asarray(values, float).ravel() for values in arrays])
+def with_score_columns(table: pd.DataFrame, score: Score) -> pd.DataFrame:
+    """Copy a score to the column ``score``, and its interval, if any, to ``low`` and ``high``."""
+    if score.pooled:
+        return table.assign(score=table[score.name], low=np.nan, high=np.nan)
+    low, high = (table[f"{score.name}_{end}"] for end in ("low", "high"))
+    return table.assign(score=table[score.name], low=low, high=high)
 
 
-def points(ax: Axes, x: Any, y: Any, **look: Any) -> None:
-    """Plot on axes whose limits are set. A value beyond them becomes an arrowhead at the edge."""
-    x = _flat(x)
-    y = _flat(y)
+def clip(ax: Axes, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Move points that are beyond a panel's limits onto its edge."""
     left, right = sorted(ax.get_xlim())
     bottom, top = sorted(ax.get_ylim())
-    beyond = {">": x > right, "<": x < left, "^": y > top, "v": y < bottom}
-    inside = ~np.any(list(beyond.values()), axis=0)
-    x = np.clip(x, left, right)
-    y = np.clip(y, bottom, top)
-    ax.plot(x, y, markevery=None if inside.all() else list(inside), **look)
-    size = max(_ARROWHEAD_POINTS, look.get("markersize", 5))
+    return _flat(x).clip(left, right), _flat(y).clip(bottom, top)
+
+
+def arrowheads(ax: Axes, x: Any, y: Any, **style: Any) -> np.ndarray:
+    """Draw an arrowhead for each point beyond a panel's limits. Return a mask of the others."""
+    x, y = _flat(x), _flat(y)
+    edge_x, edge_y = clip(ax, x, y)
+    beyond = {">": x > edge_x, "<": x < edge_x, "^": y > edge_y, "v": y < edge_y}
+    style |= {"linestyle": "none", "fillstyle": "full", "zorder": 5, "clip_on": False}
+    style["markersize"] = max(_ARROWHEAD_POINTS, style.get("markersize", 0))
     for marker, chosen in beyond.items():
         if chosen.any():
-            figure_of(ax).clips = True
-            arrowhead: dict[str, Any] = look | {"marker": marker, "markersize": size}
-            arrowhead |= {"linestyle": "none", "fillstyle": "full", "zorder": 5}
-            (line,) = ax.plot(x[chosen], y[chosen], clip_on=False, **arrowhead)
-            line.set_in_layout(False)
+            figure_of(ax).is_clipped = True
+            style["marker"] = marker
+            ax.plot(edge_x[chosen], edge_y[chosen], **style, in_layout=False)
+    return ~np.any(list(beyond.values()), axis=0)
 
 
-def interval(
-    ax: Axes, row: float, low: float, high: float, colour: str, linewidth: float = 1.3
-) -> None:
-    """A horizontal line, cut to the axis."""
-    left, right = ax.get_xlim()
-    ends = np.clip([low, high], left, right)
-    ax.plot(ends, [row, row], color=colour, linewidth=linewidth, solid_capstyle="butt")
-    beyond = [end for end in (low, high) if end < left or end > right]
-    if beyond:
-        rows = np.full(len(beyond), row)
-        points(ax, beyond, rows, color=colour, linestyle="none", markersize=_ARROWHEAD_POINTS)
+def points(ax: Axes, x: Any, y: Any, **style: Any) -> None:
+    """Draw markers, and arrowheads for those beyond the limits. ``style`` goes to ``Axes.plot``."""
+    inside = arrowheads(ax, x, y, **{"markersize": 5} | style)
+    ax.plot(_flat(x)[inside], _flat(y)[inside], **style)
 
 
-def whiskers(ax: Axes, x: np.ndarray, low: Any, high: Any, colour: str, alpha: float = 1) -> None:
-    """Vertical lines, cut to the axis."""
-    bottom, top = ax.get_ylim()
-    ends = np.array([low, high], float)
-    ax.vlines(x, *ends.clip(bottom, top), color=colour, linewidth=0.6, alpha=alpha)
-    for end in ends:
-        beyond = (end < bottom) | (end > top)
-        if beyond.any():
-            look = {"color": colour, "linestyle": "none", "markersize": _ARROWHEAD_POINTS}
-            points(ax, x[beyond], end[beyond], **look)
+def interval(ax: Axes, y: float, low: float, high: float, colour: str, width: float = 1.3) -> None:
+    """Draw a horizontal line from ``low`` to ``high``, cut to the axis."""
+    ends = ([low, high], [y, y])
+    ax.plot(*clip(ax, *ends), color=colour, linewidth=width, solid_capstyle="butt")
+    arrowheads(ax, *ends, color=colour)
 
 
-def fold_ticks(ax: Axes, row: float, values: Any, colour: str) -> None:
-    """A tick on a row for each fold's value."""
-    rows = np.full(len(values), row)
-    points(ax, values, rows, color=colour, marker="|", linestyle="none", alpha=0.55)
+def estimate(ax: Axes, y: float, row: Any, **style: Any) -> None:
+    """Draw a marker at ``row.score``, on a horizontal line from ``row.low`` to ``row.high``."""
+    interval(ax, y, row.low, row.high, style["color"])
+    points(ax, row.score, y, **style)
+
+
+def label_points(ax: Axes, x: Any, y: Any, names: Sequence[str]) -> None:
+    """Write names beside points, where they cover nothing. Earlier names get the better places."""
+    x, y = clip(ax, x, y)
+    labels = shorten_uniquely(names, _LONGEST_LABEL)[:_MOST_LABELS]
+
+    if labels:
+        figure_of(ax).after_layout += (partial(_place_labels, ax, x, y, labels),)
+
+
+def _place_labels(ax: Axes, x: np.ndarray, y: np.ndarray, labels: list[str]) -> None:
+    em_pixels = em() * figure_of(ax).dpi
+    em_share = em_pixels / ax.bbox.width  # textalloc measures in shares of the panel's width
+    with contextlib.redirect_stdout(None):  # it prints if no label fits
+        textalloc.allocate(
+            ax,
+            x[: len(labels)],
+            y[: len(labels)],
+            labels,
+            x_scatter=x,
+            y_scatter=y,
+            scatter_sizes=np.full(len(x), 0.3 * em_pixels).tolist(),
+            textsize=small_text_size(),
+            textcolor=text_colour(),
+            direction=_LABEL_DIRECTIONS.split(),
+            margin=0.12 * em_share,
+            min_distance=0.75 * em_share,
+            max_distance=5 * em_share,
+            draw_all=False,
+            linecolor="#999999",
+            linewidth=0.4,
+            avoid_label_lines_overlap=True,
+            nbr_candidates=1,  # only those along the directions
+            va="center",
+            bbox={"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0.3},
+            in_layout=False,
+        )

@@ -1,1 +1,1 @@
-"""The report's tables, and their typesetting."""
+"""The tables of a report, and their Markdown and LaTeX."""

@@ -1,16 +1,16 @@
-"""Tables and captions as LaTeX, in which a name stays text."""
+"""Write tables, figure floats and the bibliography for LaTeX, with users' names escaped."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.report.tables.table import ReportTable
-from evalkit.report.words import one_line, shorten, shorten_apart
+from evalkit.report.tables.table import Column, Table
+from evalkit.report.text import one_line, shorten, shorten_uniquely
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # else arguments of a row's end
+    **{character: f"{{{character}}}" for character in "[]*"},  # `\\` would take them as options
     "\\": r"\textbackslash{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
@@ -34,20 +34,20 @@ _SPECIAL = {
     "ß": r"\ss{}",
     "ø": r"\o{}",
     "®": r"\textregistered{}",
-    "\0": "{}",  # stands between hyphens, which TeX would join into a dash
+    "\0": "{}",  # a placeholder between hyphens, which TeX would join into a dash
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_LONGEST_UNWRAPPED = 24  # letters. A column with a longer cell wraps, at the width that follows
-_WRAPPED_SHARE = 0.17
-_LONGEST_PIECE = 14  # letters of a name that TeX cannot break
+_LONGEST_UNWRAPPED = 24  # letters. A column with a longer cell wraps
+_WRAPPED_SHARE = 0.17  # of the table's width, for such a column
+_LONGEST_PIECE = 14  # the most letters of a name between two places where TeX may break it
 _ROWS_PER_FLOAT = 30
-_ROWS_OF_PROSE_PER_FLOAT = 10
-_GAP_SHARE = 0.03  # of one column's width, between two of a table's
+_WRAPPED_ROWS_PER_FLOAT = 10
+_GAP_SHARE = 0.03  # of the table's width, between two of its columns
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 
 def latex_text(text: object) -> str:
-    """Plain ASCII that any engine sets. A letter that pdfLaTeX lacks is given by its code point."""
+    """Escape text as plain ASCII. A letter that pdfLaTeX lacks is written as its code point."""
     return "".join(map(_character, re.sub("-(?=-)", "-\0", one_line(text))))
 
 
@@ -61,7 +61,7 @@ def _character(character: str) -> str:
 
 
 def figure_floats(figures: Iterable[dict[str, Any]]) -> str:
-    """A float for each figure's entry, with its caption."""
+    """Write a ``figure*`` float for each of these entries of ``report.json``."""
     lines = [r"% Needs \usepackage{graphicx}."]
     for figure in figures:
         lines += [
@@ -76,24 +76,34 @@ def figure_floats(figures: Iterable[dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
-def latex(tables: Iterable[ReportTable]) -> str:
-    """Floats of booktabs tables, as many as the rows need."""
+def bibliography(texts: Iterable[str]) -> str:
+    """Merge BibTeX texts into one, sorted by key and with each key once."""
+    entries: dict[str, str] = {}
+    for entry in re.split(r"(?m)^\s*(?=@\w+\s*\{)", "\n".join(texts)):
+        found = re.match(r"@\w+\s*\{\s*([^,\s]+)", entry)
+        if found:
+            entries.setdefault(found[1].lower(), entry.strip())
+    comment = "% The models and measurements of this report."
+    return "\n\n".join([comment, *(entries[key] for key in sorted(entries))]) + "\n"
+
+
+def latex(tables: Iterable[Table]) -> str:
+    """Write tables as booktabs floats. A long table continues in further floats."""
     return "\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(_floats, tables)])
 
 
-def _floats(table: ReportTable) -> str:
-    longest = {name: cells.str.len().max() for name, cells in table.cells.items()}
-    long = [name for name, letters in longest.items() if letters > _LONGEST_UNWRAPPED]
-    prose = dict.fromkeys(long, _WRAPPED_SHARE) | table.prose
-    kinds = "".join(_kind(table, name, prose) for name in table.cells)
-    heads = " & ".join(_head(table, name) for name in table.cells)
-    columns = [_cells(table, name, prose) for name in table.cells]
-    end = r" \tabularnewline" if prose else r" \\"
-    rows = [" & ".join(row) + end for row in zip(*columns, strict=True)]
-    is_tall = table.prose and not table.one_column
-    step = _ROWS_OF_PROSE_PER_FLOAT if is_tall else _ROWS_PER_FLOAT
+def _floats(table: Table) -> str:
+    shares = [_share(column) for column in table.columns.values()]
+    columns = list(zip(table.columns.values(), shares, strict=True))
+    alignments = "".join(_alignment(column, share) for column, share in columns)
+    headings = " & ".join(_heading(table, heading) for heading in table.columns)
+    cells = [_cells(column, share, table.one_column) for column, share in columns]
+    end = r" \tabularnewline" if any(shares) else r" \\"
+    rows = [" & ".join(row) + end for row in zip(*cells, strict=True)]
+    is_tall = any(column.share for column, _ in columns) and not table.one_column
+    step = _WRAPPED_ROWS_PER_FLOAT if is_tall else _ROWS_PER_FLOAT
     environment = "table" if table.one_column else "table*"
-    fitting = "" if table.one_column else _SHRINK_TO_FIT  # the columns of that one are made to fit
+    resize = "" if table.one_column else _SHRINK_TO_FIT  # one-column tables are sized to fit
     lines = []
     for start in range(0, len(rows), step):
         caption = f"{table.title}, continued." if start else f"{table.title}. {table.caption}"
@@ -101,9 +111,9 @@ def _floats(table: ReportTable) -> str:
             rf"\begin{{{environment}}}[tp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{latex_text(caption)}}}\smallskip",
-            rf"{fitting}{{\begin{{tabular}}{{{kinds}}}",
+            rf"{resize}{{\begin{{tabular}}{{{alignments}}}",
             r"\toprule",
-            heads + r" \\",
+            headings + r" \\",
             r"\midrule",
             *rows[start : start + step],
             r"\bottomrule",
@@ -113,37 +123,43 @@ def _floats(table: ReportTable) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _kind(table: ReportTable, name: str, prose: dict[str, float]) -> str:
-    if name in prose:
-        return rf"p{{{prose[name]}\linewidth}}"
-    return "r" if name in table.numbers else "l"
+def _share(column: Column) -> float | None:
+    """Return the share of the table's width at which a column wraps, or None if it does not."""
+    is_long = max(map(len, column.texts)) > _LONGEST_UNWRAPPED
+    return column.share or (_WRAPPED_SHARE if is_long else None)
 
 
-def _head(table: ReportTable, name: str) -> str:
-    """The heading of a column of numbers takes several lines, since the numbers are narrow."""
-    if name not in table.numbers:
-        return latex_text(name)
+def _alignment(column: Column, share: float | None) -> str:
+    if share:
+        return rf"p{{{share}\linewidth}}"
+    return "l" if column.values is None else "r"
+
+
+def _heading(table: Table, heading: str) -> str:
+    """Typeset a heading. Above numbers, which are narrow, it takes several lines."""
+    if heading not in table.numbers:
+        return latex_text(heading)
     if table.one_column:
-        share = (1 - _GAP_SHARE - sum(table.prose.values())) / len(table.numbers) - _GAP_SHARE
-        text = _breakable(shorten(name, 40), longest=8)
+        wrapped = sum(column.share or 0 for column in table.columns.values())
+        share = (1 - _GAP_SHARE - wrapped) / len(table.numbers) - _GAP_SHARE
+        text = _breakable(shorten(heading, 40), longest=8)
         return rf"\parbox[b]{{{share:.3f}\linewidth}}{{\raggedleft {text}\strut}}"
-    if " " not in name:
-        return latex_text(name)
-    lines = r" \\ ".join(map(latex_text, shorten(name, 32).rsplit(" ", 1)))
+    if " " not in heading:
+        return latex_text(heading)
+    lines = r" \\ ".join(map(latex_text, shorten(heading, 32).rsplit(" ", 1)))
     return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
 
 
-def _cells(table: ReportTable, name: str, prose: dict[str, float]) -> list[str]:
-    if name in prose:
-        most = 400 if prose[name] > 0.2 and not table.one_column else 80
-        texts = shorten_apart(table.cells[name], most)
+def _cells(column: Column, share: float | None, one_column: bool) -> list[str]:
+    if share:
+        texts = shorten_uniquely(column.texts, 400 if share > 0.2 and not one_column else 80)
         return [rf"\raggedright {_breakable(text, _LONGEST_PIECE)}" for text in texts]
-    cells = zip(map(latex_text, table.cells[name]), table.bold_in(name), strict=True)
+    cells = zip(map(latex_text, column.texts), column.bold, strict=True)
     return [rf"\textbf{{{text}}}" if is_bold else text for text, is_bold in cells]
 
 
 def _breakable(text: str, longest: int) -> str:
-    """Text that may break inside a name, which TeX would otherwise run into the next column."""
+    """Escape text and allow line breaks inside long names, so that they stay in their column."""
     pieces = re.findall(rf".{{1,{longest}}}?(?:[_:<,=/ ]+|-+|$)|.{{{longest}}}", text)
     joints = (" " if piece.endswith(" ") else r"\allowbreak{}" for piece in pieces)
     joined = (latex_text(piece) + joint for piece, joint in zip(pieces, joints, strict=True))

@@ -1,6 +1,6 @@
-"""What a benchmark's page has on it."""
+"""List the sections and the figures of a benchmark's page."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 from evalkit.report.benchmark import (
     families_figure,
@@ -9,21 +9,23 @@ from evalkit.report.benchmark import (
     ranks_figure,
     tables,
     tasks_figure,
-    words,
 )
 from evalkit.report.benchmark.view import BenchmarkView
-from evalkit.report.canvas import Canvas
-from evalkit.report.looks import family_look
-from evalkit.report.page.html import Page, Section, Source
-from evalkit.report.pictures import Picture
-from evalkit.report.tables.bibliography import bibliography
-from evalkit.report.words import sentences
-from evalkit.spec.report import ReportSpec
+from evalkit.report.page import Page, Section, Source
+from evalkit.report.render import FigureSpec
+from evalkit.report.tables.latex import bibliography
+from evalkit.report.text import join_sentences
 
+_FIGURES = {
+    "leaderboard": leaderboard_figure,
+    "families": families_figure,
+    "ranks": ranks_figure,
+    "tasks": tasks_figure,
+}
 _NO_PAIR = "No two have a task in common."
 
 
-def page_of(view: BenchmarkView) -> Page:
+def benchmark_page(view: BenchmarkView) -> Page:
     overall, *of_tracks = (tables.leaderboard(view, track) for track in view.tracks)
     of_families = {"families": tables.families(view), "family-pairs": tables.family_pairs(view)}
     summaries = {name: f"({of['family']}): {of['summary']}" for name, of in view.models.items()}
@@ -44,22 +46,14 @@ def page_of(view: BenchmarkView) -> Page:
         aggregate_only=True,
         headlines=findings.headlines(view),
         details=findings.details(view),
-        method=sentences(words.skill_note(view), words.CHAMPIONS),
+        method=join_sentences(findings.skill_note(view), findings.FAMILY_NOTE),
         sections=sections,
         sources=[Source(view.name, view.spec, [], view.credits, view.versions)],
         bibliography=bibliography(cited),
     )
 
 
-def pictures_of(view: BenchmarkView, options: ReportSpec) -> Iterator[Picture]:
-    looks = {name: family_look(of["family"], options.colors) for name, of in view.models.items()}
-    canvas = Canvas(options, looks, options.labels)
-    plots = {
-        "leaderboard": leaderboard_figure.plot(view),
-        "families": families_figure.plot(view),
-        "ranks": ranks_figure.plot(view),
-        "tasks": tasks_figure.plot(view),
-    }
-    for name, plot in plots.items():
-        if not plot.table.empty:
-            yield Picture(name, name, plot, canvas)
+def benchmark_figures(view: BenchmarkView) -> list[FigureSpec]:
+    """List the figures that have something to show. Each module has a function ``figure_spec``."""
+    specs = {name: module.figure_spec(view) for name, module in _FIGURES.items()}
+    return [replace(spec, kind=name, name=name) for name, spec in specs.items() if len(spec.table)]

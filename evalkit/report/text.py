@@ -1,19 +1,22 @@
-"""Numbers and names as a reader sees them."""
+"""Format numbers, names and sentences for figures, tables and findings."""
 
 import hashlib
 import re
+import textwrap
 from collections.abc import Iterable
 from itertools import zip_longest
 
 import pandas as pd
 
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-# Digits that are not part of a name, as they are in H100 and l2_bytes.
+from evalkit.data.columns import TARGET
+
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+# A number that stands alone. The digits in names such as H100 and l2_bytes do not match.
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
-_COLUMN_WORDS = {
+_COLUMN_LABELS = {
     "config": "configuration",
     "flops": "operations",
-    "time_s": "measured time",
+    TARGET.column: f"measured {TARGET.label}",
     "sm_count": "number of multiprocessors",
     "peak_flops": "peak rate of operations",
     "peak_fp32_flops": "peak fp32 rate",
@@ -25,22 +28,22 @@ _COLUMN_WORDS = {
     "counted_flops": "counted operations",
     "seq_len": "sequence length",
 }
-_INITIALS = ("dram", "gpu", "l1", "l2", "sm")
+_ACRONYMS = ("dram", "gpu", "l1", "l2", "sm")
 
 
-def column_words(name: str) -> str:
-    """A column or a parameter, as a paper would call it."""
-    words = (word.upper() if word in _INITIALS else word for word in name.split("_"))
-    return _COLUMN_WORDS.get(name, " ".join(words))
+def column_label(name: str) -> str:
+    """Turn the name of a column or parameter into words: ``l2_hits`` becomes ``L2 hits``."""
+    words = (word.upper() if word in _ACRONYMS else word for word in name.split("_"))
+    return _COLUMN_LABELS.get(name, " ".join(words))
 
 
 def capitalised(text: str) -> str:
-    """With a capital first letter. Unlike ``str.capitalize``, it leaves the rest alone."""
+    """Capitalise the first letter. Unlike ``str.capitalize``, leave the others as they are."""
     return text[:1].upper() + text[1:]
 
 
 def brief_percent(value: float) -> str:
-    """An error in percent, without the sign, in at most four characters."""
+    """Format an error in percent in at most four characters, without the percent sign."""
     if value >= 9e9:
         return ">9e9"
     if value >= 9999.5:
@@ -51,14 +54,14 @@ def brief_percent(value: float) -> str:
 
 
 def bias_text(bias: float) -> str:
-    """A ratio of predicted to measured time: two decimals, or two figures far from 1."""
+    """Format a ratio of predicted to measured: two decimals, or two figures when far from 1."""
     if pd.isna(bias):
         return ""
     return f"{bias:.2f}" if 0.0995 <= bias < 9.995 else _two_figures(bias)
 
 
-def factor(ratio: float) -> str:
-    """Such as ``2.1×``."""
+def factor_text(ratio: float) -> str:
+    """Format a ratio as a factor, such as ``2.1×``."""
     if pd.isna(ratio):
         return ""
     return f"{ratio:.2f}×" if 0.8 <= ratio < 1.25 else f"{_two_figures(ratio)}×"
@@ -70,23 +73,23 @@ def _two_figures(value: float) -> str:
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:#.2g}")
 
 
-def folds_won(lines: pd.DataFrame) -> pd.Series:
-    """Such as ``2/9``, for each line of a leaderboard that was tested."""
-    counts = lines[["folds_won", "n_folds"]].astype("Int64").astype("str")
+def folds_won_text(board: pd.DataFrame) -> pd.Series:
+    """Format the folds that each model of a leaderboard won, such as ``2/9``."""
+    counts = board[["folds_won", "n_folds"]].astype("Int64").astype("str")
     return (counts["folds_won"] + "/" + counts["n_folds"]).fillna("")
 
 
-def tick(value: float) -> str:
-    """A round number, with a power of ten where it is very large or small."""
+def tick_text(value: float) -> str:
+    """Format the label of a tick, with a power of ten if it is very large or very small."""
     if value <= 0 or 0.00099 < value < 9999:
         return f"{value:.4g}"
     mantissa, _, exponent = f"{value:.2e}".partition("e")
-    power = "10" + str(int(exponent)).translate(_RAISED)
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
     return power if float(mantissa) == 1 else f"{float(mantissa):g}×{power}"
 
 
-def series(names: Iterable[str], most: int = 12) -> str:
-    """Names as in a sentence: a, b and c. Beyond ``most``, the rest are counted."""
+def join_names(names: Iterable[str], most: int = 12) -> str:
+    """Join names as in "a, b and c". Those beyond the first ``most`` become "and 7 more"."""
     texts = list(names)
     if len(texts) > most + 1:
         texts[most:] = [f"{len(texts) - most:,} more"]
@@ -94,19 +97,22 @@ def series(names: Iterable[str], most: int = 12) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def sentences(*texts: str) -> str:
-    """The texts that are not empty, one after another."""
+def join_sentences(*texts: str) -> str:
+    """Join sentences with spaces, skipping any that are empty."""
     return " ".join(text for text in texts if text)
 
 
 def one_line(text: object) -> str:
-    """Text without line breaks or control characters."""
+    """Replace line breaks and control characters with single spaces."""
     printable = "".join(letter if letter.isprintable() else " " for letter in str(text))
     return " ".join(printable.split())
 
 
 def shorten(text: object, most: int) -> str:
-    """Cut out the middle of a long name: C++ names and swept models differ at their ends."""
+    """Shorten a name to ``most`` characters by replacing its middle with an ellipsis.
+
+    The end is kept because C++ kernel names and swept models often differ only there.
+    """
     line = one_line(text)
     if len(line) <= most:
         return line
@@ -115,27 +121,38 @@ def shorten(text: object, most: int) -> str:
     return f"{line[:head]}…{line[len(line) - tail :]}"
 
 
-def shorten_apart(texts: Iterable[object], most: int) -> list[str]:
-    """Short names. Those that the cut would make alike show where they differ, or else a hash."""
+def wrap(text: str, most: int, n_lines: int = 2) -> str:
+    """Wrap text to ``n_lines`` lines of ``most`` letters, shortening it if it is too long."""
+    lines = textwrap.wrap(shorten(text, most * n_lines), most)
+    if len(lines) > n_lines:
+        lines[n_lines - 1 :] = [shorten(" ".join(lines[n_lines - 1 :]), most)]
+    return "\n".join(lines)
+
+
+def shorten_uniquely(texts: Iterable[object], most: int) -> list[str]:
+    """Shorten several names so that they stay distinct.
+
+    Names that would collide keep the part in which they differ, or as a last resort end in a hash.
+    """
     names = [str(text) for text in texts]
     short = {name: shorten(name, most) for name in names}
-    for remedy in (_where_different, _where_different, _hashed):
-        for alike in sharing(short).values():
-            if len(alike) > 1:
-                short.update(zip(alike, remedy(alike, most), strict=True))
+    for retry in (_around_difference, _around_difference, _hashed):
+        for colliding in keys_by_value(short).values():
+            if len(colliding) > 1:
+                short.update(zip(colliding, retry(colliding, most), strict=True))
     return [short[name] for name in names]
 
 
-def sharing(texts: dict[str, str]) -> dict[str, list[str]]:
-    """Each different text, with the names that have it."""
+def keys_by_value(texts: dict[str, str]) -> dict[str, list[str]]:
+    """Invert a mapping: give each distinct value the list of keys that have it."""
     names_of: dict[str, list[str]] = {}
     for name, text in texts.items():
         names_of.setdefault(text, []).append(name)
     return names_of
 
 
-def _where_different(names: list[str], most: int) -> list[str]:
-    """Each name's start, and the stretch round the first letter in which they differ."""
+def _around_difference(names: list[str], most: int) -> list[str]:
+    """Keep the start of each name, and the characters around the first one that differs."""
     lines = [one_line(name) for name in names]
     differing = (at for at, letters in enumerate(zip_longest(*lines)) if len(set(letters)) > 1)
     head = (most - 2) // 2
@@ -154,5 +171,5 @@ def _hashed(names: list[str], most: int) -> list[str]:
 
 
 def without_numbers(text: str) -> str:
-    """Free text, in which any number might be a measured time, with every number withheld."""
+    """Blank out every number in a free text, because any of them might be a measured time."""
     return _NUMBER.sub("[withheld]", text)
