@@ -22,11 +22,12 @@ _LEAST_LAMBDA = 1e-9
 
 
 class Bsp(AnalyticalModel):
-    """Cycles of arithmetic and memory access over the GPU's rate and lambda (Amaris et al., 2016).
+    """Fixed cycles per operation and access, scaled by a fitted lambda (Amaris et al., 2016).
 
-    Faithful, with no cache hits, as in the paper. Filled in: counts come from counters, a request
-    being 32 accesses; fp64 operations cost what fp32 ones do; and a pair with no timed run borrows
-    its lambda (see ``ScaleFactors``). ``lambda_`` fixes lambda by hand.
+    Faithful, with no cache hits, as in the paper. Choices made here: counts come from counters, a
+    request being 32 accesses; fp64 operations cost what fp32 ones do; and a pair with no timed run
+    takes the lambda of the closest timed pair (see ``ScaleFactors``). ``lambda_`` fixes lambda by
+    hand.
     """
 
     needs = (

@@ -65,10 +65,10 @@ def _scattered(accesses: pd.Series, l2_bytes: pd.Series) -> pd.Series:
 
 
 class CacheAware(AnalyticalModel):
-    """A cost for each operation and class of access, cached reads apart (Pöppl and Herz, 2015).
+    """A fitted cost per class of operation and of cached or DRAM access (Pöppl and Herz, 2015).
 
     The equations are those of the authors' code and Pöppl's thesis; the paper itself was not read.
-    evalkit's choices: the costs are fitted together on each GPU's training rows, not one
+    Choices made here: the costs are fitted together on each GPU's training rows, not one
     microbenchmark at a time; writes, loops, barriers, logic, roots and special functions have costs
     too; and without counts from source, the classes are inferred from counters.
 

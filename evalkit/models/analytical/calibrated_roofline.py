@@ -10,7 +10,7 @@ _SHARPNESS = 1.3
 
 
 class CalibratedRoofline(AnalyticalModel):
-    """A launch floor, then computing and moving the data at fitted efficiencies, partly overlapped.
+    """A roofline with a fitted launch cost, fitted efficiencies, and partial overlap.
 
     Each constant has a shared value, and a factor for each kernel that is shrunk towards 1. A new
     kernel takes the shared values. In a step, the host's part of the floor is not paid.

@@ -33,7 +33,7 @@ def idioms_of(work: pd.DataFrame) -> pd.DataFrame:
 
 
 class Idioms(counters.CountedModel):
-    """Bytes referred to, over the bandwidth of their pattern of access (Carrington et al., 2011).
+    """Requested bytes divided by the bandwidth of their access pattern (Carrington et al., 2011).
 
     In the style of PMaC, which finds idioms in CPU source and times a microbenchmark for each. Here
     counters give a kernel one idiom, and the training rows give its bandwidth by size: on that GPU,

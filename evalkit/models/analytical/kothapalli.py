@@ -32,11 +32,11 @@ def thread_cycles(compute: pd.Series, memory: Terms, variant: str) -> Terms:
 
 
 class Kothapalli(counters.CountedModel):
-    """One thread's cycles, times the threads that a core runs in turn (Kothapalli et al., 2009).
+    """Cycles per thread, times the threads that each core runs in turn (Kothapalli et al., 2009).
 
     In the style of the paper, with its costs for the GTX 280. ``variant`` is ``max`` or ``sum``.
-    Filled in: counters give the mean thread where the paper counts the slowest by hand, and every
-    operation is a simple one.
+    Choices made here: counters give the mean thread where the paper counts the slowest by hand, and
+    every operation is a simple one.
     """
 
     needs = (

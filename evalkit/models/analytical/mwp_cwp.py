@@ -67,12 +67,12 @@ def cycles(x: pd.DataFrame, variant: str) -> Terms:
 
 
 class MwpCwp(counters.CountedModel):
-    """The warps that wait for memory at once, against those that compute (Hong and Kim, 2009).
+    """Latency hiding, from memory and computation warp parallelism (Hong and Kim, 2009).
 
     Faithful. ``variant: published`` sends a kernel that computes longer than it waits to the memory
-    formula, as the paper does; ``corrected`` sends it to the compute formula. Filled in: counts
-    come from counters, the departure delays are the FX 5600's, and there are no barriers unless the
-    table has ``barriers_per_thread``.
+    formula, as the paper does; ``corrected`` sends it to the compute formula. Choices made here:
+    counts come from counters, the departure delays are the FX 5600's, and there are no barriers
+    unless the table has ``barriers_per_thread``.
     """
 
     needs = (

@@ -26,9 +26,9 @@ def roofline_terms(kernel: pd.DataFrame, device: pd.DataFrame) -> Terms:
 
 
 class QuantitativeRoofline(CountedModel):
-    """A roofline with a peak for the mix of instructions (Konstantinidis and Cotronis, 2017).
+    """A roofline whose peak depends on the instruction mix (Konstantinidis and Cotronis, 2017).
 
-    Faithful in its equations. Filled in: the six rates that the authors measure with
+    Faithful in its equations. Choices made here: the six rates that the authors measure with
     microbenchmarks are peaks from the catalogue and the table of architectures, so it predicts less
     time than theirs would.
     """

@@ -13,7 +13,7 @@ from evalkit.models.tiles import GPU_NEEDS, TILED_OPERATORS, tiled_work
 
 
 class TileWave(AnalyticalModel):
-    """Picks a tile, then counts padding, waves and their tail, split reductions and reuse in L2."""
+    """Matrix products and attention from their shapes: tiles, padding, waves and reuse in L2."""
 
     needs = ("operator", *GPU_NEEDS)
     fitted = "a few constants for each kernel"

@@ -28,8 +28,9 @@ class WaveScaling(FromMeasured):
     """The nearest measured GPU's time, scaled by bandwidth, clock and SMs (Yu et al., 2021).
 
     Faithful to Habitat's code, without the MLPs that it has for four operators. It uses boost
-    clocks, where Habitat uses base clocks. Filled in: the origin is the nearest GPU that ran the
-    workload; a launch of unknown shape is more than one wave; the causes are split by gamma.
+    clocks, where Habitat uses base clocks. Choices made here: the origin is the nearest GPU that
+    ran the workload; a launch of unknown shape is more than one wave; the causes are split by
+    gamma.
     """
 
     needs = ("bandwidth_bytes_s", "clock_mhz", "sm_count")

@@ -10,7 +10,7 @@ from evalkit.models.equations import Terms, added
 
 
 class WorkFlowGraph(counters.CountedModel):
-    """A warp's computing, plus the memory time that others leave exposed (Baghsorkhi et al., 2010).
+    """A warp's compute time, plus memory time not hidden by others (Baghsorkhi et al., 2010).
 
     In the style of the paper, which builds the graph from source. Counters give its totals:
     instructions and loads do not overlap within a warp, all L2 traffic goes to DRAM, and resident

@@ -107,12 +107,12 @@ def _forward(
 
 
 class Eiger(Model):
-    """Forward selection among functions of rotated components, by cluster (Kerr et al., 2012).
+    """Stepwise regression on functions of rotated principal components (Kerr et al., 2012).
 
-    Faithful, down to projecting unstandardised columns and predicting a magnitude. Filled in: the
-    features are the table's, and a new row is placed in its cluster with the training statistics.
-    Least squares on seconds all but ignores short runs, so ``logs``, which is not in the source,
-    takes logs of the features and the time first.
+    Faithful, down to projecting unstandardised columns and predicting a magnitude. Choices made
+    here: the features are the table's, and a new row is placed in its cluster with the training
+    statistics. Least squares on seconds all but ignores short runs, so ``logs``, which is not in
+    the source, takes logs of the features and the time first.
     """
 
     fidelity = "faithful"

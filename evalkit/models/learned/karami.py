@@ -109,7 +109,7 @@ def _independent(columns: np.ndarray) -> list[int]:
 
 
 class Karami(Model):
-    """Regression on the significant counters, and components to compare kernels (Karami, 2015).
+    """Regression on the significant counters, and PCA to compare kernels (Karami, 2015).
 
     In the style of the paper, of which only the abstract was available. Counts are taken per
     thousand instructions, so that a long run does not look like a bottleneck. Across several GPUs,

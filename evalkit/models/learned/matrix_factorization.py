@@ -12,11 +12,12 @@ _LEAST_PENALTY = 1e-9  # keeps the equations of a workload with one time solvabl
 
 
 class MatrixFactorization(Collaborative):
-    """Log time as two levels and a product of latent factors (Salaria et al., 2018).
+    """Low-rank completion of the matrix of log times by workload and GPU (Salaria et al., 2018).
 
-    In the style of the paper, which is about CPUs. Each workload and each GPU has a level and
-    ``rank`` factors, fitted by alternating least squares. ``penalty`` is on the factors alone, and
-    a GPU's is scaled by the workloads for each GPU, to mean the same in a table of any size.
+    In the style of the paper, which is about CPUs. Each workload and each GPU has an offset, its
+    level, and ``rank`` factors, fitted by alternating least squares. ``penalty`` is on the factors
+    alone, and a GPU's is scaled by the workloads for each GPU, to mean the same in a table of any
+    size.
     """
 
     fitted = "a level and `rank` factors for each workload and each GPU"

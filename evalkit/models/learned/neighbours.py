@@ -16,9 +16,9 @@ _LEAST_WEIGHT = 1e-12
 
 
 class Neighbours(Collaborative):
-    """A workload's level, plus how the most similar ones fare on that GPU (Salaria et al., 2018).
+    """Collaborative filtering from the most correlated workloads' times (Salaria et al., 2018).
 
-    In the style of the paper, which is about CPUs. Each GPU's level is taken out of the log times
+    In the style of the paper, which is about CPUs. Each GPU's offset is taken out of the log times
     first. Similarity is Pearson's correlation over the GPUs that two workloads share, and the ``k``
     highest above zero are used.
     """

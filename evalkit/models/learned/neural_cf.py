@@ -35,9 +35,9 @@ class NeuralCf(Model):
     """Learned vectors for the kernel and the GPU, joined by a small network (Salaria et al., 2019).
 
     In the style of the paper. ``target`` is ``time``, or ``ips`` as in the paper; ``memory_heads``
-    also trains it on loads and stores a second. Filled in: every size and setting of training; each
-    config adds its own vector to its kernel's; the network corrects the sum of a workload's and a
-    GPU's level; and ``networks`` of them are averaged.
+    also trains it on loads and stores a second. Choices made here: every size and setting of
+    training; each config adds its own vector to its kernel's; the network corrects the sum of a
+    workload's and a GPU's level; and ``networks`` of them are averaged.
     """
 
     family = "collaborative"

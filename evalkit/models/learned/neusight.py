@@ -54,7 +54,7 @@ class _Tiled:
 
 
 class NeuSight(Model):
-    """A roofline over waves of tiles, over a utilisation that a network gives (Lee et al., 2025).
+    """A roofline per wave of tiles, divided by a learned utilisation (Lee et al., 2025).
 
     In the style of NeuSight. A tile is a thread block, or 32 KiB of data where the launch is not
     known. Each kernel has a small network, and one trained on all of them serves a new kernel. The

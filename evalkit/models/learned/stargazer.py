@@ -117,10 +117,10 @@ def select_stepwise(
 class Stargazer(Model):
     """Stepwise regression on splines of the parameters and their pairs (Jia et al., 2012).
 
-    Faithful to release 1.0, with a regression for each kernel. Filled in: the parameters are the
-    static features, and a fitted time of zero or less becomes the kernel's shortest training time,
-    with a warning. Least squares on seconds all but ignores short runs, so ``logs``, which is not
-    in the source, takes logs of the parameters and the time first.
+    Faithful to release 1.0, with a regression for each kernel. Choices made here: the parameters
+    are the static features, and a fitted time of zero or less becomes the kernel's shortest
+    training time, with a warning. Least squares on seconds all but ignores short runs, so ``logs``,
+    which is not in the source, takes logs of the parameters and the time first.
     """
 
     fidelity = "faithful"

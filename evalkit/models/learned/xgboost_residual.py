@@ -15,7 +15,7 @@ class _SharedRoofline(CalibratedRoofline):
 
 
 class XGBoostResidual(Residual):
-    """``xgboost`` on ``calibrated-roofline``'s shared constants, with settings for a residual.
+    """XGBoost on the ratio of measured time to that of the calibrated roofline.
 
     The parameters other than ``features`` are XGBoost's.
     """
