@@ -1,26 +1,24 @@
-"""What ``evalkit predict`` shows."""
+"""Print the tables of ``evalkit predict``."""
 
 import math
 import sys
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from evalkit._support.errors import listing
 from evalkit._support.formatting import figures, number, seconds
 from evalkit.cli._console import printable, say
-from evalkit.cli._step_output import step_columns, step_headings
+from evalkit.prediction.forecast import Forecast
+from evalkit.prediction.steps import LIMIT_PHRASES
 
-if TYPE_CHECKING:
-    from evalkit.forecast.forecasting import Forecast
-
-_ABRIDGED_ROWS = 20  # for each GPU, where a file gets them all or they are a trace's
-_LONGEST_CELL = 60
+_ABRIDGED_ROWS = 20  # shown for each GPU when `-o` writes them all, or when they come from a trace
+_MAX_CELL_LENGTH = 60
 _TEXT_COLUMNS = ("Kernel", "Config", "GPU", "Limit", "Source", "Note")
 
 
-def show_forecast(forecast: "Forecast", *, abridged: bool) -> None:
-    """The workloads on each GPU, longest first, then their totals, then the steps."""
+def show_forecast(forecast: Forecast, *, abridged: bool) -> None:
+    """Print each GPU's workloads, longest first, then the totals, and then a trace's steps."""
     most = _ABRIDGED_ROWS if abridged or forecast.steps is not None else None
     for gpu, rows in forecast.table.groupby("gpu", sort=False):
         _show_workloads(str(gpu), rows, most)
@@ -30,24 +28,24 @@ def show_forecast(forecast: "Forecast", *, abridged: bool) -> None:
         "Totals, weighted by launches. Kernel time only: no copies, host work or gaps between "
         "launches."
     )
-    _show({"GPU": totals["gpu"], **_times(totals), "Speed-up": _factors(totals), **_costs(totals)})
+    columns = {"GPU": totals["gpu"], **_time_columns(totals), "Speed-up": _speedups(totals)}
+    _show_columns(columns | _cost_columns(totals, "Cost"))
     if forecast.steps is not None:
         _show_steps(forecast.steps)
 
 
-def show_saved_models_times(table: pd.DataFrame, *, abridged: bool) -> None:
-    """A saved model's rows, in their own order."""
+def show_model_times(table: pd.DataFrame, *, abridged: bool) -> None:
+    """Print a saved model's predictions, in the order of the rows."""
     rows = table.head(_ABRIDGED_ROWS) if abridged else table
     columns = {
         "Kernel": rows["kernel"],
         "Config": rows["config"],
         "GPU": rows["gpu"],
-        "Predicted": rows["predicted_s"].map(_time),
+        "Predicted": _times(rows["predicted_s"]),
     }
     if "low_s" in rows:
-        columns["90% interval"] = _intervals(rows)
-    columns["Note"] = rows["assumed"]
-    _show(columns)
+        columns["90% interval"] = _intervals(rows["low_s"], rows["high_s"])
+    _show_columns(columns | {"Note": rows["assumed"]})
     if len(rows) < len(table):
         say(f"... and {len(table) - len(rows):,} more.")
 
@@ -58,68 +56,87 @@ def _show_workloads(gpu: str, rows: pd.DataFrame, most: int | None) -> None:
         _heading(f"On {gpu}, with no measurement")
     else:
         _heading(f"On {gpu}, from {'the nearest measured GPU' if len(sources) > 1 else sources[0]}")
-    shown = rows.sort_values("total_s", ascending=False, kind="stable", na_position="first").iloc[
-        :most
-    ]
+    longest_first = rows.sort_values("total_s", ascending=False, kind="stable", na_position="first")
+    shown = longest_first.iloc[:most]
     columns = {
         "Kernel": shown["kernel"],
         "Config": shown["config"],
-        **_times(shown),
+        **_time_columns(shown),
         "Limit": shown["limit"],
-        "Speed-up": _factors(shown),
+        "Speed-up": _speedups(shown),
     }
     if len(sources) > 1:
         columns["Source"] = shown["source_gpu"].fillna("")
-    _show(columns)
+    _show_columns(columns)
     if len(shown) < len(rows):
         say(f"... and {len(rows) - len(shown):,} more, with less total time.")
 
 
 def _show_steps(steps: pd.DataFrame) -> None:
-    _heading("\n".join(step_headings(steps)))
-    _show(step_columns(steps) | _costs(steps, "Cost per step"))
+    """Print what limits the step, and then its parts. Only compute is predicted."""
+    limits = [
+        f"On {listing(gpus)}, {LIMIT_PHRASES[str(limit)]} the step."
+        for limit, gpus in steps.groupby("limit", sort=False)["gpu"]
+    ]
+    legend = "The mean step. Only compute is predicted. It and communication include their overlap."
+    _heading(*limits, legend)
+
+    rounded = steps.round(9)  # so that a rounding error in an empty part shows as 0
+    low, high = rounded["compute_low_s"], rounded["compute_high_s"]
+    is_measured = low.isna() & steps["step_s"].notna()
+    interval = _intervals(low, high).where(low < high, "").mask(is_measured, "measured")
+    columns = {
+        "GPU": steps["gpu"],
+        "Limit": steps["limit"].fillna(""),
+        "Step": _times(rounded["step_s"]).replace("", "no time"),
+        "Compute": _times(rounded["compute_s"]),
+        "Its 90% interval": interval,
+        "Communication": _times(rounded["communication_s"]),
+        "Overlap": _times(rounded["overlap_s"]),
+        "Idle": _times(rounded["idle_s"]),
+    }
+    _show_columns(columns | _cost_columns(steps, "Cost per step"))
 
 
-def _times(rows: pd.DataFrame) -> dict[str, pd.Series]:
+def _time_columns(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    is_measured = rows["low_s"] == rows["high_s"]
     return {
         "Launches": rows["launches"].map("{:,.0f}".format),
-        "Measured": rows["source_s"].map(_time),
-        "Predicted": rows["predicted_s"]
-        .map(_time)
-        .mask(rows["predicted_s"].isna(), "does not fit"),
-        "90% interval": _intervals(rows).mask(rows["low_s"] == rows["high_s"], "measured"),
+        "Measured": _times(rows["source_s"]),
+        "Predicted": _times(rows["predicted_s"]).replace("", "does not fit"),
+        "90% interval": _intervals(rows["low_s"], rows["high_s"]).mask(is_measured, "measured"),
     }
 
 
-def _intervals(rows: pd.DataFrame) -> pd.Series:
-    ends = rows["low_s"].map(_time) + " - " + rows["high_s"].map(_time)
-    return ends.where(rows["low_s"].notna(), "")
-
-
-def _factors(rows: pd.DataFrame) -> pd.Series:
-    return rows["speedup"].map(lambda factor: "" if math.isnan(factor) else f"{figures(factor)}x")
-
-
-def _costs(rows: pd.DataFrame, title: str = "Cost") -> dict[str, pd.Series]:
+def _cost_columns(rows: pd.DataFrame, title: str) -> dict[str, pd.Series]:
     if "cost" not in rows:
         return {}
     return {"Per hour": rows["price_per_hour"].map(number), title: rows["cost"].map(figures)}
 
 
-def _time(value_s: float) -> str:
-    return seconds(value_s, plain=True)
+def _times(values_s: pd.Series) -> pd.Series:
+    return values_s.map(lambda value_s: seconds(value_s, plain=True))
 
 
-def _heading(text: str) -> None:
+def _intervals(low_s: pd.Series, high_s: pd.Series) -> pd.Series:
+    return (_times(low_s) + " - " + _times(high_s)).where(low_s.notna(), "")
+
+
+def _speedups(rows: pd.DataFrame) -> pd.Series:
+    return rows["speedup"].map(lambda factor: "" if math.isnan(factor) else f"{figures(factor)}x")
+
+
+def _heading(*lines: str) -> None:
     say()
-    say(text, "bold")
+    for line in lines:
+        say(line, "bold")
 
 
-def _show(columns: Mapping[str, Collection[str]]) -> None:
-    """A table without its empty columns. ``show_table`` takes seconds over a thousand lines."""
+def _show_columns(columns: Mapping[str, Collection[str]]) -> None:
+    """Print a table without its empty columns. rich would take seconds over a thousand rows."""
     padded = []
     for title, values in columns.items():
-        cells = [title, *map(_short, values)]
+        cells = [title, *map(_shorten, values)]
         if any(cells[1:]):
             width = max(map(len, cells))
             pad = str.ljust if title in _TEXT_COLUMNS else str.rjust
@@ -129,7 +146,8 @@ def _show(columns: Mapping[str, Collection[str]]) -> None:
     print("\n".join(line.rstrip() for line in (header, rule * len(header), *lines)))
 
 
-def _short(text: str) -> str:
+def _shorten(text: str) -> str:
+    """Put a cell's text on one line, and cut out the middle of a long one."""
     text = " ".join(printable(text).split())
-    half = _LONGEST_CELL // 2
-    return text if len(text) <= _LONGEST_CELL else f"{text[: half - 3]}...{text[-half:]}"
+    half = _MAX_CELL_LENGTH // 2
+    return text if len(text) <= _MAX_CELL_LENGTH else f"{text[: half - 3]}...{text[-half:]}"

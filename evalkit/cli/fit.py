@@ -1,4 +1,4 @@
-"""``evalkit fit``."""
+"""``evalkit fit``: train one model on all rows, and save it."""
 
 import shlex
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHOWN = ("mape", "log_error", "bias", "rmse_s")
+_SCORES_SHOWN = ("log_error", "mape", "bias", "rmse_s")
 
 
 def command(
@@ -21,7 +21,7 @@ def command(
     ],
     model: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="As on the leaderboard. [default: the spec's only one]"),
+        typer.Option(metavar="NAME", help="The model to fit. [default: the spec's only one]"),
     ] = None,
     protocol: Annotated[
         str | None,
@@ -37,7 +37,7 @@ def command(
     """Fit one model on all rows, and save it as an MLflow model."""
     from evalkit._support.formatting import count
     from evalkit.cli._console import reporting, say
-    from evalkit.saved.fitting import fit
+    from evalkit.prediction.fit import fit
     from evalkit.saved.folder import check_destination
 
     check_destination(out)
@@ -58,7 +58,7 @@ def _show_scores(summary: "pd.DataFrame") -> None:
     from evalkit.cli._console import show_table
     from evalkit.results.scores import SCORES
 
-    scores = [SCORES[name] for name in _SHOWN]
+    scores = [SCORES[name] for name in _SCORES_SHOWN]
     header = ["Cross-validated under", *(score.title for score in scores), "Coverage"]
     rows = [
         [line["protocol"], *(s.number(line[s.name]) for s in scores), share(line["coverage"])]

@@ -1,4 +1,4 @@
-"""``evalkit predict``."""
+"""``evalkit predict``: parse the arguments, predict, and write the tables."""
 
 import math
 from pathlib import Path
@@ -19,7 +19,7 @@ def command(
         list[str],
         typer.Argument(
             metavar="DATA...",
-            help="A table of times or of shapes, a profiler's exports, or a spec for its `data`.",
+            help="Tables of times or shapes, a profiler's exports or their folder, or a spec.",
         ),
     ],
     on: Annotated[
@@ -53,7 +53,7 @@ def command(
     from evalkit.cli._console import reporting
     from evalkit.cli._predict_output import show_forecast
 
-    files, targets, prices = _sorted_out(data, on or [], price or [])
+    files, targets, prices = _split_arguments(data, on or [], price or [])
     if model is not None:
         others = {"--steps": steps, "--price": prices, "--with": public, "--gpu": gpu}
         given = [option for option, value in others.items() if value]
@@ -62,11 +62,11 @@ def command(
         _use_saved_model(model, files, targets, gpus, out)
         return
 
-    from evalkit.forecast.forecasting import forecast
-    from evalkit.forecast.reading import request_for
+    from evalkit.prediction.forecast import forecast
+    from evalkit.prediction.workloads import make_request
 
     with reporting() as terminal:
-        request = request_for(files, gpu, gpus)
+        request = make_request(files, gpu, gpus)
         _check_outputs({"-o": out, "--steps": steps}, [*request.paths(), *map(Path, files)])
         result = forecast(request, targets, public=public or (), prices=prices)
         for finding in result.findings:
@@ -75,15 +75,15 @@ def command(
         raise InputError("--steps: only a PyTorch trace has steps. Give one, or remove --steps.")
     written = [_write(result.table, out), _write(result.steps, steps)]
     show_forecast(result, abridged=out is not None)
-    _tell(written)
+    _report_written(written)
 
 
 def _use_saved_model(
     folder: Path, files: list[str], targets: list[str], gpus: Path | None, out: Path | None
 ) -> None:
     from evalkit.cli._console import reporting
-    from evalkit.cli._predict_output import show_saved_models_times
-    from evalkit.saved.model import load_model
+    from evalkit.cli._predict_output import show_model_times
+    from evalkit.prediction.model import load_model
 
     if len(files) > 1:
         raise InputError("--model takes one table. Put the rows in one file.")
@@ -91,40 +91,53 @@ def _use_saved_model(
     with reporting():
         table = load_model(folder).table(files[0], on=targets, gpus=gpus)
     written = _write(table, out)
-    show_saved_models_times(table, abridged=out is not None)
-    _tell([written])
+    show_model_times(table, abridged=out is not None)
+    _report_written([written])
 
 
-def _sorted_out(
+def _split_arguments(
     data: list[str], on: list[str], price: list[str]
 ) -> tuple[list[str], list[str], dict[str, float]]:
-    """The files, GPUs and prices. An option takes one word, so ``--on A B`` leaves B in DATA."""
+    """Sort the arguments into files, GPUs and prices.
+
+    An option takes one word, so the parser leaves the B of ``--on A B`` among DATA.
+    """
     files = data[:1]
     on = list(on)
     price = list(price)
     for word in data[1:]:
-        if Path(word).is_file() or Path(word).suffix[1:].isalpha():
+        if _is_data_path(word):
             files.append(word)
         elif price and "=" in word:
             price.append(word)
         else:
             on.append(word)
-    targets = [name for word in on for name in _listed(word)]
+    targets = [name for word in on for name in _split_at_commas(word)]
     if not all(targets):
         raise InputError("--on: a GPU's name is empty. `evalkit list gpus` shows the names.")
-    return files, targets, dict(_price(one) for word in price for one in _prices_in(word))
+    return files, targets, dict(_parse_price(one) for word in price for one in _split_prices(word))
 
 
-def _listed(word: str) -> list[str]:
-    """The names in ``A,B``. A comma within brackets is part of a name."""
+def _is_data_path(word: str) -> bool:
+    """Tell a file or a folder from a GPU's name. A folder that is named after a GPU is the GPU."""
+    from evalkit.hardware.catalogue import built_in_catalogue
+
+    path = Path(word)
+    if word and path.is_dir():
+        return word.endswith(("/", "\\")) or not built_in_catalogue().candidates(word)
+    return path.is_file() or path.suffix[1:].isalpha()
+
+
+def _split_at_commas(word: str) -> list[str]:
+    """Split ``A,B`` into names. A word with brackets is one name, whatever commas it has."""
     return [word] if "(" in word else [name.strip() for name in word.split(",")]
 
 
-def _prices_in(word: str) -> list[str]:
-    return _listed(word) if word.count("=") > 1 else [word]
+def _split_prices(word: str) -> list[str]:
+    return _split_at_commas(word) if word.count("=") > 1 else [word]
 
 
-def _price(word: str) -> tuple[str, float]:
+def _parse_price(word: str) -> tuple[str, float]:
     name, _, amount = word.rpartition("=")
     try:
         per_hour = float(amount)
@@ -138,6 +151,7 @@ def _price(word: str) -> tuple[str, float]:
 
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
+    """Refuse an output that would overwrite an input or another output, or is not named as CSV."""
     taken = {path.expanduser().resolve(): "an input" for path in inputs if path.is_file()}
     for option, path in outputs.items():
         if path is None:
@@ -153,7 +167,7 @@ def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
 
 
 def _write(table: "pd.DataFrame | None", path: Path | None) -> str | None:
-    """Write a table if it was asked for, and give the line that says so."""
+    """Write a table if a path was given, and return the line that reports it."""
     from evalkit._support.formatting import count
     from evalkit._support.storage import output_file
     from evalkit._support.text import write_csv
@@ -165,7 +179,7 @@ def _write(table: "pd.DataFrame | None", path: Path | None) -> str | None:
     return f"Wrote {count(len(table), 'row')} to {path}."
 
 
-def _tell(lines: list[str | None]) -> None:
+def _report_written(lines: list[str | None]) -> None:
     from evalkit.cli._console import say
 
     for line in filter(None, lines):

@@ -1,10 +1,10 @@
-"""Keeping a model: fitting it on all rows, saving it as an MLflow model, and using it later."""
+"""The folder in which a fitted model is saved, which is also an MLflow model."""
 
 from typing import Any
 
 
 def _load_pyfunc(path: str) -> Any:
     """What ``mlflow.pyfunc.load_model`` calls. Saved models name this module, so it must stay."""
-    from evalkit.saved.model import load_model
+    from evalkit import load_model
 
     return load_model(path)

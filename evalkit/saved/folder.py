@@ -19,19 +19,19 @@ from evalkit._support.fingerprint import file_digest, library_versions
 from evalkit._support.pickling import pickled
 from evalkit._support.staging import check_replaceable, checksums, folder_lock, replacing
 from evalkit._support.text import read_csv, write_csv
-from evalkit.data.columns import SPECIFICATIONS
-from evalkit.data.deriving import inputs_of, parse_formulas
-from evalkit.data.readers.dimensions import SPELLINGS
 from evalkit.results.folder import TEXT_COLUMNS, settle
-from evalkit.saved.inputs import Inputs
-from evalkit.spec.data import DataSpec
-from evalkit.spec.schema import Counters
 
 FORMAT = 1
 INDEX = "evalkit-model.json"
 _ESTIMATORS = "estimators.pkl"
 _SCORES = "scores.csv"
-_TABLES = ("gpus", "lenders", "sample")  # fields of ``Inputs``, a Parquet file each
+_TABLE_FILES = {"gpus": "gpus", "reference_rows": "lenders", "sample": "sample"}
+_INPUT_KEYS = {
+    "spec": "reading",
+    "roles": "roles",
+    "titles": "titles",
+    "config_columns": "config_columns",
+}
 _LOADER = "evalkit.saved"
 _DISTRIBUTION = "gpu-evalkit"
 _IN_MLFLOW = ("n", "coverage", "mape", "rmse_s", "log_error", "bias")
@@ -47,8 +47,10 @@ def write_model(
     folder: Path,
     info: dict[str, Any],
     summary: pd.DataFrame,
-    inputs: Inputs,
-    estimators: dict[Counters, Any],
+    inputs: dict[str, Any],
+    tables: dict[str, pd.DataFrame],
+    estimators: dict[str, Any],
+    columns: list[str],
 ) -> None:
     """Write the folder, whole or not at all."""
     from evalkit.tracking.flavor import write_mlflow_model
@@ -63,22 +65,17 @@ def write_model(
     try:
         with folder_lock(folder), replacing(folder, _earlier_files(folder), "-o") as staged:
             write_mlflow_model(
-                staged, _LOADER, _accepted(inputs), _requirements(info), _metadata(info, summary)
+                staged, _LOADER, columns, _requirements(info), _metadata(info, summary)
             )
             (staged / _ESTIMATORS).write_bytes(content)
             if not summary.empty:
                 write_csv(summary, staged / _SCORES)
-            for name in _TABLES:
-                getattr(inputs, name).to_parquet(staged / f"{name}.parquet")
+            for name, stem in _TABLE_FILES.items():
+                tables[name].to_parquet(staged / f"{stem}.parquet")
             index = {
                 "format": FORMAT,
                 "info": info,
-                "reading": inputs.reading.model_dump(
-                    mode="json", by_alias=True, exclude_defaults=True
-                ),
-                "roles": inputs.roles,
-                "titles": inputs.titles,
-                "config_columns": inputs.config_columns,
+                **{key: inputs[name] for name, key in _INPUT_KEYS.items()},
                 "files": checksums(staged),
             }
             text = json.dumps(index, indent=1, ensure_ascii=False)
@@ -89,7 +86,9 @@ def write_model(
         ) from None
 
 
-def read_model(folder: Path) -> tuple[dict[str, Any], pd.DataFrame, Inputs, dict[Counters, Any]]:
+def read_model(
+    folder: Path,
+) -> tuple[dict[str, Any], pd.DataFrame, dict[str, Any], dict[str, pd.DataFrame], dict[str, Any]]:
     """What `write_model` was given."""
     settle(folder)
     index = _index_of(folder)
@@ -113,17 +112,15 @@ def read_model(folder: Path) -> tuple[dict[str, Any], pd.DataFrame, Inputs, dict
 
     has_scores = _SCORES in index["files"]
     summary = read_csv(verified(_SCORES), TEXT_COLUMNS) if has_scores else pd.DataFrame()
-    inputs = Inputs(
-        reading=DataSpec(**index["reading"]),
-        roles=index["roles"],
-        titles=index["titles"],
-        config_columns=index["config_columns"],
-        **{name: pd.read_parquet(verified(f"{name}.parquet")) for name in _TABLES},
-    )
-    return index["info"], summary, inputs, _unpickled(verified(_ESTIMATORS), folder, index["info"])
+    inputs = {name: index[key] for name, key in _INPUT_KEYS.items()}
+    tables = {
+        name: pd.read_parquet(verified(f"{stem}.parquet")) for name, stem in _TABLE_FILES.items()
+    }
+    estimators = _unpickled(verified(_ESTIMATORS), folder, index["info"])
+    return index["info"], summary, inputs, tables, estimators
 
 
-def _unpickled(file: io.BytesIO, folder: Path, info: dict[str, Any]) -> dict[Counters, Any]:
+def _unpickled(file: io.BytesIO, folder: Path, info: dict[str, Any]) -> dict[str, Any]:
     then = {name: version for name, version in info["versions"].items() if name != "python"}
     now = library_versions(*then) | {"evalkit": evalkit.__version__}
     others = listing(f"{name} {then[name]}" for name in then if now.get(name) != then[name])
@@ -169,17 +166,6 @@ def _earlier_files(folder: Path) -> dict[str, str]:
             "Give a new or empty folder."
         )
     return {}
-
-
-def _accepted(inputs: Inputs) -> list[str]:
-    """Every column that can bear on a prediction. MLflow drops any that its schema lacks."""
-    formulas = parse_formulas(inputs.reading)
-    seen = [name for name, role in inputs.roles.items() if role != "timing"]
-    given = [name for name in seen if name not in formulas]
-    needed = inputs_of({name: formula for name, formula in formulas.items() if name in seen})
-    # `operator` and its dimensions, or a precision, may come with rows though training had none.
-    optional = ["precision", "operator", *SPECIFICATIONS, *SPELLINGS, *map(str.upper, SPELLINGS)]
-    return list(dict.fromkeys([*given, *needed, *inputs.titles, *optional]))
 
 
 def _requirements(info: dict[str, Any]) -> list[str]:

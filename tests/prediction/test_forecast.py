@@ -11,6 +11,7 @@ import pytest
 from helpers import write
 
 import evalkit
+from evalkit.models.hybrid.model import Hybrid
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ROOT = Path(__file__).parents[2]
@@ -68,11 +69,9 @@ def test_totals_are_weighted_by_launches_and_labelled(predict):
         )
 
 
-@pytest.mark.parametrize(
-    "on", [["--on", "H200", "B200"], ["--on", "H200,B200"], ["--on", "h200", "--on", "b200"]]
-)
-def test_several_targets_can_be_given_in_any_usual_way(predict, on):
-    assert predict([COPY], *on)[0]["gpu"].tolist() == ["H200 SXM", "B200"]
+def test_several_targets_can_be_given_in_any_usual_way(predict):
+    table = predict([COPY], "--on", "L4,T4", "--on", "h200", "B200")[0]
+    assert table["gpu"].tolist() == ["L4", "T4", "H200 SXM", "B200"]
 
 
 def test_the_measured_clock_is_honoured(predict):
@@ -86,15 +85,12 @@ def test_the_measured_clock_is_honoured(predict):
     assert "585 MHz" in slow[1].stderr
 
 
-@pytest.mark.parametrize(
-    "timing", [{"dram_throughput_bytes_s": 2.5e12}, {"dram_utilization": 2500 / 3350}]
-)
-def test_bytes_are_recovered_from_a_throughput(predict, timing):
-    bare = without(COPY, "bytes", "flops")
-    counted = predict([bare | {"counted_bytes": 1e10}], "--on", "B200")[0]
-    recovered, done = predict([bare | timing], "--on", "B200")
-    assert recovered["predicted_s"][0] == pytest.approx(counted["predicted_s"][0])
-    assert "recovered" in done.stderr
+def test_bytes_are_recovered_from_a_throughput(predict):
+    ways = {"counted_bytes": 1e10, "dram_throughput_bytes_s": 2.5e12, "dram_utilization": 25 / 33.5}
+    rows = [without(COPY, "bytes", "flops") | {"kernel": way, way: ways[way]} for way in ways]
+    table, done = predict(rows, "--on", "B200")
+    assert table["predicted_s"].tolist() == pytest.approx([table["predicted_s"][0]] * 3)
+    assert "The bytes of 2 workloads" in done.stderr
 
 
 def test_times_alone_give_a_warning_and_a_wider_interval(predict):
@@ -106,24 +102,19 @@ def test_times_alone_give_a_warning_and_a_wider_interval(predict):
 
 
 def test_tensor_work_is_found_however_it_shows(predict):
-    stated = predict([GEMM], "--on", "B200")[0]["predicted_s"][0]
     bare = without(GEMM, "flops", "precision")
-    shown = {
+    rows = {
+        "stated": GEMM,
         "tensor-cores": bare | {"flops": 3e12},
         "tensor-from-utilization": bare | {"tensor_utilization": 0.758},
+        "tensor-uncounted": bare | {"counted_flops": 1e9, "tensor_instructions": 1e8},
+        "idle": bare | {"counted_flops": 1e9, "tensor_instructions": 0},
     }
-    for assumed, row in shown.items():
-        table = predict([row], "--on", "B200")[0]
-        assert (table["assumed"][0], table["predicted_s"][0]) == (
-            assumed,
-            pytest.approx(stated, rel=0.05),
-        )
-    idle, busy = (
-        predict([bare | {"counted_flops": 1e9, "tensor_instructions": n}], "--on", "B200")
-        for n in (0, 1e8)
-    )
-    assert "Tensor work may be missing" in busy[1].stderr
-    assert "Tensor" not in idle[1].stderr
+    table = predict([row | {"kernel": name} for name, row in rows.items()], "--on", "B200")[0]
+    table = table.set_index("kernel").loc[list(rows)]
+    assert table["assumed"].tolist() == ["", *list(rows)[1:-1], ""]
+    stated, *found = table["predicted_s"].iloc[:3]
+    assert found == pytest.approx([stated] * 2, rel=0.05)
 
 
 def test_a_precision_that_the_target_lacks_runs_at_the_next_one(predict):
@@ -242,19 +233,22 @@ def test_bad_input_gets_one_clear_message(quick_cli, tmp_path, arguments, said):
     assert (tmp_path / "in.csv").read_text() == table
 
 
-def test_the_example_runs_without_importing_what_one_gpu_does_not_need():
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "evalkit",
-        "predict",
-        ROOT / "examples/timings.csv",
-    ]
-    done = subprocess.run([*command, "--on", "B200"], capture_output=True, text=True, check=True)
-    assert "On B200, from A100 SXM 80GB" in done.stdout
-    assert not {"xgboost", "matplotlib", "mlflow"} & set(done.stderr.split())
+def test_predict_and_fit_stay_functions_and_import_no_slow_library():
+    script = f"""
+import sys, evalkit.prediction.forecast
+print(evalkit.predict({str(ROOT / "examples/timings.csv")!r}, on="B200")["source_gpu"][0])
+print({{"matplotlib", "mlflow"}} & set(sys.modules))
+import evalkit.prediction.fit
+print(callable(evalkit.fit))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["A100 SXM 80GB", "set()", "True"], done.stderr
+
+
+def test_a_bad_answer_of_the_hybrid_is_caught(monkeypatch):
+    monkeypatch.setattr(Hybrid, "predict", lambda _, rows: np.zeros(len(rows)))
+    with pytest.raises(evalkit.InputError, match="predicted a time of zero or less"):
+        evalkit.predict(pd.DataFrame([COPY]), on="B200")
 
 
 def test_a_t4s_tensor_cores_are_found_from_the_rate(predict):

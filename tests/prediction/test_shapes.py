@@ -8,7 +8,7 @@ from helpers import write
 
 import evalkit
 from evalkit.hardware.catalogue import built_in_catalogue
-from evalkit.saved.validation import memory_needed_gib
+from evalkit.prediction.work import memory_needed_gib
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 CASES = Path(__file__).parent / "cases"
@@ -28,15 +28,34 @@ DECODING = {
 
 @pytest.fixture(scope="module")
 def public_rows(mirror):
-    return evalkit.load_dataset("datacenter")
+    """One product, and the largest shapes."""
+    rows = evalkit.load_dataset("datacenter")
+    return rows[(rows["m"] == PRODUCT["m"]) | (rows["bytes"] > 4e9)]
+
+
+@pytest.fixture(scope="module")
+def measured_product(public_rows):
+    """The seconds that each GPU of `datacenter` took for ``PRODUCT``."""
+    same = public_rows.query("kernel == 'gemm_bf16' and m == 8192 and n == 4096 and k == 4096")
+    return same.set_index("gpu")["time_s"]
+
+
+@pytest.fixture(scope="module")
+def product_on_b200():
+    return evalkit.predict(pd.DataFrame([PRODUCT]), on="B200")["predicted_s"].item()
 
 
 @pytest.mark.parametrize("public", [[], ["--with", "datacenter"]])
-def test_a_shape_alone_is_near_its_measured_time(predict, public_rows, public):
-    same = public_rows.query("kernel == 'gemm_bf16' and m == 8192 and n == 4096 and k == 4096")
-    measured_product = same.set_index("gpu")["time_s"]
+def test_a_shape_alone_is_near_its_measured_time(predict, measured_product, public):
     table, _ = predict(CASES / "shape_only.csv", "--on", "H200 SXM", *public)
     assert table["predicted_s"].item() == pytest.approx(measured_product["H200 SXM"], rel=0.15)
+
+
+def test_a_traced_product_is_moved_by_its_shape(predict, measured_product):
+    gpus = ["H100 SXM", "H200 SXM", "B200"]
+    table, _ = predict(CASES / "gemm_shapes.json", "--on", *gpus)
+    assert table["predicted_s"].tolist() == pytest.approx(measured_product[gpus].tolist(), rel=0.15)
+    assert set(table["limit"]) == {"compute"}
 
 
 def test_every_shape_comes_back_in_order_and_near_its_roof(predict):
@@ -56,10 +75,9 @@ def test_every_shape_comes_back_in_order_and_near_its_roof(predict):
         "Operator;m;n;k;Precision;time_ms\nGEMM;8192;4096;4096;BF16;\n",
     ],
 )
-def test_a_product_can_be_written_in_the_usual_ways(predict, tmp_path, text):
-    expected = evalkit.predict(pd.DataFrame([PRODUCT]), on="B200")["predicted_s"].item()
+def test_a_product_can_be_written_in_the_usual_ways(predict, tmp_path, product_on_b200, text):
     table, _ = predict(write(tmp_path / "shapes.csv", text), "--on", "B200")
-    assert table["predicted_s"].item() == pytest.approx(expected)
+    assert table["predicted_s"].item() == pytest.approx(product_on_b200)
 
 
 def test_flops_and_bytes_serve_on_a_gpu_of_ones_own(predict, tmp_path):
@@ -95,6 +113,7 @@ def test_rows_without_a_time_are_predicted_beside_those_with_one(predict):
         ("operator,m,n,k\ngemm,1,2,-3\n", "`k`"),
         ("operator,m,n,k\ngemm,1,2,many\n", "`k`"),
         ("kernel,gpu\nmine,T4\n", "no time and no work"),
+        ("N,Triton,Torch\n256,41.5,38.25\n", "add the unit to each title"),
     ],
 )
 def test_a_shape_that_says_too_little_gets_one_clear_message(quick_cli, tmp_path, text, said):
@@ -103,19 +122,15 @@ def test_a_shape_that_says_too_little_gets_one_clear_message(quick_cli, tmp_path
     assert said in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize(
-    ("case", "names"),
-    [
-        ("title_batch", {"batch": "batch_size"}),
-        ("title_kv_heads", {"num_kv_heads": "num_key_value_heads"}),
-        ("title_q_len", {"q_len": "query_len"}),
-        ("title_stride", {"stride": "stride_height", "padding": "pad_height"}),
-    ],
-)
-def test_a_dimension_counts_under_its_usual_title(case, names):
-    path = SHARED_CASES / f"{case}.csv"
-    renamed = evalkit.predict(pd.read_csv(path).rename(columns=names), on="H100 SXM")
-    pd.testing.assert_frame_equal(evalkit.predict(path, on="H100 SXM"), renamed)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_dimension_counts_under_its_usual_title():
+    tables = [pd.read_csv(path) for path in sorted(SHARED_CASES.glob("title_*.csv"))]
+    names = {"batch": "batch_size", "num_kv_heads": "num_key_value_heads", "q_len": "query_len"}
+    names |= {"stride": "stride_height", "padding": "pad_height"}
+    as_given = evalkit.predict(pd.concat(tables), on="H100 SXM")
+    renamed = evalkit.predict(pd.concat(t.rename(columns=names) for t in tables), on="H100 SXM")
+    assert len(as_given) == 4
+    pd.testing.assert_frame_equal(as_given, renamed)
 
 
 def test_a_batch_counts_where_the_operator_is_only_implied():

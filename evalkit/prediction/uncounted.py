@@ -14,11 +14,11 @@ from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import HZ_PER_MHZ, peak_at, stand_in_peak
 from evalkit.hardware.precisions import PRECISIONS
 from evalkit.hardware.roofline import roofline_time
-from evalkit.saved.notes import note
-from evalkit.saved.validation import has_work
+from evalkit.prediction.assumptions import flag_rows
+from evalkit.prediction.work import has_any, has_work
 
 BUSY_TENSOR_CORES = 0.01  # below this share of their peak, they do not affect a kernel's time
-SETTLE_IT = "Give `flops` and `precision` to narrow it."
+ADVICE_TO_NARROW = "Give `flops` and `precision` to narrow it."
 
 _ON_TENSOR_CORES = ("fp64_matrix", "tf32", "fp16", "bf16", "fp8", "int8", "fp4")
 # For each kind of arithmetic, the precisions whose peaks it follows from GPU to GPU. Outside the
@@ -32,13 +32,9 @@ _COUNTERS_OF = {
 }
 _MOST_OF_THE_TIME = 0.5
 _LAUNCH_S = 3e-6  # the part of a measured time in which no arithmetic runs
-# Hopper's largest matrix instructions keep an SM's tensor cores busy at about three times this.
+# Fewer tensor instructions than this, per SM and cycle, cannot keep the tensor cores busy. With
+# Hopper's largest instructions it takes about 0.03.
 _BUSY_INSTRUCTIONS_PER_SM_CYCLE = 0.01
-
-
-def has_any(rows: pd.DataFrame, names: tuple[str, ...]) -> pd.Series:
-    """Tell whether each row has a value in any of these columns."""
-    return rows.reindex(columns=list(names)).notna().any(axis=1)
 
 
 def bound_uncounted_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
@@ -70,17 +66,20 @@ def bound_uncounted_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Findi
 
 def _uncounted_kinds(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
     """Find which kinds of arithmetic each row may have done without a count of their FLOPs."""
-    is_open = column(rows, "flops").isna()
+    has_no_formula = column(rows, "flops").isna()
     has_counts = has_any(rows, ("counted_flops", "flops_fp32"))
     # A table's own `counted_flops` covers every precision. A profiler's covers those asked for.
     is_partial = has_counts & (column(rows, "tool").notna() | column(rows, "flops_fp32").notna())
     is_partial |= ~has_counts & (has_work(rows) | column(rows, "sm_utilization").notna())
     is_partial &= ~(column(rows, "tensor_utilization") > _MOST_OF_THE_TIME)
     missing = pd.DataFrame(
-        {kind: is_open & is_partial & ~has_any(rows, names) for kind, names in _COUNTERS_OF.items()}
+        {
+            kind: has_no_formula & is_partial & ~has_any(rows, names)
+            for kind, names in _COUNTERS_OF.items()
+        }
     )
     missing["tensor"] &= ~(column(rows, "compute_capability") < 7)  # no tensor cores before Volta
-    findings = note(
+    findings = flag_rows(
         rows,
         missing.any(axis=1),
         "counters-missing",
@@ -93,15 +92,15 @@ def _uncounted_kinds(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
     instructions = column(rows, "tensor_instructions")
     is_seen = (utilization > BUSY_TENSOR_CORES) | (utilization.isna() & (instructions > 0))
     is_possible = utilization.isna() & instructions.isna() & (column(rows, "counted_flops") == 0)
-    unsized = is_open & column(rows, "flops_tensor").isna() & (is_seen | is_possible)
-    findings += note(
+    unsized = has_no_formula & column(rows, "flops_tensor").isna() & (is_seen | is_possible)
+    findings += flag_rows(
         rows,
         unsized & utilization.isna() & ~missing["tensor"],
         "tensor-uncounted",
         "Tensor work may be missing from the counts of {workloads}, so the interval covers it. "
-        + SETTLE_IT,
+        + ADVICE_TO_NARROW,
     )
-    no_fp64_flops = is_open & column(rows, "flops_fp64").isna() & is_partial
+    no_fp64_flops = has_no_formula & column(rows, "flops_fp64").isna() & is_partial
     fp64 = missing["fp64"] | (no_fp64_flops & (column(rows, "fp64_instructions") > 0))
     return missing.assign(fp64=fp64, tensor=missing["tensor"] | unsized), findings
 
@@ -130,10 +129,10 @@ def _tensor_share(rows: pd.DataFrame) -> pd.Series:
 def cover_uncounted_work(rows: pd.DataFrame, catalogue: Catalogue) -> None:
     """Widen each predicted row's interval to cover the work of ``bound_uncounted_work``."""
     predicted = rows["predicted_s"]
-    bare_gpus = rows.assign(operator=np.nan, peak_flops=np.nan)
+    targets = rows.assign(operator=np.nan, peak_flops=np.nan)
     arithmetic_s = {
         precision: rows[f"uncounted_{precision}"]
-        / stand_in_peak(bare_gpus.assign(precision=precision), catalogue)
+        / stand_in_peak(targets.assign(precision=precision), catalogue)
         for precision in PRECISIONS
         if f"uncounted_{precision}" in rows
     }
@@ -146,7 +145,7 @@ def cover_uncounted_work(rows: pd.DataFrame, catalogue: Catalogue) -> None:
 
     # FLOPs that were sized as fp16 are no bound at another precision. The bytes still are.
     floor = np.fmin(roofline_time(rows.assign(flops=np.nan)), rows["low_s"])
-    rows["low_s"] = np.fmax(rows["low_s"] * shortest / predicted, floor)
+    rows["low_s"] = (rows["low_s"] * shortest / predicted).clip(lower=floor)
     rows["high_s"] *= longest / predicted
 
     # Where tensor work is known to fill the time, the estimate itself follows the 16-bit peak.

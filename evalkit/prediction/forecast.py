@@ -1,0 +1,269 @@
+"""`evalkit.predict`: the times of workloads on target GPUs, with their totals, steps and costs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from evalkit._support.errors import InputError, listing
+from evalkit._support.events import listener
+from evalkit._support.frames import column
+from evalkit.data.columns import KEY
+from evalkit.data.findings import Finding
+from evalkit.data.readers.gpu_table import load_catalogue
+from evalkit.data.repeats import WIDE_SPREAD
+from evalkit.hardware.catalogue import Catalogue
+from evalkit.prediction.assumptions import TIME_COLUMNS, flag_rows
+from evalkit.prediction.estimates import estimate_times
+from evalkit.prediction.model import PathLike
+from evalkit.prediction.steps import forecast_steps
+from evalkit.prediction.targets import find_locked_clocks, resolve_targets, target_rows
+from evalkit.prediction.validation import resolve_gpu
+from evalkit.prediction.workloads import Request, Workloads, make_request, read_workloads
+
+_TABLE_COLUMNS = [
+    *(*KEY, *TIME_COLUMNS, "limit", "speedup"),
+    *("source_gpu", "source_s", "launches", "total_s", "assumed"),
+]
+_SECONDS_PER_HOUR = 3600
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Everything that ``evalkit predict`` shows.
+
+    Attributes
+    ----------
+    table
+        A row for each workload on each target GPU.
+    totals
+        A row for each target GPU, with its kernel time over all launches.
+    steps
+        The mean step on each target GPU and on the measured one, or None if there was no trace.
+    findings
+        The warnings and notices for the user.
+
+    Given prices, the steps, or else the totals, have a ``cost`` and begin with the cheapest.
+    """
+
+    table: pd.DataFrame
+    totals: pd.DataFrame
+    steps: pd.DataFrame | None
+    findings: list[Finding]
+
+
+def predict(
+    data: pd.DataFrame | PathLike | Sequence[PathLike],
+    on: str | Sequence[str],
+    *,
+    gpu: str | None = None,
+    gpus: PathLike | None = None,
+) -> pd.DataFrame:
+    """Predict the time of each workload on GPUs that it was not measured on.
+
+    Parameters
+    ----------
+    data : DataFrame, path, or sequence of paths
+        Measurements, a profiler's exports or their folder, or rows with no time. Such rows give
+        `operator`, its dimensions and `precision`, or else `flops` and `bytes`.
+    on : str or sequence of str
+        The GPUs to predict for: names from ``evalkit list gpus``, or from ``gpus``.
+    gpu : str, optional
+        The measured GPU, where the data does not say.
+    gpus : path, optional
+        A table with the specifications of your own GPUs.
+
+    Returns
+    -------
+    DataFrame
+        The table that ``evalkit predict -o`` writes, with a row for each workload on each GPU.
+        ``predicted_s`` is the time of one launch, and ``low_s`` and ``high_s`` its 90% interval.
+        They are NaN for work that does not fit in the GPU's memory.
+
+    Raises
+    ------
+    InputError
+        If a GPU is unknown, or a row has neither a time nor any work.
+
+    Examples
+    --------
+    >>> import evalkit, pandas as pd
+    >>> shape = {"operator": "gemm", "m": 8192, "n": 8192, "k": 8192, "precision": "bf16"}
+    >>> evalkit.predict(pd.DataFrame([shape]), on=["H100 SXM", "B200"])[["gpu", "limit"]]
+            gpu    limit
+    0  H100 SXM  compute
+    1      B200  compute
+    """
+    source = data if isinstance(data, pd.DataFrame) else _file_names(data)
+    request = make_request(source, gpu, None if gpus is None else Path(gpus))
+    targets = [on] if isinstance(on, str) else list(map(str, on))
+    result = forecast(request, targets)
+    for finding in result.findings:
+        listener().say(finding.message, finding.level)
+    return result.table
+
+
+def _file_names(data: PathLike | Sequence[PathLike]) -> list[str]:
+    given = list(data) if isinstance(data, list | tuple) else [data]
+    paths = [Path(path) for path in given if isinstance(path, str | os.PathLike)]
+    if not paths or len(paths) < len(given):
+        raise InputError("data must be a DataFrame, a file or a list of files.")
+    return [str(path.expanduser()) for path in paths]
+
+
+def forecast(
+    request: Request,
+    on: Sequence[str],
+    *,
+    public: Sequence[str] = (),
+    prices: Mapping[str, float] | None = None,
+) -> Forecast:
+    """Predict a request's workloads on the GPUs ``on``, learning from the ``public`` datasets too.
+
+    ``prices`` maps a GPU's name to the price of an hour.
+    """
+    if not on:
+        raise InputError("--on: name the GPUs to predict for. `evalkit list gpus` shows them.")
+    spec = request.spec
+    with request.locating():
+        catalogue = load_catalogue(request.origin.folder / spec.gpus if spec.gpus else None)
+        workloads = read_workloads(request, catalogue)
+    names = [spec.gpu_names.get(name, name) for name in on]
+    gpus, renamed = resolve_targets(names, workloads.measured, catalogue)
+    rows, assumptions = _predict_rows(workloads, gpus, public, catalogue)
+
+    table = rows[_TABLE_COLUMNS]
+    totals = _totals(rows)
+    steps, about_steps = forecast_steps(workloads.timelines, workloads.measured, table)
+    if prices and steps is not None:
+        steps = _rank_by_cost(steps, "step_s", prices, catalogue)
+    elif prices:
+        totals = _rank_by_cost(totals, "predicted_s", prices, catalogue)
+    findings = request.guesses.findings() + workloads.findings + renamed + assumptions + about_steps
+    return Forecast(table, totals, steps, list(dict.fromkeys(findings)))
+
+
+def _predict_rows(
+    workloads: Workloads, gpus: list[str], public: Sequence[str], catalogue: Catalogue
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """Give every workload a time on every GPU.
+
+    A workload that was measured on that GPU keeps its time, and so does a collective.
+    """
+    measured = workloads.measured
+    locked, findings = find_locked_clocks(measured, catalogue)
+    parts = [
+        target_rows(gpu, measured, workloads.untimed, catalogue, at_listed_clock=gpu in locked)
+        for gpu in gpus
+    ]
+    rows = pd.concat(parts, ignore_index=True)
+    is_on_source = rows["gpu"] == rows["source_gpu"]
+    is_unlocked = is_on_source & rows["gpu"].isin(locked)
+    rows["is_measured"] = is_measured = is_on_source & ~is_unlocked
+    is_collective = (rows["communication"] > 0) & rows["source_s"].notna()
+    is_predicted = ~is_measured & ~is_collective
+
+    rows = rows.assign(**dict.fromkeys(TIME_COLUMNS, rows["source_s"]), limit="communication")
+    if not is_collective.all():
+        training = measured[measured["communication"] == 0]
+        # Rename a GPU at a locked clock, so that the model tells it from the same one unlocked.
+        training["gpu"] = training["gpu"].replace({gpu: f"{gpu}, locked" for gpu in locked})
+        estimates, warnings = estimate_times(
+            rows[~is_collective], training, workloads.roles, public, catalogue
+        )
+        rows.loc[~is_collective, "limit"] = estimates["limit"]
+        rows.loc[is_predicted, [*TIME_COLUMNS, "assumed"]] = estimates[[*TIME_COLUMNS, "assumed"]]
+        findings += warnings
+
+    findings += flag_rows(
+        rows,
+        is_unlocked,
+        "listed-clock",
+        "Nsight Compute locked the clock of {gpus}. So that it compares fairly with the other "
+        "GPUs, it too is predicted at its listed clock.",
+        "notice",
+        gpus=list(rows.loc[is_unlocked, "gpu"].unique()),
+    )
+    findings += flag_rows(
+        rows,
+        is_collective & ~is_measured,
+        "communication",
+        "Communication is kept as measured, since the network sets its time: {workloads}.",
+        "notice",
+    )
+    findings += _add_totals(rows)
+    rows.loc[is_measured, "assumed"] = "measured"
+    return rows, findings + _method_notices(rows, is_predicted)
+
+
+def _add_totals(rows: pd.DataFrame) -> list[Finding]:
+    """Add ``launches``, ``total_s``, ``speedup``, and the ``weight`` of each time in a total."""
+    rows["launches"] = column(rows, "launches").fillna(1)
+    # A time is a median. Where some launches take far longer, only their sum gives the total.
+    rows["weight"] = (column(rows, "total_time_s") / rows["source_s"]).fillna(rows["launches"])
+    rows["total_s"] = rows["weight"] * rows["predicted_s"]
+    rows["speedup"] = rows["source_s"] / rows["predicted_s"]
+    return flag_rows(
+        rows,
+        rows["weight"] > WIDE_SPREAD * rows["launches"],
+        "uneven-launches",
+        "The launches of {workloads} differ widely in time. A row shows the median one, and the "
+        "totals count them all.",
+    )
+
+
+def _method_notices(rows: pd.DataFrame, is_predicted: pd.Series) -> list[Finding]:
+    """Say how the times were found: as measured, moved from another GPU, or from shapes."""
+    findings = []
+    if rows["is_measured"].any():
+        gpus = rows.loc[rows["is_measured"], "gpu"].unique()
+        wording = "Workloads that were measured on {gpus} show their measured time."
+        findings.append(Finding.of("measured", wording, gpus=list(gpus)))
+    if (is_predicted & rows["source_s"].notna()).any():
+        wording = (
+            "A target is assumed to do the same work, at its listed clock. A library may pick "
+            "another kernel."
+        )
+        findings.append(Finding.of("same-work", wording))
+    if (is_predicted & rows["source_s"].isna()).any():
+        wording = (
+            "With no time, an operator is predicted as a library runs it, and bare FLOPs and bytes "
+            "as a plain kernel does."
+        )
+        findings.append(Finding.of("from-shapes", wording))
+    return findings
+
+
+def _totals(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sum each GPU's times over all launches. A GPU that cannot run some row has no total.
+
+    The ends of the intervals are summed too, as if all rows erred in the same direction.
+    """
+    times = rows[[*TIME_COLUMNS, "source_s"]].mul(rows["weight"], axis=0)
+    times["launches"] = rows["launches"]
+    totals = times.groupby(rows["gpu"], sort=False).sum(skipna=False)
+    return totals.assign(speedup=totals["source_s"] / totals["predicted_s"]).reset_index()
+
+
+def _rank_by_cost(
+    times: pd.DataFrame, time_column: str, prices: Mapping[str, float], catalogue: Catalogue
+) -> pd.DataFrame:
+    """Add ``price_per_hour`` and ``cost``, and sort by cost. A GPU without one comes last."""
+    shown = list(times["gpu"])
+    price_of = {}
+    for name, price in prices.items():
+        among_shown = set(catalogue.candidates(name)).intersection(shown)
+        if len(among_shown) == 1:
+            (gpu,) = among_shown
+        else:
+            gpu = resolve_gpu(name, shown, catalogue, "--price")
+        if gpu not in shown:
+            raise InputError(f"--price: {gpu} is not among {listing(shown)}. Add it to --on.")
+        price_of[gpu] = price
+    hourly = times["gpu"].map(price_of).astype(float)
+    priced = times.assign(
+        price_per_hour=hourly, cost=hourly * times[time_column] / _SECONDS_PER_HOUR
+    )
+    return priced.sort_values("cost", kind="stable", ignore_index=True)
