@@ -301,6 +301,8 @@ class ModelSpec(Section):
     features: _SomeNames | None = None
     per_kernel: bool = False
     fit_scale: bool = False
+    transfer: bool = False
+    adapt: bool = False
     base: Annotated["ModelSpec | None", _shorthand_for("model")] = None
     tune: dict[str, Choices] = {}
     sweep: dict[str, Choices] = {}
@@ -331,6 +333,9 @@ class ProtocolSpec(Section):
     known_share: float | None = Field(None, gt=0, lt=1)
     params: dict[str, Value] = {}
     train_gpus: int | None = Field(None, ge=1)
+    budget: int | None = Field(None, ge=0)
+    pick: Reference | None = None
+    pretrain_on: Annotated[list[Data], BeforeValidator(as_list)] | None = None
     data: Data | None = None
     models: Models | None = None
 
@@ -353,6 +358,7 @@ class Spec(Section):
 
     name: Text
     description: str = ""
+    target: Text | None = None  # the time, by default
     data: Data | None = None
     protocols: Annotated[
         list[Annotated[ProtocolSpec, _shorthand_for("split")]],
