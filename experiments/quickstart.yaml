@@ -7,6 +7,7 @@ protocols:
   - leave-one-gpu-out
   - leave-one-kernel-out
 models:
+  - rule-of-thumb
   - roofline
   - calibrated-roofline
   - linear
