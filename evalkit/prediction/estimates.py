@@ -20,6 +20,7 @@ from evalkit.prediction.inputs import ModelInputs
 from evalkit.prediction.model import FittedModel
 from evalkit.prediction.throughput import MAX_LAUNCH_S
 from evalkit.prediction.uncounted import cover_uncounted_work
+from evalkit.prediction.validation import flag_reused_data
 from evalkit.prediction.work import TILED_OPERATORS, has_work
 from evalkit.protocols.views import Context, FoldView
 from evalkit.spec.schema import DataSpec, ProtocolSpec, Role
@@ -54,6 +55,7 @@ def estimate_times(
     asked = rows[~rows["is_measured"]]
     cover_uncounted_work(asked, catalogue)
     outside = hybrid.outside(view.held_out).set_axis(rows.index)
+    findings += flag_reused_data(asked, catalogue)
     findings += flag_extrapolation(asked, outside.loc[asked.index])
     rows.loc[asked.index] = asked
     return rows, _credits(public) + findings

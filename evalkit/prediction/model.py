@@ -27,6 +27,7 @@ from evalkit.prediction.validation import (
     blank_impossible_times,
     blank_incomplete_rows,
     blank_what_does_not_fit,
+    flag_reused_data,
     is_specified,
     refuse_unknown_precisions,
     refuse_unread_columns,
@@ -144,6 +145,7 @@ class FittedModel:
             model = self._models[counters]
             findings += blank_incomplete_rows(table, features, self.name, model, self._inputs)
         findings += blank_impossible_times(table, catalogue)
+        findings += flag_reused_data(table, catalogue)
 
         new_kernels = sorted(set(table["kernel"]).difference(self._inputs.sample["kernel"]))
         if new_kernels:

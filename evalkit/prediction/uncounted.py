@@ -54,7 +54,7 @@ def bound_uncounted_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Findi
         for precision in precisions:
             is_possible = uncounted[kind] & _stated_precision_allows(rows, kind, precision)
             if kind == "tensor":
-                is_possible &= listed(PRECISIONS[precision].rating).notna()
+                is_possible &= listed(str(PRECISIONS[precision].rating)).notna()
             if is_possible.any():
                 busy = (tensor_busy if kind == "tensor" else sm_busy).where(is_possible)
                 peak = peak_at(rows, precision, catalogue)

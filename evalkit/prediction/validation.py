@@ -221,11 +221,9 @@ def _shift_without(
 
 def blank_what_does_not_fit(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
     """Remove the predicted time of each row whose data exceeds its GPU's memory."""
-    memory = catalogue.lookup(rows["gpu"])("memory_gib")
-    source_memory = catalogue.lookup(column(rows, "source_gpu"))("memory_gib")
-    fitted_on_source = source_memory <= memory  # it was measured on a GPU with no more memory
+    memory = _memory_limit_gib(rows, catalogue)
     needed = memory_needed_gib(rows)
-    too_large = (needed > memory) & ~fitted_on_source
+    too_large = needed > memory
 
     findings = []
     for gpu in rows.loc[too_large, "gpu"].unique():
@@ -240,9 +238,14 @@ def blank_what_does_not_fit(rows: pd.DataFrame, catalogue: Catalogue) -> list[Fi
             memory=memory[on_gpu].iloc[0],
             needed=needed[on_gpu].max(),
         )
-    moves_more = column(rows, "bytes") / BYTES_PER_GIB > memory
-    may_not_fit = moves_more & needed.isna() & ~fitted_on_source & rows["predicted_s"].notna()
-    return findings + flag_rows(
+    return findings
+
+
+def flag_reused_data(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
+    """Flag each predicted row that has no shape, and moves more bytes than its GPU's memory."""
+    moves_more = column(rows, "bytes") / BYTES_PER_GIB > _memory_limit_gib(rows, catalogue)
+    may_not_fit = moves_more & column(rows, "operator").isna() & rows["predicted_s"].notna()
+    return flag_rows(
         rows,
         may_not_fit,
         "reused-data",
@@ -250,6 +253,13 @@ def blank_what_does_not_fit(rows: pd.DataFrame, catalogue: Catalogue) -> list[Fi
         "reads the same data several times.",
         gpus=list(rows.loc[may_not_fit, "gpu"].unique()),
     )
+
+
+def _memory_limit_gib(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
+    """Give each row's GPU memory, or NaN if the row was measured on a GPU that has no more."""
+    memory = catalogue.lookup(rows["gpu"])("memory_gib")
+    source_memory = catalogue.lookup(column(rows, "source_gpu"))("memory_gib")
+    return memory.mask(source_memory <= memory)
 
 
 def blank_impossible_times(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:

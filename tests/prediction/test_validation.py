@@ -37,7 +37,7 @@ def test_the_command_refuses_a_mistyped_gpu_and_blanks_an_impossible_time(forest
     table = pd.read_csv("out.csv")
     assert table["predicted_s"][0] > 6.4e9 / 320e9
     assert np.isnan(table["predicted_s"][1])
-    assert "impossible" in table["assumed"][1]
+    assert table["assumed"][1] == "impossible"
     assert "shorter than the GPU's peaks allow" in done.stderr
 
 
