@@ -18,3 +18,5 @@ from .saved.model import FittedModel as FittedModel
 from .saved.model import load_model as load_model
 
 __version__: str
+
+def _load_pyfunc(path: str) -> object: ...

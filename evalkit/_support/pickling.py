@@ -16,17 +16,24 @@ from evalkit._support.user_code import UserCode, code_of
 _TRACKING_ID = 4  # its place among the arguments of cloudpickle's `_make_skeleton_class`
 
 
-def pickled(value: Any, visit: Callable[[Any], None] = lambda item: None) -> bytes:
+def pickled(
+    value: Any,
+    visit: Callable[[Any], None] = lambda item: None,
+    persistent_id: Callable[[Any], Any] | None = None,
+) -> bytes:
     """Pickle a value so that any process with the same libraries can load it.
 
     Classes and functions from a notebook, a script or a local module are pickled by value, with
     the variables that they use. Those from a ``file.py:name`` take their source files along. So
     equal pickles behave equally. ``visit`` is called on each object that is not a plain number,
-    text or container.
+    text or container. ``persistent_id`` is the method of that name in ``pickle.Pickler``.
     """
     content = io.BytesIO()
     with _local_modules_by_value():
-        _Pickler(content, visit).dump(value)
+        pickler = _Pickler(content, visit)
+        if persistent_id:
+            pickler.persistent_id = persistent_id
+        pickler.dump(value)
     return content.getvalue()
 
 

@@ -38,9 +38,9 @@ def command(
     from evalkit._support.formatting import count
     from evalkit.cli._console import reporting, say
     from evalkit.prediction.fit import fit
-    from evalkit.saved.folder import check_destination
+    from evalkit.saved.folder import model_folder
 
-    check_destination(out)
+    model_folder(out).check()
     with reporting():
         fitted = fit(
             spec, model, protocol=protocol, cross_validate=not no_cross_validate, jobs=jobs

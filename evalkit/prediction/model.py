@@ -34,7 +34,7 @@ from evalkit.prediction.validation import (
     resolve_gpu,
 )
 from evalkit.protocols.views import Context
-from evalkit.saved.folder import read_model, write_model
+from evalkit.saved.folder import SavedModel, read_model, write_model
 from evalkit.spec.schema import Counters, FrameSource
 
 PathLike = str | os.PathLike[str]
@@ -184,8 +184,8 @@ class FittedModel:
         """
         inputs, tables = self._inputs.to_saved()
         estimators = {counters: model.estimator for counters, model in self._models.items()}
-        columns = self._inputs.accepted_columns()
-        write_model(Path(folder), self.info, self.summary, inputs, tables, estimators, columns)
+        saved = SavedModel(self.info, self.summary, inputs, tables, estimators)
+        write_model(Path(folder), saved, self._inputs.accepted_columns())
         return Path(folder)
 
     def _prepare(self, sheet: Sheet, on: list[str], catalogue: Catalogue) -> pd.DataFrame:

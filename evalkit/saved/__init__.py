@@ -1,10 +1,4 @@
 """The folder in which a fitted model is saved, which is also an MLflow model."""
 
-from typing import Any
-
-
-def _load_pyfunc(path: str) -> Any:
-    """What ``mlflow.pyfunc.load_model`` calls. Saved models name this module, so it must stay."""
-    from evalkit import load_model
-
-    return load_model(path)
+# The `MLmodel` file of format 1 names this package as the module that loads the model.
+from evalkit import _load_pyfunc as _load_pyfunc

@@ -13,14 +13,14 @@ from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 
 def write_mlflow_model(
     folder: Path,
-    loader: str,
     columns: Sequence[str],
     requirements: Sequence[str],
     metadata: Mapping[str, Any],
 ) -> None:
     """Write ``MLmodel`` and its environment into an empty folder.
 
-    The module ``loader`` reads the rest. The model takes any of ``columns``, and gives seconds.
+    The model takes any of ``columns``, and gives seconds. MLflow loads it by calling
+    ``evalkit._load_pyfunc``.
     """
     # MLflow refuses whole numbers for a `double`, and a blank for a `long`. evalkit's own reader
     # takes both, and says which columns a row lacks.
@@ -31,7 +31,7 @@ def write_mlflow_model(
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         mlflow.pyfunc.save_model(
             str(folder),
-            loader_module=loader,
+            loader_module="evalkit",
             signature=ModelSignature(inputs, outputs),
             pip_requirements=list(requirements),
             metadata=dict(metadata),

@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import NOT_FOR_SIMULATED, QUICKER, run_bare, small_table
+from saved.pickles import private_paths
 
 import evalkit
+from evalkit.data.checks.outliers import impossible_rows
 from evalkit.data.columns import KEY
 from evalkit.data.load import load_measurements
 from evalkit.data.simulated import simulated_measurements
+from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.models.registry import built_in_models
 from evalkit.spec.data import DataSpec
 
@@ -65,7 +68,10 @@ def saved_for_a_fold(data, protocol, models, folder):
         model = evalkit.fit(train, entries[name], protocol=protocol["split"], cross_validate=False)
         model.save(folder / name / "model")
         held_out.drop(columns=secret).to_parquet(folder / name / "rows.parquet")
-        expected[name] = predicted["predicted_s"].to_numpy()
+        times = predicted["predicted_s"].to_numpy()
+        # A saved model withholds a time that beats the GPU's peaks, where a run scores it.
+        is_impossible = impossible_rows(held_out.assign(time_s=times), built_in_catalogue())
+        expected[name] = np.where(is_impossible, np.nan, times)
     return expected
 
 
@@ -77,6 +83,8 @@ def test_every_built_in_model_gives_its_folds_predictions(tmp_path):
     expected |= saved_for_a_fold(data, NEW_ROWS, sorted(names - set(expected)), tmp_path)
     expected |= saved_for_a_fold(products(), NEW_GPU, ["tile-wave"], tmp_path)
     assert set(expected) == {*names, "tile-wave"}
+
+    assert [name for name in expected if private_paths(tmp_path / name / "model")] == []
 
     loaded = in_a_new_process([tmp_path / name for name in expected])
     for name, times in zip(expected, loaded, strict=True):

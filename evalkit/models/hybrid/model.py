@@ -54,6 +54,8 @@ class Hybrid(Model):
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
         times = np.asarray(y, float)
+        self.training_rows_ = X
+        self.training_times_ = times
         rows = self.visible_columns(X)
         usable = is_specified(rows) & ~self._is_spike(rows, times)
         if not usable.any() and not self.pretrained:
