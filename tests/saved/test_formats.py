@@ -52,10 +52,11 @@ def test_every_kind_of_model_predicts_what_it_did(archives, name):
 @pytest.mark.parametrize("kind", REFITTED)
 def test_a_hybrid_is_fitted_again_to_its_rows(archives, name, kind):
     rows = pd.read_csv(archives / name / "rows.csv")
-    before = pd.read_csv(archives / name / "expected.csv")[kind]
+    expected = pd.read_csv(archives / name / "expected.csv")
+    before = expected[kind].fillna(expected["hybrid"])  # a pretrained one declined its own GPUs
     now = evalkit.load_model(archives / name / kind).predict(rows)
     # The model may have been improved since. On the GPU that it has times of, it must agree.
-    is_known = (rows["gpu"] == "GTX 980") & before.notna()
+    is_known = rows["gpu"] == "GTX 980"
     assert np.isfinite(now).all()
     assert np.abs(np.log(now / before))[is_known].median() < 0.1
 
