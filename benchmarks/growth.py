@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from _measure import print_header, print_row
 
-from evalkit.data.checks.guard import find_leaks
+from evalkit.data.checks.leakage import find_leaks
 from evalkit.data.columns import KNOWN_ROLES
 from evalkit.pipeline import prepare
 
@@ -54,7 +54,7 @@ def planning(kernels: int) -> tuple[float, float]:
     start = time.process_time()
     plan = prepare(spec)
     seconds = time.process_time() - start
-    assert len(plan.tasks) == kernels
+    assert len(plan.fits) == kernels
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 

@@ -12,7 +12,7 @@ from evalkit.advice.default_spec import default_spec, is_data_file
 from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan, make_plan
 from evalkit.report import check_report_options, write_report
-from evalkit.report.publishing import check_report_destination
+from evalkit.report.output import check_report_destination
 from evalkit.results.folder import Run
 from evalkit.results.run_files import check_destination, write_run
 from evalkit.results.scores import Score, ranking_score, tuning_score

@@ -10,8 +10,7 @@ from helpers import BARE, run_bare, write
 
 import evalkit
 from evalkit.pipeline import prepare
-from evalkit.spec.reading import read_spec
-from evalkit.spec.shipped import shipped_specs
+from evalkit.spec.loader import read_spec, shipped_specs
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -78,7 +77,7 @@ def test_each_score_in_the_readme_is_in_a_committed_table():
 
 def test_the_spec_pages_example_is_valid(mirror, tmp_path):
     assert (
-        len(prepare(write(tmp_path / "s.yaml", first_block("docs/spec.md", "yaml"))).tasks)
+        len(prepare(write(tmp_path / "s.yaml", first_block("docs/spec.md", "yaml"))).fits)
         == 2 * 7 * 9
     )
 

@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 import evalkit
-from evalkit.spec.shipped import shipped_specs
+from evalkit.spec.loader import shipped_specs
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -61,7 +61,7 @@ def test_the_wheel_has_every_file_and_the_specs(tmp_path):
     lost = [path for path in ours if path.suffix != ".pyc" and not (tmp_path / path).is_file()]
     assert lost == []
 
-    show = "from evalkit.spec.shipped import *; print(*shipped_specs().values(), sep='\\n')"
+    show = "from evalkit.spec.loader import *; print(*shipped_specs().values(), sep='\\n')"
     printed = subprocess.check_output([sys.executable, "-c", show], cwd=tmp_path, text=True)
     found = [Path(line) for line in printed.splitlines()]
     assert [path.stem for path in found if path.is_relative_to(tmp_path)] == list(shipped_specs())

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from evalkit.spec.shipped import shipped_specs
+from evalkit.spec.loader import shipped_specs
 
 
 def spec_to_run() -> str:

@@ -11,7 +11,7 @@ from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.benchmark.run import store_scores
 from evalkit.cli._console import reporting
 from evalkit.report.benchmark import tables
-from evalkit.report.tables.markdown import markdown
+from evalkit.report.tables.table import markdown
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmark.md"
 START = "<!-- `make scores` writes from here -->"

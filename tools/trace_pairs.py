@@ -14,8 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 import evalkit
-from evalkit.forecast.forecasting import forecast
-from evalkit.forecast.reading import request_for
+from evalkit.prediction.forecast import forecast
+from evalkit.prediction.workloads import make_request
 
 
 def pairs_in(folder: Path) -> list[tuple[Path, ...]]:
@@ -30,7 +30,7 @@ def compared(source: Path, target: Path) -> dict[str, object]:
     measured = evalkit.load_dataset(str(target))
     (gpu,) = measured["gpu"].unique()
     total_s = measured["total_time_s"].sum()
-    (moved,) = forecast(request_for([str(source)]), [gpu]).totals.itertuples()
+    (moved,) = forecast(make_request([str(source)]), [gpu]).totals.itertuples()
     return {
         "trace": source.name,
         "on": gpu,

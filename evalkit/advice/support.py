@@ -15,8 +15,8 @@ from evalkit.data.table import Measurements, workload_numbers
 from evalkit.engine.fit import fit_and_predict
 from evalkit.models.base import Model
 from evalkit.models.entry import ModelEntry
-from evalkit.models.measured import FromMeasured
 from evalkit.models.registry import built_in_models, find_class
+from evalkit.models.source_gpu import FromMeasured
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.splits import built_in_splits, get_split
 from evalkit.protocols.views import FoldView, make_view

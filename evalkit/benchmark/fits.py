@@ -23,7 +23,7 @@ from evalkit.engine.execute import execute
 from evalkit.engine.plan import Fit, Plan
 from evalkit.results.metrics import fold_metrics
 from evalkit.results.scores import SCORES
-from evalkit.spec.writing import plain_yaml
+from evalkit.spec.dump import plain_yaml
 
 # Scores are rounded to this many figures, so that equal predictions tie whatever their last bits.
 _FIGURES = 6

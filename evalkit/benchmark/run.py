@@ -29,8 +29,7 @@ from evalkit.benchmark.tasks import (
 from evalkit.data.datasets import dataset_names
 from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan
-from evalkit.report.benchmark.publishing import write_benchmark_report
-from evalkit.report.publishing import PAGE, check_report_destination
+from evalkit.report.output import PAGE, check_report_destination, write_benchmark_report
 from evalkit.results.run_files import check_destination, write_run
 from evalkit.results.scores import Score
 from evalkit.spec.schema import ReportSpec

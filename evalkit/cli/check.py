@@ -41,7 +41,7 @@ def command(
         say(f"Warning: {finding.message}", "yellow")
     for data in tables:
         _show_support(data)
-    valid = f"The spec is valid, and plans {count(len(plan.tasks), 'fit')}. " if plan else ""
+    valid = f"The spec is valid, and plans {count(len(plan.fits), 'fit')}. " if plan else ""
     total = count(len(warnings), "warning") if warnings else "no warnings"
     say(f"\n{valid}The audit has {total}.")
 

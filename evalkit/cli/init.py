@@ -33,7 +33,7 @@ def command(
     from evalkit.cli._console import reporting, say
     from evalkit.data.load import load_measurements
     from evalkit.data.readers.user_table import UNFILLED
-    from evalkit.spec.writing import STARTER_SPEC, commented_yaml
+    from evalkit.spec.dump import STARTER_SPEC, commented_yaml
 
     stem = data[0].name.partition(".")[0] if data else ""
     out = out or Path(f"{stem or 'experiment'}.yaml")

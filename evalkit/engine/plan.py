@@ -256,6 +256,3 @@ def _describe_entry(entry: ModelEntry) -> dict[str, Any]:
         "summary": settings["model"] if is_regressor else summary,
         "needs": list(needs_of(found)) if isinstance(needs, str | tuple | list) else [],
     }
-
-
-Task = Fit  # MOVED

@@ -240,6 +240,3 @@ def check_numbers(model: Any, **least: float) -> None:
             raise InputError(
                 f"`{name.removesuffix('_')}` is {value!r}. Give {kind} of at least {bound:g}."
             )
-
-
-optional = call_optional  # MOVED

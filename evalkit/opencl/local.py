@@ -14,7 +14,7 @@ from evalkit._support.fingerprint import digest, file_digest
 from evalkit._support.storage import cache_dir
 from evalkit._support.text import file_name, read_csv, write_csv
 from evalkit.data.columns import KEY
-from evalkit.data.dataset import Dataset
+from evalkit.data.datasets import Dataset
 from evalkit.hardware.device_file import write_device
 from evalkit.opencl.calibrate import calibrate
 from evalkit.opencl.cases import Case

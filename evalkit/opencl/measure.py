@@ -14,7 +14,7 @@ import psutil
 
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
-from evalkit._support.staging import folder_lock
+from evalkit._support.output_folder import folder_lock
 from evalkit._support.storage import is_read_only
 from evalkit._support.text import read_csv, write_csv
 from evalkit.data.columns import KEY

@@ -23,7 +23,7 @@ from evalkit.report.tables.table import Table, Tables, markdown
 from evalkit.report.view import RunView
 from evalkit.results.folder import Run
 from evalkit.results.scores import Score
-from evalkit.spec.writing import plain_yaml
+from evalkit.spec.dump import plain_yaml
 
 _NO_SCORE = "No model has a score."
 _SCREEN_DPI = 130  # shows a figure's 7-point text about as large as the page's notes

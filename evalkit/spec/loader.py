@@ -19,7 +19,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from evalkit._support.decoding import NAMES, UTF_8, encoding_of
+from evalkit._support.charset import NAMES, UTF_8, encoding_of
 from evalkit._support.errors import InputError, Key, unknown
 from evalkit._support.events import listener
 from evalkit.spec.schema import Spec

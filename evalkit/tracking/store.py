@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit._support.staging import folder_lock
+from evalkit._support.output_folder import folder_lock
 from evalkit._support.storage import atomic
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.benchmark.tasks import differences, tasks_of
 from evalkit.models.entry import entries_of
 from evalkit.report.benchmark.tables import leaderboard
-from evalkit.report.tables.markdown import markdown
+from evalkit.report.tables.table import markdown
 from evalkit.spec.schema import ModelSpec
 
 # One has counters and the other shapes, so that every model applies to one of them.

@@ -32,7 +32,7 @@ from evalkit.opencl.kernels.suite import suite
 from evalkit.opencl.launch import parse_launch
 from evalkit.opencl.session import DEVICE_VARIABLE, Session, _choose
 from evalkit.opencl.source import Source
-from evalkit.spec.shipped import shipped_specs
+from evalkit.spec.loader import shipped_specs
 
 SCALE = """
 __kernel void scale(__global float *a, float by, int n) {

@@ -18,7 +18,7 @@ from evalkit.data.load import load_measurements
 from evalkit.data.simulated import simulated_measurements
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.models.registry import built_in_models
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 NEW_GPU = {"split": "leave-one-gpu-out", "folds": ["GTX 980"]}
 NEW_ROWS = {"split": "random-rows", "folds": ["fold 1"]}

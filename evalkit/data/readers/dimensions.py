@@ -11,9 +11,9 @@ import pandas as pd
 from evalkit._support.frames import column
 from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.findings import Finding
-from evalkit.data.readers.units import squeezed
+from evalkit.data.readers.titles import title_key
 from evalkit.operators.shapes import DIMENSIONS, OPERATORS
-from evalkit.spec.data import DataSpec
+from evalkit.spec.schema import DataSpec
 
 # For each dimension, its other titles. Case and punctuation do not matter.
 _BATCH = "batch b bs bsz batches num_batches n_batch batch_count"
@@ -104,7 +104,7 @@ def implied_operators(frame: pd.DataFrame) -> pd.Series:
     """Give each row's operator: its own, else its kernel's name, else gemm for `m`, `n` and `k`."""
     kernels = column(frame, "kernel").astype("str").str.lower()
     named = column(frame, "operator").astype("str").fillna(kernels.where(kernels.isin(OPERATORS)))
-    sizes = [title for title in frame if squeezed(title) in ("m", "n", "k")]
+    sizes = [title for title in frame if title_key(title) in ("m", "n", "k")]
     return named.mask(named.isna() & (frame[sizes].count(axis=1) == len("mnk")), "gemm")
 
 
@@ -155,9 +155,9 @@ def unread_cells(frame: pd.DataFrame) -> pd.DataFrame:
 def _dimension_cells(frame: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
     """Yield a title, the dimension that it means, and its numbers on one operator's rows."""
     operators = implied_operators(frame)
-    titles = {title: squeezed(title) for title in frame if title not in KNOWN_ROLES}
+    titles = {title: title_key(title) for title in frame if title not in KNOWN_ROLES}
     for operator in operators[operators.isin(OPERATORS)].unique():
-        meanings = {squeezed(title): name for title, name in _spellings_of(operator).items()}
+        meanings = {title_key(title): name for title, name in _spellings_of(operator).items()}
         if operator == "convolution" and "r" not in titles.values():
             del meanings["s"]  # without cuDNN's R beside it, S may be the stride
         for title, key in titles.items():

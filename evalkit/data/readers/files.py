@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
-from evalkit._support.decoding import NAMES, SAMPLE_BYTES, UTF_8, encoding_of
+from evalkit._support.charset import NAMES, SAMPLE_BYTES, UTF_8, encoding_of
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit.data.findings import Finding

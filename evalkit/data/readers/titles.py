@@ -331,11 +331,3 @@ def words_of(title: str) -> list[str]:
 
 def _without_word(title: str, word: str) -> str:
     return re.sub(rf"(?<![^\W_])(?:{word})(?![^\W_])[ _.-]?", "", title).strip(" _-.:")
-
-
-names_work = is_size_title  # MOVED
-names_repeats = is_repeat_count_title  # MOVED
-holds_times = is_time_title  # MOVED
-meaning_of = match_title  # MOVED
-title_for = find_title  # MOVED
-titles_meaning = titles_for  # MOVED

@@ -408,6 +408,3 @@ def _roles_of_aliases(
         elif is_time_title(title) or (is_rate_title(title) and not _is_gpu_rating(frame, name)):
             roles[name] = "timing"
     return roles
-
-
-measurements_of = to_measurements  # MOVED

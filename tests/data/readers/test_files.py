@@ -3,7 +3,7 @@
 import pytest
 
 from evalkit import InputError
-from evalkit._support.decoding import SAMPLE_BYTES
+from evalkit._support.charset import SAMPLE_BYTES
 from evalkit.data.readers.files import MAX_LINE, open_text
 from evalkit.spec.loader import read_spec
 

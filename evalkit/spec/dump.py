@@ -113,6 +113,3 @@ def _on_one_line(value: Any) -> Any:
     collection = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
     collection.fa.set_flow_style()
     return collection
-
-
-plain = plain_yaml  # MOVED

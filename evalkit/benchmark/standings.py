@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.benchmark.leaderboard import Leaderboard as Standings

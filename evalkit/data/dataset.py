@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.data.datasets import Dataset as Dataset

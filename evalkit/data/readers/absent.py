@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.data.readers.columns import time_candidates as possible_times

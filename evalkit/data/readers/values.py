@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.data.readers.user_table import UNFILLED as UNFILLED

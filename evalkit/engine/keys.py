@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit._support.fingerprint import LIBRARIES as LIBRARIES

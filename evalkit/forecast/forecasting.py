@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.prediction.forecast import forecast as forecast

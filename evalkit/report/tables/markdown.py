@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.report.tables.table import markdown as markdown

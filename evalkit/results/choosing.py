@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.results.regret import regret as regret

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.results.scores import tuning_score as objective_of

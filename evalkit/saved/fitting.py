@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.prediction.fit import fit as fit

@@ -1,3 +1,0 @@
-# MOVED
-# ruff: noqa
-from evalkit.spec.loader import shipped_specs as shipped_specs
