@@ -17,6 +17,7 @@ from .prediction.model import load_model as load_model
 from .results.folder import Run as Run
 from .results.folder import load_run as load_run
 
+__all__: list[str]
 __version__: str
 
 def _load_pyfunc(path: str) -> object: ...

@@ -77,7 +77,7 @@ def search(
         best = first_lowest(np.negative(scores) if objective.best == "highest" else scores)
     else:
         name = "log_mae"
-        scores = [np.mean([_log_mae(rows) for rows in each]) for each in by_candidate]
+        scores = [float(np.mean([_log_mae(rows) for rows in each])) for each in by_candidate]
         best = first_lowest(scores)
     table = pd.DataFrame([setting for setting, _ in candidates]).astype(str)
     table[f"inner_{name}"] = scores

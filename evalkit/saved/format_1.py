@@ -78,7 +78,7 @@ class Format1Reader(EstimatorReader):
 
 
 def _update_parameters(model: Model) -> None:
-    state = vars(model)
+    state = model.__dict__
     if isinstance(state.get("objective"), _Removed):
         state["objective"] = None  # only `fit` uses it
     if isinstance(model, Tuned):
@@ -95,7 +95,7 @@ def _update_parameters(model: Model) -> None:
 
 def _update_fitted_state(model: Model) -> None:
     """Finish the fits that format 1 put off until the first prediction, and refit a hybrid."""
-    state = vars(model)
+    state = model.__dict__
     if isinstance(model, Hybrid) and "routes_" in state:
         rows, times = _training_rows(state.pop("routes_"))
         state.pop("_last", None)

@@ -1,1 +1,0 @@
-"""Times of workloads and steps on GPUs that were not measured: the library side of ``predict``."""
