@@ -202,9 +202,10 @@ def _write(
 
     def fill(stage: Path) -> dict[str, Any]:
         from evalkit.report.page import write_page
-        from evalkit.report.render import file_formats, save_figures
+        from evalkit.report.render import file_formats, garbage_collection_paused, save_figures
 
-        page, figures = contents()
+        with garbage_collection_paused():
+            page, figures = contents()
         figures = save_figures(figures, options, stage, jobs)
         return write_page(page, figures, file_formats(options), stage / PAGE) | {"stamp": stamp}
 

@@ -15,6 +15,7 @@ import joblib
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import FixedLocator
 
 from evalkit._support.errors import InputError
 from evalkit._support.events import listener
@@ -33,7 +34,8 @@ _SAVEFIG_OPTIONS: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},  # without a date, the bytes are reproducible
     "svg": {"metadata": {"Date": None}},
 }
-_START_UP_FIGURES = 3  # a worker process takes as long to start as this many figures to draw
+_START_UP_FIGURES = 2  # a worker process takes as long to start as this many figures to draw
+_LEAST_FIGURES_PER_PROCESS = 3
 _TASK = "Drawing the report"
 _CLIPPED = "An arrowhead marks a value beyond the axis."
 _MISSING_LETTERS = (
@@ -90,6 +92,9 @@ class FigureSpec:
     files: dict[str, bytes] = field(default_factory=dict)
 
 
+_Result = tuple[FigureSpec, list[str]]  # a spec with its files, and the warnings from drawing it
+
+
 def file_formats(options: PlotOptions) -> list[str]:
     """Return the image formats that are written to ``figures/``."""
     return list(dict.fromkeys(options.report.formats or _DEFAULT_FORMATS))
@@ -143,22 +148,24 @@ def save_figures(
 
 def _render_in_parallel(
     specs: list[FigureSpec], options: PlotOptions, jobs: int
-) -> Iterator[tuple[FigureSpec, list[str]]]:
+) -> Iterator[_Result]:
     """Share the figures between this process and up to ``jobs - 1`` of joblib's workers."""
     font = theme.small_font_file()
-    n_workers = min(jobs - 1, (len(specs) - _START_UP_FIGURES) // _START_UP_FIGURES)
+    n_workers = min(jobs - 1, len(specs) // _LEAST_FIGURES_PER_PROCESS - 1)
     if n_workers < 1:
         yield from (_render(spec, options, font) for spec in specs)
         return
-    # This process needs no time to start, so it takes a larger share.
-    share = round((len(specs) - _START_UP_FIGURES) / (n_workers + 1))
+    # This process needs no time to start, so it keeps a larger share.
+    per_worker = round((len(specs) - _START_UP_FIGURES) / (n_workers + 1))
+    n_kept = len(specs) - per_worker * n_workers
     specs = sorted(specs, key=lambda spec: not spec.uses_seaborn)
-    split = len(specs) - share * n_workers
-    # With n_jobs=1, joblib would start no process. Each worker gets its share as one batch.
-    parallel = joblib.Parallel(max(2, n_workers), return_as="generator", batch_size=share)
-    in_workers = parallel(joblib.delayed(_render)(spec, options, font) for spec in specs[split:])
+    shares = [specs[n_kept + worker :: n_workers] for worker in range(n_workers)]
+    # With n_jobs=1, joblib would start no process.
+    parallel = joblib.Parallel(max(2, n_workers), return_as="generator", batch_size=1)
+    from_workers = parallel(joblib.delayed(_render_all)(share, options, font) for share in shares)
     try:
-        yield from chain((_render(spec, options, font) for spec in specs[:split]), in_workers)
+        yield from (_render(spec, options, font) for spec in specs[:n_kept])
+        yield from chain.from_iterable(from_workers)
     except BrokenExecutor:
         raise InputError(
             "a process that was drawing figures died, perhaps for lack of memory. The results are "
@@ -166,20 +173,23 @@ def _render_in_parallel(
         ) from None
 
 
-def _render(
-    spec: FigureSpec, options: PlotOptions, font: Path | None
-) -> tuple[FigureSpec, list[str]]:
-    """Draw one figure. Return its spec with the ``files`` filled in, and matplotlib's warnings."""
+def _render_all(specs: list[FigureSpec], options: PlotOptions, font: Path) -> list[_Result]:
+    return [_render(spec, options, font) for spec in specs]
+
+
+def _render(spec: FigureSpec, options: PlotOptions, font: Path | None) -> _Result:
+    """Draw one figure and save it, in memory, in each format."""
     files = {}
     with (
         warnings.catch_warnings(record=True) as caught,
-        _garbage_collection_paused(),
+        garbage_collection_paused(),
         theme.use_style(options.report.style, font),
     ):
         warnings.filterwarnings("always", "Glyph .* missing|constrained_layout not applied")
         figure = spec.draw(options, spec.table)
         _skip_needless_measuring(figure)
         _lay_out(figure, spec.footnote)
+        _fix_ticks(figure)
         for suffix in dict.fromkeys([*_PAGE_FORMATS, *file_formats(options)]):
             buffer = io.BytesIO()
             dpi = options.report.dpi or _DPI[suffix]
@@ -203,12 +213,19 @@ def _skip_needless_measuring(figure: Figure) -> None:
                 axis.set_label_coords(0.5, 0.5)
 
 
+def _fix_ticks(figure: Figure) -> None:
+    """Choose the ticks once, so that matplotlib does not choose them again for each format."""
+    for ax in figure.axes:
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(FixedLocator(list(axis.get_majorticklocs())))
+
+
 @contextmanager
-def _garbage_collection_paused() -> Iterator[None]:
+def garbage_collection_paused() -> Iterator[None]:
     """Collect garbage once, after the block.
 
-    A figure has so many objects that Python would otherwise scan the whole heap again and again,
-    which takes a tenth of the time of drawing.
+    Importing seaborn and drawing create so many objects that Python would otherwise scan the
+    whole heap again and again, which takes a tenth of the time.
     """
     was_enabled = gc.isenabled()
     gc.disable()
