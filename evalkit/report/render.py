@@ -171,6 +171,9 @@ def _render_in_parallel(
             "a process that was drawing figures died, perhaps for lack of memory. The results are "
             "safe. Run `evalkit report` on the run folder, with `--figure` to draw fewer."
         ) from None
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # after Ctrl-C, it warns of cancelled tasks
+            from_workers.close()
 
 
 def _render_all(specs: list[FigureSpec], options: PlotOptions, font: Path) -> list[_Result]:
