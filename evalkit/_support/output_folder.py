@@ -139,7 +139,7 @@ class OutputFolder:
                 f"Give another folder to `{self.option}`."
             ) from None
         names = [*new_names, *written, self.manifest_name]
-        check_replaceable(self.path, names, written, self.option)
+        _check_replaceable(self.path, names, written, self.option)
 
     def write(self, fill: Callable[[Path], Mapping[str, Any] | None], advice: str = "") -> None:
         """Replace the files of the last write with new ones: all of them, or none.
@@ -152,11 +152,11 @@ class OutputFolder:
         try:
             with (
                 folder_lock(self.path),
-                replacing(self.path, self._written_files(), self.option) as stage,
+                _replacing(self.path, self._written_files(), self.option) as stage,
             ):
                 manifest: Manifest = {} if self.format is None else {"format": self.format}
                 manifest |= fill(stage) or {}
-                manifest["files"] = checksums(stage)
+                manifest["files"] = _checksums(stage)
                 write_json(manifest | {"id": _manifest_id(manifest)}, stage / self.manifest_name)
         except OSError as error:
             message = (
@@ -227,13 +227,13 @@ def folder_lock(folder: Path, *, wait: bool = True) -> Iterator[None]:
                 path.unlink()
 
 
-def checksums(folder: Path) -> dict[str, str]:
+def _checksums(folder: Path) -> dict[str, str]:
     """Return the SHA-256 of each file beneath a folder, by its relative path."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
 
 
-def check_replaceable(
+def _check_replaceable(
     folder: Path, names: Iterable[str], written: Mapping[str, str], option: str
 ) -> None:
     """Raise ``InputError`` unless each named file is absent, or has its hash in ``written``."""
@@ -256,7 +256,7 @@ def check_replaceable(
 
 
 @contextmanager
-def replacing(folder: Path, written: Mapping[str, str], option: str) -> Iterator[Path]:
+def _replacing(folder: Path, written: Mapping[str, str], option: str) -> Iterator[Path]:
     """Yield an empty staging folder, whose files move into ``folder`` if the block succeeds.
 
     The caller holds ``folder_lock``. ``written`` has the hash of each file of the last write.
@@ -282,9 +282,9 @@ def _stage_beside(folder: Path) -> Path:
 def _move_in(folder: Path, written: Mapping[str, str], option: str) -> None:
     """Swap the staged files for the earlier ones, under a journal that lets it be undone."""
     work = folder / _WORK
-    staged = checksums(work / "new")
+    staged = _checksums(work / "new")
     arriving = {name: new for name, new in staged.items() if file_digest(folder / name) != new}
-    check_replaceable(folder, arriving, written, option)
+    _check_replaceable(folder, arriving, written, option)
     leaving = [
         name
         for name, checksum in written.items()
@@ -309,7 +309,7 @@ def _roll_back(folder: Path) -> None:
             if _is_unchanged(folder, name, checksum):
                 (folder / name).unlink()
         _remove_empty_parents(folder, arriving)
-        for name in checksums(work / "earlier"):
+        for name in _checksums(work / "earlier"):
             if not os.path.lexists(folder / name):
                 _move(work / "earlier" / name, folder / name)
     shutil.rmtree(work, ignore_errors=True)

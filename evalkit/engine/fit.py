@@ -241,7 +241,3 @@ def _storable(table: Any) -> pd.DataFrame:
     if table.columns.has_duplicates:
         raise BadPrediction("one of its tables has two columns with the same name")
     return table.astype({name: "str" for name in table if table[name].dtype.kind not in "biuf"})
-
-
-def answers(model: Any, rows: pd.DataFrame) -> pd.DataFrame:  # TEMPORARY
-    return CheckedModel(model).predict(rows)

@@ -71,10 +71,6 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)
     empty_folds: list[tuple[str, int, Fold]] = field(default_factory=list)
 
-    @property
-    def tasks(self) -> list[Fit]:  # TEMPORARY
-        return self.fits
-
     def all_findings(self) -> list[Finding]:
         """Return the findings about the tables and about the folds, without repeats."""
         of_data = [finding for data in self.data for finding in data.findings]

@@ -227,11 +227,3 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     info = folder.open("evalkit run")
     folder.read("summary.csv", info)  # checked at once, as it is the file that people save over
     return Run(folder.path, upgraded_info(info) if info["format"] == 1 else info)
-
-
-def settle(folder: Path) -> None:  # TEMPORARY
-    OutputFolder(folder, "-", "", "").manifest()
-
-
-def index_of(folder: Path) -> dict[str, Any] | None:  # TEMPORARY
-    return run_folder(folder).manifest()
