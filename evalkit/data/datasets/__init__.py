@@ -3,7 +3,9 @@
 Each module defines ``DATASET``. The checksums of its files are in ``checksums.json``.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -33,6 +35,8 @@ SECONDS_PER_US = 1e-6
 SECONDS_PER_NS = 1e-9
 # The roles of a dataset whose rows give an operator and its dimensions.
 SHAPE_ROLES: dict[str, Role] = dict.fromkeys(("operator", *DIMENSIONS), "static")
+# It is in the environment so that it also holds in the threads and processes that a model starts.
+_HIDDEN_SOURCES = "EVALKIT_HIDDEN_SOURCES"
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,28 @@ def cached_files(*, downloads: bool) -> list[Path]:
     return downloaded_files() if downloads else parsed_files()
 
 
+@contextmanager
+def hiding_sources(sources: Iterable[str]) -> Iterator[None]:
+    """Refuse, within the block, to read any dataset of these sources.
+
+    A model's code runs in such a block, so that it cannot look up the times that it is scored on.
+    """
+    before = os.environ.get(_HIDDEN_SOURCES, "")
+    os.environ[_HIDDEN_SOURCES] = ",".join([before, *sources])
+    try:
+        yield
+    finally:
+        os.environ[_HIDDEN_SOURCES] = before
+
+
 def read_dataset(name: str) -> Measurements:
     """Read a dataset's rows, with repeats merged but without GPU specifications."""
     dataset = get_dataset(name)
+    if dataset.source in os.environ.get(_HIDDEN_SOURCES, "").split(","):
+        raise InputError(
+            f'A model may not load "{name}" here: it is from the source that the model is being '
+            "scored on. To learn from other datasets, give the model a method `pretrain`."
+        )
     if name in DATASETS.built_in():
         frame, findings = _read_built_in(name, dataset)
     else:

@@ -51,6 +51,5 @@ DATASET = Dataset(
     read,
     SHAPE_ROLES | {"library_version": "static"},
     locate,
-    sealed=True,
     source="datacenter",
 )

@@ -56,5 +56,4 @@ DATASET = Dataset(
     ),
     read,
     {"level": "static"},
-    sealed=True,
 )

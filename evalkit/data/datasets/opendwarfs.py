@@ -81,5 +81,4 @@ DATASET = Dataset(
     ),
     read,
     dict.fromkeys(("application", *FEATURES), "static"),
-    sealed=True,
 )

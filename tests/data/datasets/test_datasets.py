@@ -67,16 +67,11 @@ def test_a_dataset_loses_no_row_and_the_audit_finds_no_fault(audited, name):
     assert credit.licence in ("MIT", "Apache-2.0", "CC BY 4.0", "GPL-3.0")
 
 
-def test_every_dataset_is_tested_and_eight_are_sealed():
+def test_every_dataset_is_tested_and_five_are_sealed():
     names = set(DATASETS.built_in())
     assert names == {*DOWNLOADED, "datacenter", "datacenter-vllm"}
     sealed = {name for name in names if get_dataset(name).sealed}
-    assert sealed == {"deepbench", "opendwarfs", "kernelbench", "datacenter-vllm"} | {
-        "ginkgo",
-        "gpu-benches",
-        "gpu-benches-power",
-        "timm",
-    }
+    assert sealed == {"deepbench", "ginkgo", "gpu-benches", "gpu-benches-power", "timm"}
 
 
 def test_datasets_from_the_same_authors_are_one_source():
