@@ -109,6 +109,11 @@ def _write_inputs(plan: Plan, fits: list[Fit], scratch: Path) -> None:
             worker.write_table(data.frame, data.roles, path)
             data.frame, _ = worker.map_table(path)  # this process need not keep a copy either
             worker.release_memory()
+    for table in {table for fit in fits if fit.pretraining for table, _ in fit.pretraining.parts}:
+        path = worker.table_path(scratch, table)
+        if not path.exists():
+            worker.write_table(plan.pretraining_tables[table], {}, path)
+    worker.forget_pretrained(scratch)  # a file that they read may have changed since
     for code_hash, entry in {fit.entry.code_hash: fit.entry for fit in fits}.items():
         worker.entry_path(scratch, code_hash).write_bytes(entry.pickled)
         for part in entry.with_bases():

@@ -1,11 +1,13 @@
 """Fit a model and check its predictions. Runs, `fit`, `predict` and the benchmark all use this."""
 
+import hashlib
 import random
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,12 +15,20 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from evalkit._support.errors import NotApplicable, describe
+from evalkit._support.fingerprint import digest
 from evalkit.data.columns import TARGET
 from evalkit.engine import importance
-from evalkit.models.base import call_optional, check_needs, in_row_order
+from evalkit.models.base import (
+    call_optional,
+    check_needs,
+    in_row_order,
+    pretrain_model,
+    with_context,
+)
 from evalkit.models.entry import ModelEntry
 from evalkit.models.whole_steps import for_steps
-from evalkit.protocols.views import FoldView
+from evalkit.protocols.folds import RowSet
+from evalkit.protocols.views import Context, FoldView
 
 _MAX_WARNINGS = 5
 _MAX_WARNING_LENGTH = 300
@@ -159,21 +169,61 @@ def fit_and_predict(
     *,
     in_worker: bool = False,
     measured: np.ndarray | None = None,
+    pretrained: Any = None,
 ) -> Outcome:
     """Build an entry's model and run it on a fold. Its errors and warnings go into the outcome.
 
     Given the held-out rows' ``measured`` values, which the model never sees, the outcome gains a
-    table of permutation importance.
+    table of permutation importance. Given a ``pretrained`` model of the entry, it fits that.
     """
-    with warnings.catch_warnings(record=True) as caught, seeded(view.context.seed):
+
+    def run() -> Outcome:
+        model = entry.build(view.context) if pretrained is None else pretrained
+        estimator = for_steps(with_context(model, view.context), view)
+        outcome = run_model(estimator, view, in_worker=in_worker)
+        if measured is not None:
+            outcome.tables.update(_importance(CheckedModel(estimator), entry, view, measured))
+        return outcome
+
+    return outcome_of(run, view.context.seed)
+
+
+@dataclass(frozen=True)
+class PretrainingRows:
+    """The rows that one fold may pretrain on: some of each table, by that table's digest."""
+
+    parts: tuple[tuple[str, RowSet], ...]
+
+    @cached_property
+    def key(self) -> str:
+        """A hash that is equal for folds with the same rows."""
+        return digest(
+            [(table, hashlib.sha256(rows.bits).hexdigest()) for table, rows in self.parts]
+        )
+
+    def take(self, frames: dict[str, pd.DataFrame]) -> tuple[pd.DataFrame, pd.Series]:
+        """Return the ``X`` and ``y`` of ``pretrain``, given the tables by their digests."""
+        chosen = [frames[table].take(rows.positions) for table, rows in self.parts]
+        X = pd.concat(chosen, ignore_index=True)
+        return X, X.pop(TARGET.column)
+
+
+def build_pretrained(entry: ModelEntry, X: pd.DataFrame, y: pd.Series, seed: int) -> Any:
+    """Build an entry's model and pretrain it. Folds share it, so its context tells of no fold."""
+    with seeded(seed), threadpool_limits(1):
+        model = entry.build(Context(seed=seed))
+        pretrain_model(model, X, y)
+    return model
+
+
+def outcome_of(run: Callable[[], Outcome], seed: int) -> Outcome:
+    """Call a function that runs a model, and put its error or its warnings into the outcome."""
+    with warnings.catch_warnings(record=True) as caught, seeded(seed):
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", ResourceWarning)
         try:
-            estimator = for_steps(entry.build(view.context), view)
-            outcome = run_model(estimator, view, in_worker=in_worker)
-            if measured is not None:
-                outcome.tables.update(_importance(CheckedModel(estimator), entry, view, measured))
+            outcome = run()
         except NotApplicable as reason:
             outcome = Outcome("not-applicable", str(reason))
         except BadPrediction as error:

@@ -2,7 +2,10 @@
 
 import inspect
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
+
+import pandas as pd
 
 from evalkit._support.errors import InputError, Key, listing, under, unknown
 from evalkit.data.columns import KNOWN_ROLES
@@ -10,8 +13,14 @@ from evalkit.data.findings import Finding
 from evalkit.data.load import load_measurements
 from evalkit.data.table import Measurements
 from evalkit.engine.code_hash import with_code_hash
-from evalkit.engine.fit import Outcome
-from evalkit.models.base import Model, needs_of
+from evalkit.engine.fit import Outcome, PretrainingRows
+from evalkit.engine.pretraining import (
+    Offer,
+    PretrainingData,
+    check_pretrain_on,
+    sources_of,
+)
+from evalkit.models.base import Model, can_pretrain, needs_of
 from evalkit.models.entry import ModelEntry, class_of, entries_of, features_named
 from evalkit.models.search import Scorer
 from evalkit.protocols.folds import Fold
@@ -28,7 +37,8 @@ PENDING = Outcome("pending")
 class Fit:
     """One model on one fold. ``execute`` fills in its ``cache_key`` and its ``outcome``.
 
-    ``data_id`` is the position of its table in ``Plan.data``.
+    ``data_id`` is the position of its table in ``Plan.data``, and ``sources`` names the sources of
+    the public datasets there. ``pretraining`` is None if the model gets no rows to pretrain on.
     """
 
     data_id: int
@@ -39,6 +49,8 @@ class Fit:
     timeout_s: float | None = None
     cache_key: str = ""
     outcome: Outcome = PENDING
+    sources: tuple[str, ...] = ()
+    pretraining: PretrainingRows | None = None
 
     @property
     def labels(self) -> dict[str, Any]:
@@ -61,6 +73,8 @@ class Plan:
         What ``run.json`` records of each protocol, and of each model under each protocol.
     empty_folds
         The protocol's name, the seed and the fold, for each fold that has no row to score.
+    pretraining_tables
+        The tables that fits pretrain on, by their digests.
     """
 
     spec: Spec
@@ -70,6 +84,7 @@ class Plan:
     models: list[dict[str, Any]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     empty_folds: list[tuple[str, int, Fold]] = field(default_factory=list)
+    pretraining_tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def all_findings(self) -> list[Finding]:
         """Return the findings about the tables and about the folds, without repeats."""
@@ -106,6 +121,8 @@ def make_plan(spec: Spec, origin: Origin, objective: Scorer | None = None) -> Pl
                 check_features(protocol.models or spec.models or [], plan.data[data_id])
             with under("protocols", position):
                 _add_protocol(plan, protocols[position], data_id, entries[position])
+        pretraining = PretrainingData(origin.folder, list(zip(loaded, plan.data, strict=True)))
+        _add_pretraining(plan, pretraining)
     return plan
 
 
@@ -140,6 +157,7 @@ def _find_protocols(spec: Spec, origin: Origin) -> list[Protocol]:
     for position, given in enumerate(spec.protocols):
         with under("protocols", position):
             found = find_protocol(given, origin.folder)
+            check_pretrain_on(given, origin.folder)
             name = found.spec.name
             if name in protocols:
                 raise InputError(f'two protocols are named "{name}". Give each its own `name`.', ())
@@ -183,11 +201,15 @@ def _add_protocol(plan: Plan, found: Protocol, data_id: int, entries: list[Model
     """Add a fit for each entry, seed and fold of one protocol."""
     data = plan.data[data_id]
     seeds = plan.spec.seeds
-    protocol = found.spec.model_copy(update={"data": None, "models": None})
+    protocol = found.spec.model_copy(update={"data": None, "models": None, "pretrain_on": None})
     name = str(protocol.name)
+    section = found.spec.data or plan.spec.data
+    assert section is not None
+    sources = sources_of(section)
     folds = found.folds(data, seeds)
     plan.findings += _emptied_pairs(name, folds[seeds[0]])
-    plan.protocols.append(found.description(data, folds[seeds[0]]) | {"data_id": data_id})
+    description = found.description(data, folds[seeds[0]])
+    plan.protocols.append(description | {"data_id": data_id, "pretrain_on": None})
 
     n_fits = len(plan.fits) + len(entries) * sum(map(len, folds.values()))
     if n_fits > MAX_FITS:
@@ -202,10 +224,51 @@ def _add_protocol(plan: Plan, found: Protocol, data_id: int, entries: list[Model
         plan.models.append({"protocol": name} | _describe_entry(entry))
         timeout_s = entry.spec.timeout or plan.spec.timeout
         plan.fits += [
-            Fit(data_id, protocol, entry, seed, fold, timeout_s)
+            Fit(data_id, protocol, entry, seed, fold, timeout_s, sources=sources)
             for seed, fold in seeded
             if fold.scored.count
         ]
+
+
+def _add_pretraining(plan: Plan, pretraining: PretrainingData) -> None:
+    """Give each fit of a model that pretrains its rows. Without such a model, nothing is loaded."""
+    fits_of = plan.fits_by_model()
+    for position, protocol in enumerate(plan.spec.protocols):
+        models = [
+            model
+            for model in plan.models
+            if model["protocol"] == protocol.name and model["pretrains"] and protocol.pretrain_on
+        ]
+        if not models:
+            continue
+        described = plan.protocols[position]
+        data = plan.data[described["data_id"]]
+        section = protocol.data or plan.spec.data
+        assert section is not None
+        with under("protocols", position):
+            offer = pretraining.offer(protocol, section, data)
+        rows_for = cache(offer.rows_for)
+        for model in models:
+            for fit in fits_of[model["protocol"], model["model"]]:
+                fit.pretraining = rows_for(fit.fold)
+        for table, _ in offer.tables:
+            plan.pretraining_tables[table.digest] = table.frame
+            data.credits = list(dict.fromkeys([*data.credits, *table.credits]))
+        _describe_pretraining(plan, described, offer)
+
+
+def _describe_pretraining(plan: Plan, described: dict[str, Any], offer: Offer) -> None:
+    """Add the datasets that models pretrained on to a protocol's description, or warn of none."""
+    names = offer.names()
+    if not names:
+        wording = "{protocol}: all of `pretrain_on` has the data's own source, so none was used."
+        finding = Finding.of("no-pretraining", wording, "warning", protocol=described["name"])
+        plan.findings.append(finding)
+        return
+    datasets = f"{listing(names, len(names))}, less what each fold held out"
+    described["pretrain_on"] = names
+    described["knew"] += f" Models that pretrain first learned from {datasets}."
+    described["knew_parts"]["known"].append(f"for models that pretrain, the times of {datasets}")
 
 
 def _emptied_pairs(protocol: str, folds: list[Fold]) -> list[Finding]:
@@ -233,6 +296,7 @@ def _emptied_pairs(protocol: str, folds: list[Fold]) -> list[Finding]:
 def _describe_entry(entry: ModelEntry) -> dict[str, Any]:
     """Return what ``run.json`` records of a model."""
     found = entry.found()
+    built = entry.build(Context())
     model_class = class_of(found)
     settings = entry.spec.model_dump(mode="json")
     is_regressor = not entry.takes_the_table(found)
@@ -247,7 +311,8 @@ def _describe_entry(entry: ModelEntry) -> dict[str, Any]:
         "entry": entry.spec.name,
         "kind": settings["model"],
         "swept": entry.swept_as_json(),
-        "family": str(getattr(entry.build(Context()), "family", Model.family)),
+        "family": str(getattr(built, "family", Model.family)),
+        "pretrains": bool(can_pretrain(built)),
         **notes,
         "summary": settings["model"] if is_regressor else summary,
         "needs": list(needs_of(found)) if isinstance(needs, str | tuple | list) else [],

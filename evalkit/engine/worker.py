@@ -10,26 +10,42 @@ import json
 import operator
 import pickle
 import sys
+import time
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from filelock import FileLock
 
 from evalkit._support.errors import describe
+from evalkit._support.fingerprint import digest
+from evalkit._support.pickling import pickled
 from evalkit._support.processes import serve
+from evalkit._support.storage import atomic
 from evalkit._support.user_code import forget_all, isolated_imports
 from evalkit.data.columns import TARGET
 from evalkit.engine.file_reads import recording_reads
-from evalkit.engine.fit import Outcome, fit_and_predict, seeded
+from evalkit.engine.fit import (
+    Outcome,
+    PretrainingRows,
+    build_pretrained,
+    fit_and_predict,
+    outcome_of,
+    seeded,
+)
+from evalkit.models.entry import ModelEntry
 from evalkit.protocols.folds import Fold
 from evalkit.protocols.views import FoldView, make_view
 from evalkit.spec.schema import ProtocolSpec, Role
 
 _SMALL_TABLE_BYTES = 30_000_000  # up to this size, a fold's view is kept for the next model
 _CACHED_VIEWS = 12
+_PRETRAINED_SUFFIX = ".pretrained"
 
 
 def run_fit(
@@ -41,10 +57,68 @@ def run_fit(
     protocol_json: str,
     fold: Fold,
     seed: int,
+    sources: tuple[str, ...] = (),
+    pretraining: PretrainingRows | None = None,
 ) -> Outcome:
     """Run one fit, and record the files that it reads, beside the ``files`` that it declares."""
     view, measured = _view_of(table_path(scratch, data_id), protocol_json, fold, seed)
-    content = entry_path(scratch, code_hash).read_bytes()
+
+    def fit(entry: ModelEntry, pretrained: Any = None) -> Outcome:
+        for_importance = measured if entry.spec.importance else None
+        return fit_and_predict(
+            entry, view, in_worker=True, measured=for_importance, pretrained=pretrained
+        )
+
+    run = partial(_run_isolated, scratch=scratch, files=files, seed=seed)
+    entry = entry_path(scratch, code_hash).read_bytes()
+    if pretraining is None:
+        return run(fit, [entry])
+
+    # The first fold that needs a pretrained model leaves it in the scratch folder for the others.
+    path = scratch / f"{digest(code_hash, pretraining.key, seed, sources)}{_PRETRAINED_SUFFIX}"
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            with atomic(path) as temporary:
+                result = _pretrain(partial(run, pickles=[entry]), scratch, pretraining, seed)
+                temporary.write_bytes(pickle.dumps(result))
+    first, model = pickle.loads(path.read_bytes())
+    if first.status != "ok":
+        return first
+    outcome = run(fit, [entry, model])
+    return replace(
+        outcome,
+        fit_s=first.fit_s + outcome.fit_s,
+        warnings=list(dict.fromkeys([*first.warnings, *outcome.warnings])),
+        inputs=outcome.inputs | first.inputs,
+        uncached_reason=first.uncached_reason or outcome.uncached_reason,
+    )
+
+
+def _pretrain(
+    run: Callable[..., Outcome], scratch: Path, rows: PretrainingRows, seed: int
+) -> tuple[Outcome, bytes]:
+    """Pretrain the entry that ``run`` loads. Return how that went, and the model's pickle."""
+    X, y = rows.take({name: _cached_table(table_path(scratch, name))[0] for name, _ in rows.parts})
+    model = bytearray()
+
+    def pretrain(entry: ModelEntry) -> Outcome:
+        started = time.perf_counter()
+        model.extend(pickled(build_pretrained(entry, X, y, seed)))
+        return Outcome("ok", fit_s=time.perf_counter() - started)
+
+    outcome = run(lambda entry: outcome_of(partial(pretrain, entry), seed))
+    return outcome, bytes(model)
+
+
+def _run_isolated(
+    action: Callable[..., Outcome],
+    pickles: list[bytes],
+    *,
+    scratch: Path,
+    files: tuple[str, ...],
+    seed: int,
+) -> Outcome:
+    """Call ``action`` on the pickled objects, and add the files that it reads to its outcome."""
     # The user's modules are imported afresh for each fit. So every file that they read is seen
     # each time, and what they remember of one fold cannot reach another.
     forget_all()
@@ -52,17 +126,22 @@ def run_fit(
         sys.path.append(str(scratch))
         try:
             with seeded(seed):
-                entry = pickle.loads(content)
+                objects = list(map(pickle.loads, pickles))
         except (Exception, SystemExit) as error:
             return Outcome("failed", f"a worker cannot load it: {describe(error)}")
-        for_importance = measured if entry.spec.importance else None
-        outcome = fit_and_predict(entry, view, in_worker=True, measured=for_importance)
+        outcome = action(*objects)
     return replace(outcome, inputs=reads.files, uncached_reason=reads.uncached_reason)
 
 
-def table_path(scratch: Path, data_id: int) -> Path:
-    """Return where the scratch folder holds one of a plan's tables."""
-    return scratch / f"{data_id}.arrow"
+def forget_pretrained(scratch: Path) -> None:
+    """Remove the pretrained models from the scratch folder."""
+    for path in scratch.glob(f"*{_PRETRAINED_SUFFIX}"):
+        path.unlink()
+
+
+def table_path(scratch: Path, name: int | str) -> Path:
+    """Return where the scratch folder holds a table, by its ``data_id`` or else its digest."""
+    return scratch / f"{name}.arrow"
 
 
 def entry_path(scratch: Path, code_hash: str) -> Path:

@@ -17,12 +17,17 @@ from evalkit.protocols.views import Context
 Times: TypeAlias = pd.Series | np.ndarray
 Estimator = TypeVar("Estimator")
 
+DATASET_COLUMN = "dataset"  # names the dataset of each row that ``pretrain`` gets
+_PRETRAINED = "_is_pretrained"  # the attribute that marks a model after ``pretrain_model``
+
 
 class Model(RegressorMixin, BaseEstimator):
     """A scikit-learn estimator that predicts seconds from rows of the measurements table.
 
     The constructor only stores its arguments, so that the model can be cloned. Only ``predict``
-    must be written. It and ``fit`` may raise ``NotApplicable``, with the reason.
+    must be written. It and ``fit`` may raise ``NotApplicable``, with the reason. A model may also
+    have a method ``pretrain(X, y)``, which is called before ``fit`` with the rows of other datasets
+    if the protocol has ``pretrain_on``.
 
     Attributes
     ----------
@@ -122,10 +127,11 @@ class Model(RegressorMixin, BaseEstimator):
 def clone_model(model: Estimator, context: Context | None = None) -> Estimator:
     """Return an unfitted copy of a model, set up for ``context`` if one is given.
 
-    An object that scikit-learn cannot clone, such as one with no ``get_params``, is deep-copied.
+    A pretrained model is deep-copied, so that it keeps what it has learned. So is an object that
+    scikit-learn cannot clone, such as one with no ``get_params``.
     """
     try:
-        unfitted = clone(model)
+        unfitted = copy.deepcopy(model) if hasattr(model, _PRETRAINED) else clone(model)
     except (TypeError, RuntimeError):
         unfitted = copy.deepcopy(model)
     return unfitted if context is None else with_context(unfitted, context)
@@ -143,6 +149,20 @@ def with_context(model: Estimator, context: Context) -> Estimator:
         ]
         model.set_params(**dict.fromkeys(unseeded, context.seed))
     return model
+
+
+def can_pretrain(model: Any) -> bool:
+    """Tell whether a model has ``pretrain``, and has not turned it off by ``uses_pretraining``."""
+    return callable(getattr(model, "pretrain", None)) and getattr(model, "uses_pretraining", True)
+
+
+def pretrain_model(model: Any, X: pd.DataFrame, y: Times) -> None:
+    """Pretrain a model in place if it can, on a copy of the rows that has all its ``needs``."""
+    if can_pretrain(model):
+        rows = X.assign(**{name: np.nan for name in needs_of(model) if name not in X})
+        times = pd.Series(np.array(y, float), name=getattr(y, "name", None))
+        model.pretrain(rows.reset_index(drop=True).copy(), times)
+        setattr(model, _PRETRAINED, True)
 
 
 def needs_of(model: Any) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ fits a clone of the model that it is given.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,13 +18,16 @@ from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
 from evalkit.data.columns import KEY
 from evalkit.models.base import (
+    DATASET_COLUMN,
     Model,
     Times,
     call_optional,
+    can_pretrain,
     clone_model,
     files_of,
     needs_of,
     predicted_times,
+    pretrain_model,
 )
 from evalkit.models.features import (
     GPU_FEATURES,
@@ -55,6 +59,16 @@ class Wrapper(Model):
     @property
     def family(self) -> str:  # type: ignore[override]
         return getattr(self.inner_models()[0], "family", Model.family)
+
+    @property
+    def uses_pretraining(self) -> bool:
+        return any(map(can_pretrain, self.inner_models()))
+
+    def pretrain(self, X: pd.DataFrame, y: Times) -> Self:
+        """Pretrain the models inside, in place. The clones that ``fit`` makes keep the result."""
+        for model in self.inner_models():
+            pretrain_model(model, X, y)
+        return self
 
     def check_params(self) -> None:
         for model in self.inner_models():
@@ -97,6 +111,10 @@ class OnColumns(Wrapper):
     def inner_rows(self, X: pd.DataFrame) -> pd.DataFrame:
         key = KEY if isinstance(self.model, Model) else ()
         return X[list(dict.fromkeys([*key, *self.features]))]
+
+    def pretrain(self, X: pd.DataFrame, y: Times) -> Self:
+        rows = self.inner_rows(X)
+        return super().pretrain(rows.assign(**{DATASET_COLUMN: column(X, DATASET_COLUMN)}), y)
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
         refuse_timing_features(self.features, self.context)
@@ -279,24 +297,25 @@ class Residual(Wrapper):
         names = dict.fromkeys([*needs_of(base), *needs_of(learner)])
         return tuple(name for name in names if name not in added)
 
+    def pretrain(self, X: pd.DataFrame, y: Times) -> Self:
+        """Pretrain the base on the times, and the learner on the ratios that the base leaves."""
+        learner, base = self.inner_models()
+        pretrain_model(base, X, y)
+        if can_pretrain(learner):
+            rows = X.assign(**{name: np.nan for name in needs_of(base) if name not in X})
+            with suppress(NotApplicable):  # the base may apply to the task and not to these rows
+                pretrain_model(learner, *clone_model(self)._fit_base(base, rows, y))
+        return self
+
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
         learner, base = self.inner_models()
-        self.base_ = clone_model(base, self.context)
-        self.base_.fit(X, y)
-        base_s = self._base_times(X)
-        known = ~np.isnan(base_s)
-        if not known.any():
-            raise NotApplicable("its base predicts none of the training rows")
-        ratios = np.asarray(y, float)[known] / base_s[known]
-        ratios = ratios.clip(*np.quantile(ratios, [_OUTLIER_SHARE, 1 - _OUTLIER_SHARE]))
-
+        described, ratios = self._fit_base(base, X, y)
         self.model_ = clone_model(learner, self.context)
-        described = self._with_ratios(X[known], base_s[known])
         if isinstance(self.model_, LogRegressor):
             self.model_.features = self.model_.features or self._portable_features(described)
         if isinstance(self.model_, BuiltInRegressor):
             self.model_.params = {**self.model_.robust_params, **self.model_.params}
-        self.model_.fit(described, pd.Series(ratios, name="time_s"))
+        self.model_.fit(described, ratios)
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
@@ -324,6 +343,18 @@ class Residual(Wrapper):
     def tables(self) -> dict[str, pd.DataFrame]:
         check_is_fitted(self)
         return (call_optional(self.base_, "tables") or {}) | super().tables()
+
+    def _fit_base(self, base: Any, X: pd.DataFrame, y: Times) -> tuple[pd.DataFrame, pd.Series]:
+        """Fit ``base_``, and return the learner's rows with their measured over base times."""
+        self.base_ = clone_model(base, self.context)
+        self.base_.fit(X, y)
+        base_s = self._base_times(X)
+        known = ~np.isnan(base_s)
+        if not known.any():
+            raise NotApplicable("its base predicts none of the training rows")
+        ratios = np.asarray(y, float)[known] / base_s[known]
+        ratios = ratios.clip(*np.quantile(ratios, [_OUTLIER_SHARE, 1 - _OUTLIER_SHARE]))
+        return self._with_ratios(X[known], base_s[known]), pd.Series(ratios, name="time_s")
 
     def _portable_features(self, described: pd.DataFrame) -> list[str]:
         """List the default features, without those that only identify a training GPU or kernel.

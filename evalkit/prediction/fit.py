@@ -19,14 +19,16 @@ from evalkit.data.load import load_measurements
 from evalkit.data.steps import STEP_PARTS
 from evalkit.data.table import ROLES_ATTRIBUTE, Measurements
 from evalkit.engine.execute import execute
-from evalkit.engine.fit import fit_model
+from evalkit.engine.fit import build_pretrained, fit_model
 from evalkit.engine.plan import Plan, check_features, make_plan
+from evalkit.engine.pretraining import PretrainingData, check_pretrain_on
+from evalkit.models.base import can_pretrain, clone_model
 from evalkit.models.entry import ModelEntry, entries_of
 from evalkit.models.search import Scorer
 from evalkit.prediction.inputs import ModelInputs
 from evalkit.prediction.model import FittedModel
 from evalkit.protocols.protocol import Protocol, find_protocol
-from evalkit.protocols.views import FoldView, training_view
+from evalkit.protocols.views import Context, FoldView, training_view
 from evalkit.results.leaderboard import COMPARISON_COLUMNS
 from evalkit.results.metrics import score_run
 from evalkit.results.scores import Score, ranking_score, tuning_score
@@ -115,7 +117,9 @@ def fit(
     for finding in data.findings:
         listener().say(finding.message, finding.level)
 
-    inputs, estimators = _fit_estimators(candidates[0], spec, origin.folder, data)
+    with origin.locating():
+        pretrained = _pretrained(candidates[0], spec, origin.folder, data)
+    inputs, estimators = _fit_estimators(candidates[0], spec, origin.folder, data, pretrained)
     summary = _cross_validate(plan, scores, jobs) if plan else pd.DataFrame()
     return FittedModel(_info(candidates[0], spec, data), summary, inputs, estimators)
 
@@ -236,15 +240,34 @@ def _load(spec: Spec, origin: Origin) -> Measurements:
     return data
 
 
+def _pretrained(candidate: _Candidate, spec: Spec, folder: Path, data: Measurements) -> Any:
+    """Pretrain the model on what its protocol offers. Return None if there is nothing to do."""
+    _, protocol, entry = candidate
+    assert spec.data is not None
+    check_pretrain_on(protocol.spec, folder)
+    if not protocol.spec.pretrain_on or not can_pretrain(entry.build(Context())):
+        return None
+    offer = PretrainingData(folder).offer(protocol.spec, spec.data, data)
+    rows = offer.rows_for(None)
+    if rows is None:
+        return None
+    X, y = rows.take({table.digest: table.frame for table, _ in offer.tables})
+    try:
+        return build_pretrained(entry, X, y, spec.seeds[0])
+    except Exception as error:
+        raise InputError(f"{entry.name} failed in `pretrain`: {describe(error)}.") from error
+
+
 def _fit_estimators(
-    candidate: _Candidate, spec: Spec, folder: Path, data: Measurements
+    candidate: _Candidate, spec: Spec, folder: Path, data: Measurements, pretrained: Any
 ) -> tuple[ModelInputs, dict[str, Any]]:
     """Fit the model on every row. Return its inputs, and an estimator for each `counters`."""
     _, protocol, entry = candidate
 
     def view_with(counters: Counters) -> FoldView:
         # Only a comparison's protocol has a name, and there a pretrained model declines known GPUs.
-        unnamed = protocol.spec.model_copy(update={"counters": counters, "name": None})
+        changes = {"counters": counters, "name": None, "pretrain_on": None}
+        unnamed = protocol.spec.model_copy(update=changes)
         return training_view(data.frame, data.roles, unnamed, spec.seeds[0], protocol.split.inner)
 
     counters = protocol.spec.counters
@@ -252,19 +275,21 @@ def _fit_estimators(
     assert spec.data is not None
     view = view_with(counters)
     try:
-        estimators: dict[str, Any] = {counters: _fit_entry(entry, view)}
+        estimators: dict[str, Any] = {counters: _fit_entry(entry, view, pretrained)}
     except NotApplicable as reason:
         raise InputError(f"{entry.name} does not apply to these measurements: {reason}.") from None
     if counters != "none" and data.having("counter"):
         # An estimator that learned from counters does badly without them, so fit a second one.
         with suppress(NotApplicable):
-            estimators["none"] = _fit_entry(entry, view_with("none"))
+            estimators["none"] = _fit_entry(entry, view_with("none"), pretrained)
     return ModelInputs.from_training(spec.data, folder, data, view), estimators
 
 
-def _fit_entry(entry: ModelEntry, view: FoldView) -> Any:
+def _fit_entry(entry: ModelEntry, view: FoldView, pretrained: Any) -> Any:
+    context = view.context
     try:
-        return fit_model(entry.build(view.context), view).estimator
+        model = entry.build(context) if pretrained is None else clone_model(pretrained, context)
+        return fit_model(model, view).estimator
     except NotApplicable:
         raise
     except Exception as error:

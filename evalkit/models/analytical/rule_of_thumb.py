@@ -32,7 +32,7 @@ class RuleOfThumb(Model):
     fitted = "a floor and a factor for each GPU, and one multiple of the roofline"
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
-        rows = _described(X).assign(time_s=np.asarray(y, float))
+        rows = described_rows(X).assign(time_s=np.asarray(y, float))
         shortest = rows.groupby("gpu")["time_s"].quantile(FLOOR_QUANTILE)
         floors = (FLOOR_SHARE_OF_QUANTILE * shortest).clip(upper=LONGEST_FLOOR_S)
         rows["floor_s"] = floors.reindex(rows["gpu"]).to_numpy()
@@ -47,7 +47,7 @@ class RuleOfThumb(Model):
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         check_is_fitted(self)
-        rows = _described(X)
+        rows = described_rows(X)
         times = self._uncorrected(rows)
         runs = self.measured_[self.measured_["gpu"].isin(rows["gpu"].unique())]
         if runs.empty:
@@ -58,13 +58,13 @@ class RuleOfThumb(Model):
     def _uncorrected(self, rows: pd.DataFrame) -> np.ndarray:
         """Predict each row without the timed runs on its own GPU."""
         pairs = GpuPairs.of(rows, self.measured_)
-        from_other_gpus = np.exp(pairs.mean(np.log(_moved_times(pairs))))
+        from_other_gpus = np.exp(pairs.mean(np.log(moved_times(pairs))))
         from_roof = self.floor_s_ + self.roof_multiple_ * rows["roof_s"].to_numpy()
         times = np.where(np.isnan(from_other_gpus), from_roof, from_other_gpus)
         return np.where(np.isnan(times), self.median_s_, times)
 
 
-def _moved_times(pairs: GpuPairs) -> np.ndarray:
+def moved_times(pairs: GpuPairs) -> np.ndarray:
     """Move each pair's time from its source GPU to its target."""
     time = pairs.source("time_s")
     floor = np.minimum(pairs.source("floor_s"), FLOOR_SHARE_OF_TIME * time)
@@ -79,7 +79,7 @@ def _moved_times(pairs: GpuPairs) -> np.ndarray:
     return floor + (time - floor) * slowdown
 
 
-def _described(X: pd.DataFrame) -> pd.DataFrame:
+def described_rows(X: pd.DataFrame) -> pd.DataFrame:
     """Keep the columns that the rule reads, and add the roofline time where there is work."""
     roof = roofline_time(X)
     columns = {name: column(X, name) for name in (*KEY, "architecture", *SPECIFICATIONS)}
