@@ -1,10 +1,10 @@
-"""Turn a protocol's split into folds: choose the training GPUs, and move the calibration runs."""
+"""Turn a protocol's split into folds: choose the training GPUs, and move the timed runs."""
 
 import math
 import re
 import zlib
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,8 +12,10 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, unknown
 from evalkit._support.frames import column
-from evalkit.data.table import size_of
+from evalkit.data.columns import TARGET
+from evalkit.data.table import size_of, workload_numbers
 from evalkit.hardware.catalogue import built_in_catalogue
+from evalkit.protocols.picking import DEFAULT_PICK, PICKERS, Picker, checked_picks
 from evalkit.protocols.splits import Cut, Split, get_split
 from evalkit.spec.schema import ProtocolSpec, Role
 
@@ -43,9 +45,9 @@ class Fold:
     Attributes
     ----------
     train
-        The training rows, including the calibration runs.
+        The training rows, including the timed runs that `calibration` or `budget` gives.
     donors
-        The rows that the scored ones may take reference counters from.
+        The rows that the scored ones may take reference counters from. No timed run is among them.
     source_gpu
         The one GPU in training, under a split that has a fold for each source.
     emptied_pairs
@@ -62,6 +64,11 @@ class Fold:
     emptied_pairs: int = 0
     inner: tuple[str, ...] = ()
 
+    @property
+    def timed_runs(self) -> np.ndarray:
+        """The positions of the held-out rows that were moved into training."""
+        return np.setdiff1d(self.train.positions, self.donors.positions, assume_unique=True)
+
 
 def make_folds(
     frame: pd.DataFrame,
@@ -69,10 +76,11 @@ def make_folds(
     protocol: ProtocolSpec,
     seed: int,
     split: Split | None = None,
+    picker: Picker | None = None,
 ) -> list[Fold]:
     """Cut a table in key order into the protocol's folds. Some may have no row left to score.
 
-    ``split`` is by default the built-in one that the protocol names.
+    ``split`` and ``picker`` are by default the built-in ones that the protocol names.
     """
     split = split or get_split(protocol.split)
     rows = frame[[name for name in frame if roles.get(name) == "static"]]
@@ -93,7 +101,11 @@ def make_folds(
             gpu_order = _training_gpu_order(gpus[train], cut.name, seed)
             most_gpus = max(most_gpus, len(gpu_order))
             train = train & np.isin(gpus, gpu_order[: protocol.train_gpus])
-        folds.append(_fold(cut, train, rows, gpus, protocol, cut.inner or split.inner))
+        fold = _fold(cut, train, rows, gpus, protocol, cut.inner or split.inner)
+        if protocol.budget is not None:
+            runs, scored = _spend_budget(frame, roles, cut.held_out, train, protocol, seed, picker)
+            fold = replace(fold, train=RowSet.of(train | runs), scored=RowSet.of(scored))
+        folds.append(fold)
 
     if not names:
         raise InputError(
@@ -160,6 +172,47 @@ def _fold(
         emptied_pairs=emptied_pairs,
         inner=inner,
     )
+
+
+def _spend_budget(
+    frame: pd.DataFrame,
+    roles: dict[str, Role],
+    held_out: np.ndarray,
+    train: np.ndarray,
+    protocol: ProtocolSpec,
+    seed: int,
+    picker: Picker | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Halve each held-out GPU's rows. Return masks of the runs from one half, and of the other.
+
+    The halves depend on neither the budget nor the picker. The GPUs of one fold share an order of
+    the workloads, so that a workload which is scored on one is not timed on its sibling.
+    """
+    label = str(protocol.pick or DEFAULT_PICK)
+    picker = picker or PICKERS.find(label)
+    static = [name for name in frame if roles.get(name) == "static"]
+    counters = [name for name in frame if roles.get(name) == "counter"]
+    gpus = sorted(frame.loc[held_out, "gpu"].unique())
+    entropy = [seed, *(zlib.crc32(gpu.encode()) for gpu in gpus)]
+    workloads = workload_numbers(frame)
+    turns = np.random.default_rng(entropy).permutation(workloads[-1] + 1)[workloads]
+
+    runs = np.zeros(len(frame), bool)
+    scored = held_out.copy()
+    for position, gpu in enumerate(gpus):
+        on_gpu = (frame["gpu"] == gpu).to_numpy()
+        rows = np.flatnonzero(held_out & on_gpu)
+        half = np.sort(rows[np.argsort(turns[rows])[: len(rows) // 2]])
+        scored[half] = False
+        if budget := min(protocol.budget or 0, len(half)):
+            candidates = frame[static].take(half).reset_index(drop=True)
+            measured = frame.loc[train & ~on_gpu, [*static, *counters, TARGET.column]]
+            random = np.random.default_rng([*entropy, position + 1])
+            picks = checked_picks(
+                picker, label, candidates, measured.reset_index(drop=True), budget, random
+            )
+            runs[half[picks]] = True
+    return runs, scored
 
 
 # Calibration runs, which are picked by size and never by time

@@ -11,6 +11,7 @@ from evalkit.data.table import Measurements
 from evalkit.plugins import Registry, short_name
 from evalkit.protocols.custom_splits import is_splitter, split_from
 from evalkit.protocols.folds import Fold, make_folds
+from evalkit.protocols.picking import DEFAULT_PICK, PICKERS, Picker
 from evalkit.protocols.splits import Split, built_in_splits
 from evalkit.spec.schema import SPLIT_KEYS, ProtocolSpec
 
@@ -26,23 +27,26 @@ SPLITS = Registry(
 class Protocol:
     """A protocol that is ready to cut a table.
 
-    ``spec`` has its name and ``counters`` set, and names its split in text, so it can go to a
-    worker. Only ``split`` may hold a user's code, and that stays where the run is planned.
+    ``spec`` has its name and ``counters`` set, and names its split and picker in text, so it
+    can go to a worker. Only ``split`` and ``picker`` may hold a user's code, and they stay where
+    the run is planned.
     """
 
     spec: ProtocolSpec
     split: Split
+    picker: Picker | None = None
 
     @property
     def is_random(self) -> bool:
         """Whether another seed gives other folds."""
-        return self.split.random or self.spec.train_gpus is not None
+        spec = self.spec
+        return self.split.random or spec.train_gpus is not None or spec.budget is not None
 
     def folds(self, data: Measurements, seeds: list[int]) -> dict[int, list[Fold]]:
         """Return the folds for each seed. Seeds that give the same folds share one list."""
 
         def cut(seed: int) -> list[Fold]:
-            return make_folds(data.frame, data.roles, self.spec, seed, self.split)
+            return make_folds(data.frame, data.roles, self.spec, seed, self.split, self.picker)
 
         if self.is_random:
             return {seed: cut(seed) for seed in seeds}
@@ -56,7 +60,9 @@ class Protocol:
         predicted = _predicted(self.spec, self.split, data, folds)
         counters = _counters(self.spec, data, folds)
         runs = _calibration_runs(self.spec.calibration)
-        return self.spec.model_dump(exclude={"data", "models", "folds"}) | {
+        if self.spec.budget is not None:
+            runs = _budget_runs(self.spec, data, folds)
+        return self.spec.model_dump(exclude={"data", "models", "folds", "pretrain_on"}) | {
             "random": self.split.random,
             "knew": f"Each model predicted {predicted}, knowing {_STATIC}, {counters}, and {runs}.",
             "knew_parts": {"predicted": predicted, "known": [_STATIC, counters, runs]},
@@ -72,12 +78,20 @@ def find_protocol(given: ProtocolSpec, folder: Path = Path()) -> Protocol:
     for key in SPLIT_KEYS:
         if getattr(given, key) and key not in split.keys:
             raise InputError(f"`{key}` means nothing to {label}. Remove it.", (key,))
+    _check_budget(given)
+    pick = None
+    picker = None
+    if given.budget is not None:
+        pick = _reference(given.pick or DEFAULT_PICK)
+        with under("pick"):
+            picker = _find_picker(given.pick or DEFAULT_PICK, folder)
     filled = {
+        "pick": pick,
         "split": reference,
-        "name": given.name or _default_name(label, given.train_gpus),
+        "name": given.name or _default_name(label, given.train_gpus, given.budget, pick),
         "counters": given.counters or split.counters,
     }
-    return Protocol(given.model_copy(update=filled), split)
+    return Protocol(given.model_copy(update=filled), split, picker)
 
 
 def as_split(found: Any, label: str) -> Split:
@@ -93,18 +107,40 @@ def _find(split: Any, folder: Path) -> Any:
     return split
 
 
-def _reference(split: Any) -> str:
-    """Return the split's name as text, even where the spec gave an object."""
-    if isinstance(split, str):
-        return split
-    return str(getattr(split, "__name__", type(split).__name__))
+def _find_picker(pick: Any, folder: Path) -> Picker:
+    found: Picker = PICKERS.find(pick, folder) if isinstance(pick, str) else pick
+    if not PICKERS.accepts(found):
+        raise InputError(f"`pick` must be a name, or {PICKERS.expected}.", ())
+    return found
 
 
-def _default_name(label: str, train_gpus: int | None) -> str:
-    """Name a protocol after its split, and after ``train_gpus`` in a learning curve."""
-    if train_gpus is None:
-        return label
-    return f"{label}-from-{train_gpus}"
+def _check_budget(given: ProtocolSpec) -> None:
+    if given.budget is None and given.pick is not None:
+        raise InputError("`pick` needs a `budget` of runs. Add one, such as 8.", ("pick",))
+    for key in ("calibration", "reserve"):
+        if given.budget is not None and getattr(given, key):
+            raise InputError(
+                f"`budget` and `{key}` both set rows aside as timed runs. Keep one.", (key,)
+            )
+
+
+def _reference(given: Any) -> str:
+    """Return a split's or a picker's name as text, even where the spec gave an object."""
+    if isinstance(given, str):
+        return given
+    return str(getattr(given, "__name__", type(given).__name__))
+
+
+def _default_name(label: str, train_gpus: int | None, budget: int | None, pick: str | None) -> str:
+    """Name a protocol after its split, and after the settings that a curve varies."""
+    parts = [label]
+    if train_gpus is not None:
+        parts.append(f"from-{train_gpus}")
+    if budget is not None:
+        parts.append("1-run" if budget == 1 else f"{budget}-runs")
+    if pick not in (None, DEFAULT_PICK):
+        parts.append(short_name(str(pick)))
+    return "-".join(parts)
 
 
 # What the models knew
@@ -115,6 +151,8 @@ _COUNTERS = {
     "reference": "the same workload's profiler counters from another GPU",
     "none": "no profiler counters of the run being predicted",
 }
+
+_PICKED = {DEFAULT_PICK: "picked to be informative", "random": "picked at random"}
 
 
 def _predicted(protocol: ProtocolSpec, split: Split, data: Measurements, folds: list[Fold]) -> str:
@@ -149,6 +187,22 @@ def _counters(protocol: ProtocolSpec, data: Measurements, folds: list[Fold]) -> 
             for fold in folds
         )
     return _COUNTERS[protocol.counters or "none"] if shown else "no profiler counters"
+
+
+def _budget_runs(protocol: ProtocolSpec, data: Measurements, folds: list[Fold]) -> str:
+    gpus = data.frame["gpu"]
+    counts: list[int] = []
+    for fold in folds:
+        held_out = gpus.take(fold.scored.positions).unique()
+        counts += list(gpus.take(fold.timed_runs).value_counts().reindex(held_out, fill_value=0))
+    most = max(counts)
+    if not most:
+        return "no timed run"
+    runs = "1 timed run" if most == 1 else f"{most} timed runs"
+    if min(counts) < most:
+        runs = f"{min(counts)} to {runs}"
+    how = _PICKED.get(protocol.pick, f"picked by {short_name(protocol.pick)}")
+    return f"{runs} on each held-out GPU ({how})"
 
 
 def _calibration_runs(count: int) -> str:

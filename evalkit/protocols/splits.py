@@ -304,11 +304,12 @@ def _whole_steps(
             "`source: [neusight, neusight-steps]`.",
             ("split",),
         )
-    if protocol.calibration:
-        raise InputError(
-            "no model learns from a timed step, so `calibration` would change nothing. Remove it.",
-            ("calibration",),
-        )
+    for key in ("calibration", "budget"):
+        if getattr(protocol, key):
+            raise InputError(
+                f"no model learns from a timed step, so `{key}` would change nothing. Remove it.",
+                (key,),
+            )
     learned_from = ~steps & ~rows["gpu"].isin(_unseen_gpus(rows, protocol)).to_numpy()
     for gpu in sorted(rows.loc[steps, "gpu"].unique()):
         on_gpu = (rows["gpu"] == gpu).to_numpy()

@@ -12,12 +12,14 @@ import pandas as pd
 
 from evalkit._support.errors import InputError
 from evalkit._support.frames import column
-from evalkit.data.columns import KEY, KNOWN_ROLES, STAND_INS, TARGET
+from evalkit.data.columns import KEY, KNOWN_ROLES, STAND_INS, TARGET, Target
 from evalkit.protocols.folds import Fold, RowSet, make_folds
 from evalkit.protocols.splits import get_split
 from evalkit.spec.schema import Counters, ProtocolSpec, Role
 
 _NO_ROW = -1  # a position that ``take`` fills with a gap
+# In a fit on every row, a GPU with at most this share of the best-covered GPU's rows has "a few".
+_FEW_RUNS_SHARE = 0.25
 
 
 def _default_protocol() -> ProtocolSpec:
@@ -36,6 +38,12 @@ class Context:
         Those of ``flops`` and ``bytes`` that are filled from counters on some rows.
     inner
         The built-in splits to tune on, in order of preference. By default, the protocol split's.
+    sources
+        The source of each public dataset in the task. It is empty for a user's table.
+    target
+        The quantity to predict.
+    timed_runs
+        The kernel, config and GPU of each training row that `calibration` or `budget` gave.
     """
 
     protocol: ProtocolSpec = field(default_factory=_default_protocol)
@@ -44,6 +52,22 @@ class Context:
     stand_ins: tuple[str, ...] = ()
     seed: int = 0
     inner: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    target: Target = TARGET
+    timed_runs: frozenset[tuple[str, str, str]] = field(default=frozenset(), repr=False)
+
+    def is_timed_run(self, X: pd.DataFrame) -> np.ndarray:
+        """Flag the training rows that are timed runs on a held-out GPU, or of a held-out kernel."""
+        if not self.timed_runs:
+            return np.zeros(len(X), bool)
+        return np.asarray(pd.MultiIndex.from_frame(X[list(KEY)]).isin(self.timed_runs))
+
+    def as_held_out(self, rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+        """Show training ``rows`` as held-out rows, with any reference counters from ``others``."""
+        rows = self._as_measurements(rows, np.nan)
+        roles = self._roles_of(rows)
+        references = self._as_measurements(others, np.nan)
+        return held_out_rows(rows, roles, self.protocol.counters or "none", references)
 
     def inner_folds(
         self, X: pd.DataFrame, y: pd.Series | np.ndarray, most: int = 5
@@ -53,8 +77,7 @@ class Context:
         They are cut and shown as the outer protocol does. There are none if the rows are too few.
         """
         frame = self._as_measurements(X, y)
-        roles: dict[str, Role] = {name: self.roles.get(name, "static") for name in frame}
-        roles[TARGET.column] = "timing"
+        roles = self._roles_of(frame)
         for split in self.inner or get_split(self.protocol.split).inner:
             protocol = self._inner_protocol(split, most)
             try:
@@ -65,12 +88,18 @@ class Context:
             drawn = np.random.default_rng(self.seed).permutation(len(folds))[:most]
             for fold in (folds[at] for at in np.sort(drawn)):
                 view = make_view(frame, roles, protocol, fold, self.seed)
+                context = replace(view.context, sources=self.sources, target=self.target)
+                view = replace(view, context=context)
                 rows = fold.scored.positions
                 yield InnerFold(fold.name, view, frame[TARGET.column].to_numpy()[rows], rows)
             if folds:
                 return
 
-    def _as_measurements(self, X: pd.DataFrame, y: pd.Series | np.ndarray) -> pd.DataFrame:
+    def _roles_of(self, frame: pd.DataFrame) -> dict[str, Role]:
+        roles: dict[str, Role] = {name: self.roles.get(name, "static") for name in frame}
+        return roles | {TARGET.column: "timing"}
+
+    def _as_measurements(self, X: pd.DataFrame, y: pd.Series | np.ndarray | float) -> pd.DataFrame:
         """Undo what ``make_view`` added to the training rows, and put their target back."""
         frame = X.drop(columns="reference_gpu", errors="ignore").reset_index(drop=True)
         frame[TARGET.column] = np.asarray(y)
@@ -87,6 +116,8 @@ class Context:
             "repeats": None,
             "reserve": 0,
             "train_gpus": None,
+            "budget": None,
+            "pick": None,
         }
         return self.protocol.model_copy(update=changes)
 
@@ -129,12 +160,13 @@ def make_view(
     stand_ins = _fill_stand_ins(frame, train, held_out)
 
     context = Context(
-        protocol=protocol.model_copy(update={"data": None, "models": None}),
+        protocol=protocol.model_copy(update=dict.fromkeys(("data", "models", "pretrain_on"))),
         roles={name: roles[name] for name in static + counters},
         hidden=frozenset(name for name in (*counters, *stand_ins) if held_out[name].isna().all()),
         stand_ins=stand_ins,
         seed=seed,
         inner=fold.inner,
+        timed_runs=_keys_of(frame, fold.timed_runs),
     )
     times = frame[TARGET.column].take(trained).reset_index(drop=True)
     return FoldView(train, times, held_out, context)
@@ -150,9 +182,12 @@ def training_view(
     """Build the view for fitting a model on every row.
 
     Its ``held_out`` has the same rows, and only shows which columns a row to predict will have.
+    The rows of a GPU that has only a few count as timed runs.
     """
     every_row = RowSet.of(np.ones(len(frame), bool))
-    fold = Fold("all", every_row, every_row, every_row, inner=inner)
+    counts = frame.groupby("gpu")["gpu"].transform("size").to_numpy()
+    well_covered = RowSet.of(counts > _FEW_RUNS_SHARE * counts.max())
+    fold = Fold("all", every_row, every_row, well_covered, inner=inner)
     if protocol.counters != "reference":
         return make_view(frame, roles, protocol, fold, seed)
     # A new GPU can take its counters from any of these rows, even one that ran on a single GPU.
@@ -227,6 +262,10 @@ def _fill_stand_ins(frame: pd.DataFrame, *parts: pd.DataFrame) -> tuple[str, ...
         for rows in parts:
             rows[name] = column(rows, name).fillna(rows[STAND_INS[name]])
     return stand_ins
+
+
+def _keys_of(frame: pd.DataFrame, positions: np.ndarray) -> frozenset[tuple[str, str, str]]:
+    return frozenset(_take(frame, list(KEY), positions).itertuples(index=False, name=None))
 
 
 def _take(frame: pd.DataFrame, names: list[str], positions: np.ndarray) -> pd.DataFrame:

@@ -1,0 +1,293 @@
+"""Correct any model's predictions on a GPU by a few timed runs on that GPU.
+
+``RunCorrection`` is Gaussian process regression of the model's log errors on those runs.
+``Adapted`` puts it around a model, and implements the spec's ``adapt``.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from evalkit._support.errors import NotApplicable
+from evalkit.models.base import Times, clone_model, predicted_times
+from evalkit.models.wrappers import Wrapper
+from evalkit.protocols.covariance import (
+    NOISE_VARIANCES,
+    VARIANCES,
+    OtherGpus,
+    Points,
+    own_similarities,
+    similarities,
+    weighted_sum,
+)
+from evalkit.spec.schema import Role
+
+# The prior variance of how far the truth follows the other GPUs' times where the model does not.
+_DISAGREEMENT_VARIANCE = 0.2
+# The runs may move the log of each variance by about so much, and of all together by so much.
+_OWN_DEVIATION = 1.2
+_SHARED_DEVIATION = 1.0
+_SCORING_STEPS = 4
+_LONGEST_STEP = 1.5
+
+# A run that the others mispredict by more standard deviations than this is given less weight.
+_WILD_DEVIATIONS = 3.0
+_WILD_POWER = 6  # its weight falls with this power of the excess
+_MEDIAN_DEVIATIONS = 0.6745  # the median absolute value of a standard normal variable
+
+# The half-width of a 90% interval, in standard deviations, is the first plus the second over the
+# number of runs. Few runs leave the variances themselves in doubt.
+_INTERVAL_DEVIATIONS = 1.9
+_INTERVAL_DOUBT = 2.0
+
+# More runs than this are cut into blocks of similar workloads, with one process for each.
+_MOST_RUNS = 256
+_SHARED_RUNS = 64  # spread over all blocks, and part of each. They also set the variances
+_ROWS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class _Predicted:
+    """Workloads with a model's ``disagreement``: the log of their usual over its predicted time."""
+
+    points: Points
+    disagreement: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, at: np.ndarray | slice) -> "_Predicted":
+        return _Predicted(self.points[at], self.disagreement[at])
+
+    def terms(self, other: "_Predicted") -> dict[str, np.ndarray]:
+        disagreement = np.outer(self.disagreement, other.disagreement)
+        return similarities(self.points, other.points) | {"disagreement": disagreement}
+
+    def own_terms(self) -> dict[str, np.ndarray]:
+        return own_similarities(self.points) | {"disagreement": self.disagreement**2}
+
+    def terms_with_noise(self) -> dict[str, np.ndarray]:
+        own = self.own_terms()
+        return self.terms(self) | {name: np.diag(own[name]) for name in NOISE_VARIANCES}
+
+
+class RunCorrection:
+    """The factors by which timed runs on one GPU correct a model's predictions for that GPU.
+
+    Parameters
+    ----------
+    others, other_times
+        The measured rows of the other GPUs, which may be none, and their times.
+    roles
+        The role of each of the user's own columns. By default they are static.
+    """
+
+    def __init__(
+        self, others: pd.DataFrame, other_times: Times, roles: Mapping[str, Role] | None = None
+    ) -> None:
+        self._others = OtherGpus(others, np.asarray(other_times, float), roles)
+
+    def fit(self, runs: pd.DataFrame, measured: Times, predicted: np.ndarray) -> Self:
+        """Learn from the runs. ``predicted`` must come from a model that has not seen them."""
+        usable = _is_time(predicted)
+        predicted = np.asarray(predicted, float)[usable]
+        points = self._others.describe(runs[usable], predicted)
+        return self._fit_points(points, np.asarray(measured, float)[usable], predicted)
+
+    def _fit_points(self, points: Points, measured: np.ndarray, predicted: np.ndarray) -> Self:
+        order = np.lexsort((points.log_time, points.kernel))
+        self._errors = np.log(measured / predicted)[order]
+        if not len(order):
+            return self
+        disagreement = points.log_time - np.log(predicted)
+        self._usual_disagreement = np.median(disagreement)
+        self._runs = _Predicted(points, disagreement - self._usual_disagreement)[order]
+        self._shared = np.unique(np.linspace(0, len(order) - 1, _SHARED_RUNS).round().astype(int))
+        self._variances = _fitted_variances(
+            self._runs[self._shared].terms_with_noise(), self._errors[self._shared]
+        )
+        return self
+
+    def predict(self, rows: pd.DataFrame, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's log factor, and the half-width of its 90% interval in logs.
+
+        They are 0 and NaN for a row with no prediction, and for all if no run had one.
+        """
+        log_factors = np.zeros(len(rows))
+        half_widths = np.full(len(rows), np.nan)
+        usable = _is_time(predicted)
+        if len(self._errors) and usable.any():
+            predicted = np.asarray(predicted, float)[usable]
+            points = self._others.describe(rows[usable], predicted)
+            log_factors[usable], half_widths[usable] = self._predict_points(points, predicted)
+        return log_factors, half_widths
+
+    def _predict_points(
+        self, points: Points, predicted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        asked = _Predicted(points, points.log_time - np.log(predicted) - self._usual_disagreement)
+        means = np.empty(len(asked))
+        deviations = np.empty(len(asked))
+        block_of_run, block_of_row = self._blocks(points)
+        for block in np.unique(block_of_row):
+            runs = np.union1d(np.flatnonzero(block_of_run == block), self._shared)
+            rows = block_of_row == block
+            means[rows], deviations[rows] = _posterior(
+                self._runs[runs], self._errors[runs], asked[rows], self._variances
+            )
+        return means, (_INTERVAL_DEVIATIONS + _INTERVAL_DOUBT / len(self._errors)) * deviations
+
+    def _blocks(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        """Cut the runs into blocks by kernel and duration, and find the block of each point."""
+        runs = self._runs.points
+        n_blocks = -(-len(runs) // _MOST_RUNS)
+        block_of_run = np.arange(len(runs)) * n_blocks // len(runs)
+        key = [("kernel", np.uint64), ("log_time", float)]
+        places = np.searchsorted(
+            np.rec.fromarrays([runs.kernel, runs.log_time], dtype=key),
+            np.rec.fromarrays([points.kernel, points.log_time], dtype=key),
+        ).clip(max=len(runs) - 1)
+        # A point beyond its kernel's longest run belongs with that run, not with the next kernel.
+        places -= (runs.kernel[places] != points.kernel) & (places > 0)
+        return block_of_run, block_of_run[places]
+
+
+def _is_time(predicted: np.ndarray) -> np.ndarray:
+    return np.isfinite(predicted) & (np.asarray(predicted) > 0)
+
+
+def _posterior(
+    runs: _Predicted, errors: np.ndarray, asked: _Predicted, variances: Mapping[str, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the standard deviation of each asked workload's log error."""
+    inverse = _robust_inverse(weighted_sum(runs.terms_with_noise(), variances), errors)
+    means = np.empty(len(asked))
+    left = weighted_sum(asked.own_terms(), variances)
+    for start in range(0, len(asked), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        with_runs = weighted_sum(asked[rows].terms(runs), variances)
+        weights = with_runs @ inverse
+        means[rows] = weights @ errors
+        left[rows] -= (weights * with_runs).sum(axis=1)
+    return means, np.sqrt(left.clip(0))
+
+
+def _robust_inverse(covariance: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Invert the runs' covariance, after adding noise to each run that the others contradict.
+
+    The leave-one-out errors follow from the inverse (Dubrule, 1983). The worst run is treated
+    first, because a wild run makes its neighbours look wrong too.
+    """
+    inverse = np.linalg.inv(covariance)
+    is_wild = np.zeros(len(errors), bool)
+    for _ in range(len(errors) // 4):
+        precisions = np.diag(inverse)
+        surprises = np.abs(inverse @ errors) / np.sqrt(precisions)
+        worst = int(np.argmax(np.where(is_wild, 0, surprises)))
+        # The inverse without that run, which shows how well the others agree among themselves.
+        removal = np.outer(inverse[worst], inverse[worst]) / precisions[worst]
+        rest = np.delete(np.arange(len(errors)), worst)
+        without = (inverse - removal)[rest]
+        usual = np.median(np.abs(without @ errors) / np.sqrt(without[np.arange(len(rest)), rest]))
+        excess = surprises[worst] / (_WILD_DEVIATIONS * max(1, usual / _MEDIAN_DEVIATIONS))
+        if excess <= 1:
+            break
+        inverse = inverse - (1 - excess**-_WILD_POWER) * removal
+        is_wild[worst] = True
+    return inverse
+
+
+def _fitted_variances(terms: Mapping[str, np.ndarray], errors: np.ndarray) -> dict[str, float]:
+    """Find the most probable variance of each term, by Fisher scoring under a log-normal prior."""
+    prior = VARIANCES | NOISE_VARIANCES | {"disagreement": _DISAGREEMENT_VARIANCE}
+    scaled = np.stack([variance * terms[name] for name, variance in prior.items()])
+    precision = np.linalg.inv(_OWN_DEVIATION**2 * np.eye(len(prior)) + _SHARED_DEVIATION**2)
+    log_ratios = np.zeros(len(prior))
+    for _ in range(_SCORING_STEPS):
+        parts = np.exp(log_ratios)[:, None, None] * scaled
+        inverse = _robust_inverse(parts.sum(axis=0), errors)
+        solved = inverse @ errors
+        products = inverse @ parts
+        gradient = (parts @ solved @ solved - np.einsum("jii->j", products)) / 2
+        flat = products.reshape(len(prior), -1)
+        information = flat @ products.transpose(0, 2, 1).reshape(len(prior), -1).T / 2
+        step = np.linalg.solve(information + precision, gradient - precision @ log_ratios)
+        log_ratios += step / max(1, np.abs(step).max() / _LONGEST_STEP)
+    return {
+        name: prior[name] * ratio for name, ratio in zip(prior, np.exp(log_ratios), strict=True)
+    }
+
+
+class Adapted(Wrapper):
+    """Correct a model by the timed runs on each target GPU. With none, it is the model itself.
+
+    The model is fitted without the runs, so that its errors on them are like those on any other row
+    of that GPU. The intervals on such a GPU are the correction's.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        times = np.asarray(y, float)
+        is_run = self.context.is_timed_run(X)
+        self.model_ = clone_model(self.model, replace(self.context, timed_runs=frozenset()))
+        self.runs_ = X.iloc[:0]
+        if not is_run.any():
+            self.model_.fit(X, y)
+            return self
+        if is_run.all():
+            raise NotApplicable("needs training rows besides the timed runs")
+        self.others_ = X[~is_run].reset_index(drop=True)
+        self.other_times_ = times[~is_run]
+        self.model_.fit(
+            self.others_.copy(), pd.Series(self.other_times_, name=getattr(y, "name", None))
+        )
+        self.runs_ = self.context.as_held_out(X[is_run], self.others_)
+        self.run_times_ = times[is_run]
+        try:
+            self.run_predictions_ = predicted_times(self.model_, self.runs_.copy())
+        except NotApplicable:
+            self.runs_ = X.iloc[:0]
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        predicted, factors, _ = self._corrected(X)
+        return predicted * factors
+
+    def interval(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray] | None:
+        predicted, factors, half_widths = self._corrected(X)
+        is_corrected = ~np.isnan(half_widths)
+        own = None if is_corrected.all() else super().interval(X)
+        if not is_corrected.any():
+            return own
+        low, high = (np.nan, np.nan) if own is None else map(np.ravel, own)
+        return (
+            np.where(is_corrected, predicted * factors / np.exp(half_widths), low),
+            np.where(is_corrected, predicted * factors * np.exp(half_widths), high),
+        )
+
+    def causes(self, X: pd.DataFrame) -> pd.DataFrame | None:
+        causes = super().causes(X)
+        return None if causes is None else causes.mul(self._corrected(X)[1], axis=0)
+
+    def _corrected(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the model's predictions, their factors, and the half-widths of the intervals."""
+        check_is_fitted(self)
+        predicted = super().predict(X.copy())
+        log_factors = np.zeros(len(X))
+        half_widths = np.full(len(X), np.nan)
+        for gpu, runs in self.runs_.groupby("gpu").indices.items():
+            asked = (X["gpu"] == gpu).to_numpy()
+            if not asked.any():
+                continue
+            elsewhere = (self.others_["gpu"] != gpu).to_numpy()
+            correction = RunCorrection(
+                self.others_[elsewhere], self.other_times_[elsewhere], self.context.roles
+            ).fit(self.runs_.iloc[runs], self.run_times_[runs], self.run_predictions_[runs])
+            log_factors[asked], half_widths[asked] = correction.predict(X[asked], predicted[asked])
+        return predicted, np.exp(log_factors), half_widths
