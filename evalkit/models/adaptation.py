@@ -41,8 +41,10 @@ _MEDIAN_DEVIATIONS = 0.6745  # the median absolute value of a standard normal va
 
 # The half-width of a 90% interval, in standard deviations, is the first plus the second over the
 # number of runs. Few runs leave the variances themselves in doubt.
-_INTERVAL_DEVIATIONS = 1.9
-_INTERVAL_DOUBT = 2.0
+_USUAL_DEVIATIONS = 2.1
+_DOUBT_DEVIATIONS = 1.0
+_COVERAGE = 0.9
+_RUNS_FOR_HALF_TRUST = 64
 
 # More runs than this are cut into blocks of similar workloads, with one process for each.
 _MOST_RUNS = 256
@@ -131,15 +133,15 @@ class RunCorrection:
     ) -> tuple[np.ndarray, np.ndarray]:
         asked = _Predicted(points, points.log_time - np.log(predicted) - self._usual_disagreement)
         means = np.empty(len(asked))
-        deviations = np.empty(len(asked))
+        half_widths = np.empty(len(asked))
         block_of_run, block_of_row = self._blocks(points)
         for block in np.unique(block_of_row):
             runs = np.union1d(np.flatnonzero(block_of_run == block), self._shared)
             rows = block_of_row == block
-            means[rows], deviations[rows] = _posterior(
+            means[rows], half_widths[rows] = _posterior(
                 self._runs[runs], self._errors[runs], asked[rows], self._variances
             )
-        return means, (_INTERVAL_DEVIATIONS + _INTERVAL_DOUBT / len(self._errors)) * deviations
+        return means, half_widths
 
     def _blocks(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """Cut the runs into blocks by kernel and duration, and find the block of each point."""
@@ -163,8 +165,9 @@ def _is_time(predicted: np.ndarray) -> np.ndarray:
 def _posterior(
     runs: _Predicted, errors: np.ndarray, asked: _Predicted, variances: Mapping[str, float]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the standard deviation of each asked workload's log error."""
-    inverse = _robust_inverse(weighted_sum(runs.terms_with_noise(), variances), errors)
+    """Return the mean of each asked workload's log error, and the half-width of its interval."""
+    covariance = weighted_sum(runs.terms_with_noise(), variances)
+    inverse = _robust_inverse(covariance, errors)
     means = np.empty(len(asked))
     left = weighted_sum(asked.own_terms(), variances)
     for start in range(0, len(asked), _ROWS_AT_ONCE):
@@ -173,7 +176,22 @@ def _posterior(
         weights = with_runs @ inverse
         means[rows] = weights @ errors
         left[rows] -= (weights * with_runs).sum(axis=1)
-    return means, np.sqrt(left.clip(0))
+
+    left_out_errors = inverse @ errors / np.diag(inverse)
+    surprises = np.abs(left_out_errors) * np.sqrt(np.diag(np.linalg.inv(covariance)))
+    return means, _interval_deviations(surprises) * np.sqrt(left.clip(0))
+
+
+def _interval_deviations(surprises: np.ndarray) -> float:
+    """Return how many standard deviations hold 90% of the errors.
+
+    ``surprises`` are the runs' own errors, in deviations, when each is predicted from the others.
+    The more runs there are, the more those count.
+    """
+    usual = _USUAL_DEVIATIONS + _DOUBT_DEVIATIONS / len(surprises)
+    seen = max(np.quantile(surprises, _COVERAGE), 1)
+    trust = len(surprises) / (len(surprises) + _RUNS_FOR_HALF_TRUST)
+    return float(seen**trust * usual ** (1 - trust))
 
 
 def _robust_inverse(covariance: np.ndarray, errors: np.ndarray) -> np.ndarray:
