@@ -1,4 +1,4 @@
-"""``evalkit init``, which writes a commented_yaml spec for the user to review."""
+"""``evalkit init``, which writes a commented spec for the user to review."""
 
 import os
 from pathlib import Path
@@ -27,7 +27,7 @@ def command(
         str | None, typer.Option(metavar="NAME", help="The GPU, where a file does not say.")
     ] = None,
 ) -> None:
-    """Write a commented_yaml spec to start from."""
+    """Write a commented spec to start from."""
     from evalkit.advice.default_spec import complete_spec
     from evalkit.advice.guesses import Guesses, guess_data_spec
     from evalkit.cli._console import reporting, say
