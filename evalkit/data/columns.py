@@ -4,9 +4,11 @@ A role says when a model may see a column: ``static`` always, ``counter`` as the
 and ``timing`` never. Roles are fixed before any split. Counts are totals for one launch.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from evalkit._support import formatting
 from evalkit._support.errors import InputError, unknown
 from evalkit.hardware.precisions import RATINGS
 from evalkit.hardware.source_counts import SOURCE_COUNTS
@@ -25,16 +27,23 @@ class Target:
     label
         What to call it in a sentence or on an axis.
     unit
-        The symbol of its unit.
+        The symbol of its unit. It is empty for a column of the user's own.
+    unit_name
+        The unit in words, which names the column of amounts in ``causes.parquet``.
     """
 
     column: str
     label: str
-    unit: str
+    unit: str = ""
+    unit_name: str = "amount"
+
+    @property
+    def is_time(self) -> bool:
+        return self.column == "time_s"
 
     def named(self, stem: str) -> str:
         """Return the name of a result column in this unit, such as ``rmse_s`` for ``rmse``."""
-        return f"{stem}_{self.unit.lower()}"
+        return f"{stem}_{self.unit.lower()}" if self.unit else stem
 
     @property
     def measured(self) -> str:
@@ -44,8 +53,32 @@ class Target:
     def predicted(self) -> str:
         return self.named("predicted")
 
+    def text(self, value: float) -> str:
+        """Format a value with its unit, such as ``344 µs`` or ``1.20 kJ``. NaN gives no text."""
+        if self.is_time:
+            return formatting.seconds(value)
+        if not self.unit or not 0 < abs(value) < math.inf:
+            return formatting.figures(value)
+        rounded = abs(float(f"{value:.3g}"))
+        prefix = next((prefix for prefix, size in _PREFIXES.items() if rounded >= size), "n")
+        return f"{formatting.figures(value / _PREFIXES[prefix])} {prefix}{self.unit}"
 
-TARGET = Target(column="time_s", label="time", unit="s")
+
+_PREFIXES = {"M": 1e6, "k": 1e3, "": 1.0, "m": 1e-3, "µ": 1e-6, "n": 1e-9}
+
+TARGET = Target("time_s", "time", "s", "seconds")  # of a spec that names none
+POWER = Target("power_w", "power", "W", "watts")
+ENERGY = Target("energy_j", "energy", "J", "joules")
+# Any two of these give the third, so a model that predicts one may see none of them.
+OUTCOMES = {outcome.column: outcome for outcome in (TARGET, POWER, ENERGY)}
+
+
+def target_named(name: str | None) -> Target:
+    """Return the target that a spec's ``target`` names: an outcome, or any other column."""
+    if name is None:
+        return TARGET
+    return OUTCOMES.get(name) or Target(name, label=name)
+
 
 # A workload is a kernel with its inputs and launch. A row is one workload on one GPU.
 KEY = ("kernel", "config", "gpu")
@@ -221,7 +254,16 @@ KNOWN_ROLES: dict[str, Role] = {name: role for role, names in _BY_ROLE.items() f
 
 
 _STRICTNESS = {"static": 0, "counter": 1, "timing": 2}
-_MEANING = {"counter": "measured by running the kernel", "timing": "the measured time in disguise"}
+_NOT_FROM_TIME = ("power_w", "energy_j", "loaded_clock_mhz")
+
+
+def why_hidden(name: str, role: Role, target: Target = TARGET) -> str:
+    """Complete the sentence "This column is ..." for a ``counter`` or a ``timing`` column."""
+    if role == "counter":
+        return "measured by running the kernel"
+    if target.is_time and name not in _NOT_FROM_TIME:
+        return "the measured time in disguise"
+    return "an outcome of the run"
 
 
 def assign_roles(
@@ -248,7 +290,7 @@ def assign_roles(
             )
         if _is_stricter(known.get(name, "static"), role):
             raise InputError(
-                f"`{name}` cannot be {role}: it is {_MEANING[known[name]]}. "
+                f"`{name}` cannot be {role}: it is {why_hidden(name, known[name])}. "
                 "Remove it from `roles`.",
                 ("roles", name),
             )
@@ -291,7 +333,7 @@ def _inherited_roles(
                 continue
             if role == "timing" or name in (*KEY, *GPU):
                 raise InputError(
-                    f"`{name}` cannot come from `{source}`, which is {_MEANING[role]}. "
+                    f"`{name}` cannot come from `{source}`, which is {why_hidden(source, role)}. "
                     "Use another column.",
                     ("columns", name),
                 )

@@ -15,7 +15,7 @@ import pandas as pd
 from evalkit.data.checks.audit import audit
 from evalkit.data.checks.leakage import check_leakage
 from evalkit.data.checks.outliers import drop_impossible_repeats, drop_outliers, kept_spike_findings
-from evalkit.data.columns import GPU, KEY, KNOWN_ROLES, SPECIFICATIONS, TARGET, assign_roles
+from evalkit.data.columns import GPU, KEY, KNOWN_ROLES, SPECIFICATIONS, TARGET, Target, assign_roles
 from evalkit.data.datasets import dataset_names
 from evalkit.data.derived import (
     derived_findings,
@@ -46,7 +46,12 @@ from evalkit.spec.schema import DataSpec, FrameSource, Role
 
 
 def load_measurements(
-    spec: DataSpec, folder: Path = Path(), *, labels: Sequence[str] = (), audited: bool = True
+    spec: DataSpec,
+    folder: Path = Path(),
+    *,
+    labels: Sequence[str] = (),
+    audited: bool = True,
+    target: Target = TARGET,
 ) -> Measurements:
     """Load the measurements that a spec's ``data`` section describes.
 
@@ -59,10 +64,13 @@ def load_measurements(
         Columns to keep as static even if they have no role, such as a split's ``group``.
     audited : bool, default True
         Whether to run the leak guard and the audit. ``drop`` applies either way.
+    target : Target, default the time
+        What models will predict. Rows without it are left out, and its role is ``timing``.
     """
     formulas = parse_formulas(spec)
     catalogue = load_catalogue(folder / spec.gpus if spec.gpus else None)
     data = read_sources(spec, folder, catalogue, [*labels, *inputs_of(formulas)])
+    data.target = target
     is_public = all(source in dataset_names() for source in spec.source)
     # GPU specifications are joined as late as the spec allows, when there are fewest rows.
     needs_gpus = not set(GPU).isdisjoint([*spec.where, *spec.require, *inputs_of(formulas)])
@@ -244,7 +252,7 @@ def _keep_columns_with_roles(data: Measurements) -> None:
         wording = "Ignored, having no role: {columns}."
         advice = "To use one, add it to `roles` in the spec."
         data.findings.append(Finding.of("ignored-columns", wording, advice=advice, columns=ignored))
-    first = [*KEY, TARGET.column]
+    first = list(dict.fromkeys([*KEY, TARGET.column, data.target.column]))
     rest = [name for name in frame if name in data.roles and name not in first]
     kept = [*first, *(name for name in rest if name in GPU or frame[name].count())]
     data.frame = frame[kept].reset_index(drop=True)

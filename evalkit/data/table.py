@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.frames import column
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY, TARGET, Target
 from evalkit.data.findings import Finding
 from evalkit.data.timeline import Timeline
 from evalkit.spec.schema import Role
@@ -16,7 +16,6 @@ from evalkit.spec.schema import Role
 # The keys in ``DataFrame.attrs`` under which a loaded table carries its roles and credits.
 ROLES_ATTRIBUTE = "evalkit_roles"
 CREDITS_ATTRIBUTE = "evalkit_credits"
-LEFT_OUT_COLUMNS = (*KEY, TARGET.column, "reason")
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Measurements:
     As a source gives it, ``frame`` may hold repeats and columns without a role. As
     ``load_measurements`` gives it, there is one row per workload per GPU, sorted by ``KEY``, and
     every column has a role. ``left_out`` has the rows that the spec's ``drop`` removed, each with
-    its ``reason``: ``spikes`` or ``impossible``.
+    its ``reason``: ``spikes`` or ``impossible``. Every row has a value of ``target``.
     """
 
     frame: pd.DataFrame
@@ -59,7 +58,10 @@ class Measurements:
     findings: list[Finding] = field(default_factory=list)
     credits: list[Credit] = field(default_factory=list)
     timelines: list[Timeline] = field(default_factory=list)  # of the traces among the sources
-    left_out: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=LEFT_OUT_COLUMNS))
+    left_out: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=left_out_columns(TARGET))
+    )
+    target: Target = TARGET
 
     def having(self, role: Role) -> list[str]:
         """Return the names of the columns with this role."""
@@ -67,8 +69,8 @@ class Measurements:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of every value, column name and role."""
-        total = hashlib.sha256()
+        """A hash of every value, column name and role, and of the target unless it is the time."""
+        total = hashlib.sha256(b"" if self.target.is_time else self.target.column.encode())
         for name, values in self.frame.items():
             total.update(repr((name, self.roles.get(name))).encode())
             if pd.api.types.is_numeric_dtype(values):
@@ -79,6 +81,11 @@ class Measurements:
                 total.update(codes.astype(np.int64).data)
                 total.update(repr(texts.tolist()).encode())
         return total.hexdigest()
+
+
+def left_out_columns(target: Target) -> list[str]:
+    """Return the columns of ``Measurements.left_out``."""
+    return [*KEY, target.column, "reason"]
 
 
 def size_of(frame: pd.DataFrame) -> pd.Series:

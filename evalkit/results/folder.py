@@ -12,14 +12,14 @@ import pandas as pd
 from evalkit._support.errors import InputError, unknown
 from evalkit._support.output_folder import OutputFolder
 from evalkit._support.text import read_csv
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY, Target, target_named
+from evalkit.data.table import left_out_columns
 from evalkit.results.format_1 import upgraded_info, upgraded_metrics, upgraded_summary
 from evalkit.results.leaderboard_text import as_html
-from evalkit.results.scores import SCORES, Score, by_name
+from evalkit.results.scores import Score, by_name, scores_for
 
 FORMAT = 2
 LEFT_OUT = "left-out.csv"
-LEFT_OUT_COLUMNS = ["data_id", *KEY, TARGET.column, "reason"]
 TEXT_COLUMNS = (
     *("protocol", "model", "fold", "source_gpu", "family"),
     *("status", "reason", "compared_to", "verdict", "knew"),
@@ -83,6 +83,11 @@ class Run:
         return str(self.info["name"])
 
     @property
+    def target(self) -> Target:
+        """What was predicted: its ``column``, its ``label`` and its ``unit``."""
+        return target_named(self.info["spec"].get("target"))
+
+    @property
     def failed(self) -> bool:
         """Whether any model failed, or any score of the user's own."""
         return bool((self.summary["status"] == "failed").any() or self.info.get("score_errors"))
@@ -90,7 +95,8 @@ class Run:
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Each score of ``summary`` by its column, with its label, unit and direction."""
-        return SCORES | by_name(Score(**fields) for fields in self.info.get("scores", []))
+        own = (Score(**fields, target=self.target) for fields in self.info.get("scores", []))
+        return {**scores_for(self.target), **by_name(own)}
 
     @property
     def rank_by(self) -> Score:
@@ -116,12 +122,15 @@ class Run:
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """A row for each scored row of each fit. ``predicted_s`` is NaN where a model declined."""
+        """A row for each scored row of each fit. The prediction is NaN where a model declined.
+
+        Its columns are ``measured_s`` and ``predicted_s``, or end in another target's unit.
+        """
         return pd.read_parquet(self._read("predictions.parquet"))
 
     @cached_property
     def causes(self) -> pd.DataFrame:
-        """Predicted ``seconds`` by ``cause``, where a model gives them. A zero has no row."""
+        """Predicted ``seconds``, ``watts`` or ``joules`` by ``cause``. A zero has no row."""
         return pd.read_parquet(self._read("causes.parquet"))
 
     @cached_property
@@ -133,7 +142,7 @@ class Run:
     def left_out(self) -> pd.DataFrame:
         """The rows that the spec's ``drop`` left out, each with its ``reason``."""
         if LEFT_OUT not in self.info["files"]:
-            return pd.DataFrame(columns=LEFT_OUT_COLUMNS)
+            return pd.DataFrame(columns=["data_id", *left_out_columns(self.target)])
         return read_csv(self._read(LEFT_OUT), [*KEY, "reason"])
 
     @cached_property

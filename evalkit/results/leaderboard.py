@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.results.scores import RMSE, Score, fold_columns
+from evalkit.results.scores import Score, fold_columns, rmse_name
 from evalkit.results.statistics import ALPHA, PairedTest, bootstrap_intervals, holm, paired_test
 
 COMPARISON_COLUMNS = {
@@ -26,17 +26,21 @@ CLOSE = "close"
 _CLOSE_FACTOR = 1.25
 
 _FIRST_COLUMNS = ("protocol", "model", "status", "rank", "n", "coverage")
-_MAIN_SCORES = ("mape", "mape_pooled", RMSE, f"{RMSE}_pooled", "log_error", "bias")
 _LAST_COLUMNS = ("n_folds", "family", "reason", "knew")
-_WITH_SEED_STD = ("mape", RMSE, "log_error")
 
 
 def summary_columns(scores: Mapping[str, Score]) -> list[str]:
     """Return the columns of ``summary.csv``, in order."""
     intervals = [f"{name}_{end}" for name in fold_columns(scores) for end in ("low", "high")]
-    spreads = [f"{name}_seed_std" for name in _WITH_SEED_STD]
-    first = [*_FIRST_COLUMNS, *_MAIN_SCORES, *COMPARISON_COLUMNS]
+    spreads = [f"{name}_seed_std" for name in _with_seed_std(scores)]
+    rmse = rmse_name(scores)
+    main = ("mape", "mape_pooled", rmse, f"{rmse}_pooled", "log_error", "bias")
+    first = [*_FIRST_COLUMNS, *main, *COMPARISON_COLUMNS]
     return list(dict.fromkeys([*first, *scores, *intervals, *spreads, *_LAST_COLUMNS]))
+
+
+def _with_seed_std(scores: Mapping[str, Score]) -> tuple[str, ...]:
+    return ("mape", rmse_name(scores), "log_error")
 
 
 def summary_line(
@@ -75,7 +79,7 @@ def mean_scores(
     for name, low, high in zip(names, lows, highs, strict=True):
         means[f"{name}_low"] = low
         means[f"{name}_high"] = high
-        if name in _WITH_SEED_STD:
+        if name in _with_seed_std(scores):
             means[f"{name}_seed_std"] = by_seed[name].std()
     for name, score in scores.items():
         if score.pooled:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from evalkit._support import formatting
 from evalkit.results.leaderboard import comparisons_in_words
-from evalkit.results.scores import RMSE, SCORES, Score
+from evalkit.results.scores import Score, rmse_name
 
 _MODEL = "Model"
 _AGAINST = "Against "
@@ -37,8 +37,8 @@ def leaderboard_cells(
     spread = scored.get(f"{rank_by.name}_seed_std")
     if spread is not None and spread.notna().any():
         cells["Seed sd"] = spread.map(rank_by.number)
-    users = [name for name, score in scores.items() if name not in SCORES and not score.pooled]
-    for name in ("mape", "bias", RMSE, *users):
+    users = [name for name, score in scores.items() if not (score.is_built_in or score.pooled)]
+    for name in ("mape", "bias", rmse_name(scores), *users):
         cells.setdefault(_heading(scores[name]), scored[name].map(scores[name].number))
     if (scored["coverage"] < 1).any():
         cells["Coverage"] = scored["coverage"].map(formatting.share)

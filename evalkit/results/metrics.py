@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY, Target
 from evalkit.data.findings import Finding
+from evalkit.data.table import Measurements
 from evalkit.engine.plan import Fit, Plan
 from evalkit.results.leaderboard import ranked, summary_columns, summary_line
 from evalkit.results.regret import groups_of
@@ -58,7 +59,7 @@ def _score_models(
     One model at a time keeps a large run's predictions from all being in memory twice.
     """
     has_user_score = not all(score.is_built_in for score in scores.values())
-    tables = [_columns_for_scores(data.frame, has_user_score) for data in plan.data]
+    tables = [_columns_for_scores(data, has_user_score) for data in plan.data]
     by_fold = [score for score in scores.values() if score.function and not score.pooled]
     columns = ["protocol", "model", "seed", "fold", "status", "n", "coverage"]
     columns += [*fold_columns(scores), "n_held_out", "n_train", "source_gpu", "reason"]
@@ -66,7 +67,7 @@ def _score_models(
         records = []
         rows_by_seed: dict[int, list[pd.DataFrame]] = {}
         for fit in fits:
-            record = _fold_record(fit)
+            record = _fold_record(fit, plan.data[fit.data_id].target)
             if fit.outcome.values is not None:
                 rows = _prediction_rows(fit, fit.outcome.values, tables[fit.data_id])
                 rows_by_seed.setdefault(fit.seed, []).append(rows)
@@ -77,11 +78,13 @@ def _score_models(
         yield folds, [pd.concat(rows_by_seed.pop(seed), ignore_index=True) for seed in seeds]
 
 
-def _columns_for_scores(frame: pd.DataFrame, has_user_score: bool) -> pd.DataFrame:
+def _columns_for_scores(data: Measurements, has_user_score: bool) -> pd.DataFrame:
     """Return the columns that scores read. Built-in ones need only the measurement and groups."""
-    others = frame.drop(columns=TARGET.column) if has_user_score else frame[[]]
-    return pd.concat([others, groups_of(frame)], axis=1).assign(
-        **{TARGET.measured: frame[TARGET.column]}
+    frame = data.frame
+    target = data.target
+    others = frame.drop(columns=target.column) if has_user_score else frame[[]]
+    return pd.concat([others, groups_of(frame, target)], axis=1).assign(
+        **{target.measured: frame[target.column]}
     )
 
 
@@ -95,7 +98,7 @@ def _prediction_rows(fit: Fit, predictions: pd.DataFrame, table: pd.DataFrame) -
     return pd.DataFrame(labels | columns, copy=False)
 
 
-def _fold_record(fit: Fit) -> dict[str, Any]:
+def _fold_record(fit: Fit, target: Target) -> dict[str, Any]:
     """Return a fit's row of ``metrics.csv``, except for the scores of its predictions."""
     outcome = fit.outcome
     record: dict[str, Any] = fit.labels | {
@@ -107,7 +110,7 @@ def _fold_record(fit: Fit) -> dict[str, Any]:
         "source_gpu": fit.fold.source_gpu,
     }
     if outcome.values is not None:
-        record["n"] = int(np.isfinite(outcome.values[TARGET.predicted].to_numpy()).sum())
+        record["n"] = int(np.isfinite(outcome.values[target.predicted].to_numpy()).sum())
         record["fit_s"] = outcome.fit_s
         record["predict_s"] = outcome.predict_s
     return record | {"coverage": record["n"] / fit.fold.scored.count}

@@ -1,12 +1,13 @@
 """Scores for choosing by a model: the best config of a kernel, or the fastest GPU for a workload.
 
-Each function takes prediction rows, all of which have a ``measured_s`` and a ``predicted_s``.
+Each function takes prediction rows, all of which have a measured and a predicted value. The best
+choice is the one with the least of the target, so for energy "fastest" means most frugal.
 """
 
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import TARGET, WORKLOAD
+from evalkit.data.columns import SETTINGS, TARGET, WORKLOAD, Target
 
 # Keeps the columns of ``groups_of`` apart from any of the user's.
 GROUP_PREFIX = "evalkit."
@@ -16,26 +17,52 @@ _AMOUNTS_OF_WORK = ("flops", "problem_size")
 # Padding and recomputation make the counted flops of equal work differ, but by less than this.
 _MAX_FLOPS_RATIO = 2
 _TUNER = "kernel-tuner"  # the `tool` of every row that is imported from an auto-tuner
+_SETTING_IN_CONFIG = rf"(?:^| )(?:{'|'.join(SETTINGS)})=\S+"
 
 
-def groups_of(table: pd.DataFrame) -> pd.DataFrame:
+def groups_of(table: pd.DataFrame, target: Target = TARGET) -> pd.DataFrame:
     """Label each row of a table with the groups within which these scores choose.
 
-    ``pair`` numbers its (kernel, GPU), and ``workload`` its (kernel, config). ``same_work`` says
-    whether all the configs of the pair do the same work. A run adds these columns once, from the
-    whole table. Given rows without them, a score works them out from those rows alone.
+    ``pair`` numbers its (kernel, GPU), and ``workload`` its (kernel, config). ``options`` numbers
+    the rows that are ways to do the same work on one GPU, and is -1 where that is not known. A run
+    adds these columns once, from the whole table. Given rows without them, a score works them out
+    from those rows alone.
     """
     groups = {
         "pair": table.groupby(_PAIR, sort=False).ngroup(),
         "workload": table.groupby(list(WORKLOAD), sort=False).ngroup(),
     }
-    groups["same_work"] = _does_same_work(table, groups["pair"])
+    pairs = groups["pair"]
+    # No model is needed to see that the highest clock is the fastest, so for time it is no choice.
+    others = -1 if target.is_time else _settings_of_one_job(table, pairs)
+    groups["options"] = pairs.where(_does_same_work(table, pairs), others)
     return pd.DataFrame(groups).add_prefix(GROUP_PREFIX)
 
 
-def _group(rows: pd.DataFrame, name: str) -> np.ndarray:
+def _group(rows: pd.DataFrame, name: str, target: Target = TARGET) -> np.ndarray:
     column = GROUP_PREFIX + name
-    return (rows if column in rows else groups_of(rows))[column].to_numpy()
+    return (rows if column in rows else groups_of(rows, target))[column].to_numpy()
+
+
+def _settings_of_one_job(table: pd.DataFrame, pairs: pd.Series) -> pd.Series | int:
+    """Number the rows of a pair that differ only in clocks or limit, after the pairs' numbers.
+
+    A config of the user's own may spell a setting in any way. Then the stated work tells the jobs
+    apart.
+    """
+    settings = table.columns.intersection(SETTINGS).tolist()
+    is_swept = table[settings].groupby(pairs).transform("nunique").gt(1).any(axis=1)
+    if not is_swept.any():
+        return -1
+    configs = table["config"].astype("str")
+    if configs.str.contains(_SETTING_IN_CONFIG).any():
+        jobs = [configs.str.replace(_SETTING_IN_CONFIG, "", regex=True).replace("", "default")]
+    else:
+        amounts = table.columns.intersection([*_AMOUNTS_OF_WORK, "bytes"]).tolist()
+        is_swept &= table[amounts].notna().any(axis=1)
+        jobs = [table[name] for name in table.columns.intersection([*amounts, "precision"])]
+    numbers = pairs.groupby([pairs, *jobs], dropna=False).ngroup()
+    return (numbers + pairs.max() + 1).where(is_swept, -1)
 
 
 def _does_same_work(table: pd.DataFrame, pairs: pd.Series) -> pd.Series:
@@ -59,16 +86,16 @@ def _does_same_work(table: pd.DataFrame, pairs: pd.Series) -> pd.Series:
     return same.groupby(pairs).transform("all")
 
 
-def rank_correlation(rows: pd.DataFrame) -> float:
+def rank_correlation(rows: pd.DataFrame, target: Target = TARGET) -> float:
     """Return Spearman's correlation among the configs of a (kernel, GPU), as a mean over pairs.
 
     A pair whose predictions are all equal scores 0. One with under three configs, or whose
-    measured times are all equal, is left out.
+    measured values are all equal, is left out.
     """
     pairs = pd.factorize(_group(rows, "pair"))[0]
     configs = np.bincount(pairs)
-    measured = _centred_ranks(rows[TARGET.measured].to_numpy(), pairs)
-    predicted = _centred_ranks(rows[TARGET.predicted].to_numpy(), pairs)
+    measured = _centred_ranks(rows[target.measured].to_numpy(), pairs)
+    predicted = _centred_ranks(rows[target.predicted].to_numpy(), pairs)
     measured_spread = np.bincount(pairs, measured**2)
     predicted_spread = np.bincount(pairs, predicted**2)
     usable = (configs >= _MIN_CONFIGS) & (measured_spread > 0)
@@ -88,31 +115,33 @@ def _centred_ranks(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return ranks - (np.bincount(groups, ranks) / np.bincount(groups))[groups]
 
 
-def regret(rows: pd.DataFrame) -> float:
-    """Return the time lost, in percent, by running the config that is predicted fastest.
+def regret(rows: pd.DataFrame, target: Target = TARGET) -> float:
+    """Return what is lost, in percent, by running the config that is predicted to take the least.
 
     It is the mean over the (kernel, GPU) pairs that have several configs, all doing the same work.
+    For a target other than time, each job that ran at several clocks or limits counts too.
     """
-    same_work = _group(rows, "same_work")
-    if not same_work.any():
+    options = _group(rows, "options", target)
+    is_known = options >= 0
+    if not is_known.any():
         return np.nan
-    choices = _choices(rows[same_work], _group(rows, "pair")[same_work])
+    choices = _choices(rows[is_known], options[is_known], target)
     if choices.empty:
         return np.nan
     return float(100 * np.average(choices["loss"], weights=choices["weight"]))
 
 
-def fastest_gpu_hit(rows: pd.DataFrame) -> float:
+def fastest_gpu_hit(rows: pd.DataFrame, target: Target = TARGET) -> float:
     """Return the share of workloads for which the GPU that is predicted fastest is the fastest."""
-    choices = _choices_of_gpu(rows)
+    choices = _choices_of_gpu(rows, target)
     if choices.empty:
         return np.nan
     return float(np.average(choices["loss"] == 0, weights=choices["weight"]))
 
 
-def fastest_gpu_loss(rows: pd.DataFrame) -> float:
+def fastest_gpu_loss(rows: pd.DataFrame, target: Target = TARGET) -> float:
     """Return the mean time lost, in percent, where the GPU predicted fastest is the wrong one."""
-    choices = _choices_of_gpu(rows)
+    choices = _choices_of_gpu(rows, target)
     if choices.empty:
         return np.nan
     misses = choices[choices["loss"] > 0]
@@ -121,22 +150,22 @@ def fastest_gpu_loss(rows: pd.DataFrame) -> float:
     return float(100 * np.average(misses["loss"], weights=misses["weight"]))
 
 
-def _choices_of_gpu(rows: pd.DataFrame) -> pd.DataFrame:
+def _choices_of_gpu(rows: pd.DataFrame, target: Target) -> pd.DataFrame:
     """Choose a GPU for each workload. A row from several folds takes its median prediction."""
-    times = rows[[TARGET.measured, TARGET.predicted]]
+    times = rows[[target.measured, target.predicted]]
     times = times.groupby([_group(rows, "workload"), _group(rows, "pair")], sort=False).median()
-    return _choices(times, times.index.get_level_values(0).to_numpy())
+    return _choices(times, times.index.get_level_values(0).to_numpy(), target)
 
 
-def _choices(rows: pd.DataFrame, groups: np.ndarray) -> pd.DataFrame:
+def _choices(rows: pd.DataFrame, groups: np.ndarray, target: Target) -> pd.DataFrame:
     """Return the rows that are predicted fastest in their group, for each group of two or more.
 
     ``loss`` is a row's extra time, as a share of the fastest's. Rows that are tied in the
     prediction share a ``weight`` of one, so that predicting a constant is choosing at random.
     """
     grouped = rows.groupby(groups, sort=False)
-    chosen = (rows[TARGET.predicted] == grouped[TARGET.predicted].transform("min")).to_numpy()
+    chosen = (rows[target.predicted] == grouped[target.predicted].transform("min")).to_numpy()
     chosen = chosen & (np.bincount(groups)[groups] > 1)
-    loss = rows[TARGET.measured] / grouped[TARGET.measured].transform("min") - 1
+    loss = rows[target.measured] / grouped[target.measured].transform("min") - 1
     tied = np.bincount(groups[chosen])[groups[chosen]]
     return pd.DataFrame({"loss": loss.to_numpy()[chosen], "weight": 1 / tied})

@@ -16,10 +16,11 @@ from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest, recorded_versions
 from evalkit._support.output_folder import folder_lock, write_json
 from evalkit._support.text import file_name, write_csv
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY, Target
 from evalkit.data.findings import Finding
+from evalkit.data.table import left_out_columns
 from evalkit.engine.plan import Fit, Plan
-from evalkit.results.folder import LEFT_OUT, LEFT_OUT_COLUMNS, Run, load_run, run_folder
+from evalkit.results.folder import LEFT_OUT, Run, load_run, run_folder
 from evalkit.results.metrics import score_run
 from evalkit.results.scores import SCORES, Score
 
@@ -84,25 +85,26 @@ def _write_files(plan: Plan, scores: Mapping[str, Score], folder: Path) -> dict[
 
 
 def _write_predictions_and_causes(plan: Plan, folder: Path) -> None:
+    target = plan.data[0].target
     tables = [
-        pa.Table.from_pandas(data.frame[[*KEY, TARGET.column]], preserve_index=False)
+        pa.Table.from_pandas(data.frame[[*KEY, target.column]], preserve_index=False)
         for data in plan.data
     ]
     predicted = [(fit, fit.outcome.values) for fit in plan.fits if fit.outcome.values is not None]
-    names = [TARGET.predicted]
-    if any(TARGET.named("low") in values for _, values in predicted):
-        names += [TARGET.named("low"), TARGET.named("high")]
+    names = [target.predicted]
+    if any(target.named("low") in values for _, values in predicted):
+        names += [target.named("low"), target.named("high")]
     _write_in_batches(
         folder / "predictions.parquet",
-        dict.fromkeys([TARGET.measured, *names], pa.float64()),
+        dict.fromkeys([target.measured, *names], pa.float64()),
         (
-            _prediction_columns(fit, values.reindex(columns=names), tables[fit.data_id])
+            _prediction_columns(fit, values.reindex(columns=names), tables[fit.data_id], target)
             for fit, values in predicted
         ),
     )
     _write_in_batches(
         folder / "causes.parquet",
-        {"cause": _TEXT, "seconds": pa.float64()},
+        {"cause": _TEXT, target.unit_name: pa.float64()},
         (
             _cause_columns(fit, fit.outcome.causes, tables[fit.data_id])
             for fit in plan.fits
@@ -111,19 +113,21 @@ def _write_predictions_and_causes(plan: Plan, folder: Path) -> None:
     )
 
 
-def _prediction_columns(fit: Fit, predictions: pd.DataFrame, table: pa.Table) -> list[pa.Array]:
+def _prediction_columns(
+    fit: Fit, predictions: pd.DataFrame, table: pa.Table, target: Target
+) -> list[pa.Array]:
     rows = table.take(fit.fold.scored.positions)
     predicted = [pa.array(column.to_numpy(), from_pandas=True) for _, column in predictions.items()]
-    return [*_key_columns(fit, rows), rows[TARGET.column], *predicted]
+    return [*_key_columns(fit, rows), rows[target.column], *predicted]
 
 
 def _cause_columns(fit: Fit, causes: pd.DataFrame, table: pa.Table) -> list[pa.Array]:
-    """Return columns with a row for each held-out row and cause, except causes of zero seconds."""
-    seconds = causes.to_numpy()
-    row, cause = np.nonzero(np.nan_to_num(seconds))
+    """Return columns with a row for each held-out row and cause, except causes of zero."""
+    amounts = causes.to_numpy()
+    row, cause = np.nonzero(np.nan_to_num(amounts))
     rows = table.take(fit.fold.scored.positions[row])
     names = pa.array(causes.columns.tolist(), _TEXT).take(cause)
-    return [*_key_columns(fit, rows), names, pa.array(seconds[row, cause])]
+    return [*_key_columns(fit, rows), names, pa.array(amounts[row, cause])]
 
 
 def _key_columns(fit: Fit, rows: pa.Table) -> list[pa.Array]:
@@ -163,7 +167,7 @@ def _write_measurements(plan: Plan, path: Path) -> None:
 def _write_left_out(plan: Plan, path: Path) -> None:
     """List the rows that ``drop`` left out of each table, if there are any."""
     parts = [
-        data.left_out.assign(data_id=data_id)[LEFT_OUT_COLUMNS]
+        data.left_out.assign(data_id=data_id)[["data_id", *left_out_columns(data.target)]]
         for data_id, data in enumerate(plan.data)
         if not data.left_out.empty
     ]

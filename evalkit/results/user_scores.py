@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import InputError, describe, under
+from evalkit.data.columns import TARGET, Target
 from evalkit.plugins import Registry, short_name
 from evalkit.results.leaderboard import summary_columns
 from evalkit.results.regret import GROUP_PREFIX
-from evalkit.results.scores import SCORES, Score, by_name
+from evalkit.results.scores import Score, by_name, scores_for
 
 # A score's name is a column, and a key in MLflow, which takes few other characters.
 _VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,99}")
@@ -28,20 +29,20 @@ def _is_function(found: Any) -> bool:
 USER_SCORES = Registry("score", accepts=_is_function, expected="a function of prediction rows")
 
 
-def find_scores(metrics: Sequence[Any], folder: Path) -> dict[str, Score]:
+def find_scores(metrics: Sequence[Any], folder: Path, target: Target = TARGET) -> dict[str, Score]:
     """Return the built-in scores, then each of ``metrics`` and its pooled twin, by name."""
-    scores = dict(SCORES)
+    scores = dict(scores_for(target))
     for position, entry in enumerate(metrics):
-        if isinstance(entry, str) and entry in SCORES:
+        if isinstance(entry, str) and entry in scores_for(target):
             continue  # every run has it
         with under("metrics", position):
-            score = user_score(entry, folder)
+            score = user_score(entry, folder, target)
             _refuse_taken(score.name, scores)
         scores |= by_name([score, score.pooled_twin()])
     return scores
 
 
-def user_score(entry: Any, folder: Path) -> Score:
+def user_score(entry: Any, folder: Path, target: Target = TARGET) -> Score:
     """Make a score from one entry of ``metrics``: a function, or the name of one.
 
     The function's attributes ``higher_is_better``, ``label`` and ``unit`` describe it.
@@ -66,6 +67,7 @@ def user_score(entry: Any, folder: Path) -> Score:
         unit=str(getattr(function, "unit", "")),
         best="highest" if getattr(function, "higher_is_better", False) else "lowest",
         function=_UsersFunction(function),
+        target=target,
     )
 
 
@@ -82,7 +84,7 @@ class _UsersFunction:
 
     function: Callable[[pd.DataFrame], Any]
 
-    def __call__(self, rows: pd.DataFrame) -> float:
+    def __call__(self, rows: pd.DataFrame, _: Target) -> float:
         shown = [name for name in rows if not name.startswith(GROUP_PREFIX)]
         value = self.function(rows[shown].reset_index(drop=True))
         if not isinstance(value, numbers.Real | np.bool_):
@@ -97,7 +99,7 @@ def catching_errors(scores: Mapping[str, Score], errors: dict[str, str]) -> dict
     """
 
     def guarded(score: Score) -> Score:
-        def function(rows: pd.DataFrame) -> float:
+        def function(rows: pd.DataFrame, _: Target) -> float:
             try:
                 return score.of(rows)
             except (Exception, SystemExit) as error:
@@ -106,4 +108,4 @@ def catching_errors(scores: Mapping[str, Score], errors: dict[str, str]) -> dict
 
         return replace(score, function=function)
 
-    return {name: score if name in SCORES else guarded(score) for name, score in scores.items()}
+    return {name: score if score.is_built_in else guarded(score) for name, score in scores.items()}

@@ -18,7 +18,7 @@ from evalkit._support.frames import column
 from evalkit.data.columns import KEY, KNOWN_ROLES
 from evalkit.data.findings import Finding
 from evalkit.data.specifications import with_specifications
-from evalkit.data.table import LEFT_OUT_COLUMNS, Measurements
+from evalkit.data.table import Measurements, left_out_columns
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import peak_at, precisions_of
 from evalkit.hardware.precisions import PRECISIONS
@@ -106,7 +106,11 @@ def _leave_out(data: Measurements, reasons: pd.Series) -> None:
     """Move each row that has a reason from ``data.frame`` to ``data.left_out``."""
     dropped = reasons.notna()
     if dropped.any():
-        rows = data.frame[dropped].assign(reason=reasons)[list(LEFT_OUT_COLUMNS)]
+        rows = (
+            data.frame[dropped]
+            .assign(reason=reasons)
+            .reindex(columns=left_out_columns(data.target))
+        )
         earlier = [data.left_out] if len(data.left_out) else []
         data.left_out = pd.concat([*earlier, rows], ignore_index=True)
         data.frame = data.frame[~dropped]
