@@ -9,12 +9,14 @@ import pandas as pd
 from evalkit._support.errors import InputError, listing, under, unknown
 from evalkit.data.findings import Finding
 from evalkit.data.readers.quantities import to_number
-from evalkit.data.table import as_text, label_of
+from evalkit.data.table import as_text, config_from, label_of
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.precisions import precision_name
 from evalkit.spec.schema import Condition, DataSpec
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}  # booleans are loaded as numbers
+# The column in which `rows_for_sample` marks the rows that it drew.
+IN_SAMPLE = "evalkit.in_sample"
 
 
 def meets_where(
@@ -116,6 +118,8 @@ def sample_configs(frame: pd.DataFrame, per_kernel: int | None, seed: int) -> pd
     """Draw at most ``per_kernel`` configs of each kernel, and keep their rows on every GPU."""
     if per_kernel is None:
         return frame
+    if IN_SAMPLE in frame:
+        return frame[frame[IN_SAMPLE] > 0].drop(columns=IN_SAMPLE)
     configs, _ = pd.factorize(frame["config"], sort=True)
     keep = np.zeros(len(frame), bool)
     for kernel, rows in frame.groupby("kernel").indices.items():
@@ -123,3 +127,28 @@ def sample_configs(frame: pd.DataFrame, per_kernel: int | None, seed: int) -> pd
         drawn = random.permutation(np.unique(configs[rows]))[:per_kernel]
         keep[rows] = np.isin(configs[rows], drawn)
     return frame[keep]
+
+
+def rows_for_sample(
+    rows: pd.DataFrame, sizes: list[str], per_kernel: int, seed: int
+) -> pd.DataFrame:
+    """Reduce a long table, before it is parsed, to the rows that loading its sample needs.
+
+    ``sizes`` are the columns that ``config`` will be built from. The column ``IN_SAMPLE`` marks
+    the rows that ``sample_configs`` would draw from the whole table. Rows that differ from one of
+    those in a single size are kept too, since spikes are found among them, and so are the repeats,
+    which the audit counts.
+    """
+    columns = ["kernel", *sizes]
+    workload = rows.groupby(columns, dropna=False, sort=False).ngroup().to_numpy()
+    _, first_of_each = np.unique(workload, return_index=True)
+    distinct = rows[columns].iloc[first_of_each].reset_index(drop=True)
+    drawn = sample_configs(distinct.assign(config=config_from(distinct, sizes)), per_kernel, seed)
+    is_drawn = distinct.index.isin(drawn.index)
+    is_needed = is_drawn.copy()
+    for size in sizes:
+        others = [name for name in columns if name != size]
+        line = distinct.groupby(others, dropna=False, sort=False).ngroup().to_numpy()
+        is_needed |= np.isin(line, line[is_drawn])
+    is_repeat = rows[["gpu"]].assign(workload=workload).duplicated(keep=False).to_numpy()
+    return rows.assign(**{IN_SAMPLE: is_drawn[workload]})[is_needed[workload] | is_repeat]
