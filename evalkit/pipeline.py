@@ -9,6 +9,7 @@ from evalkit._support.events import listener
 from evalkit._support.output_folder import folder_lock
 from evalkit._support.text import file_name
 from evalkit.advice.default_spec import default_spec, is_data_file
+from evalkit.data.columns import target_named
 from evalkit.engine.execute import execute
 from evalkit.engine.plan import Plan, make_plan
 from evalkit.report import check_report_options, write_report
@@ -108,7 +109,7 @@ def prepare_with_scores(spec: SpecLike) -> tuple[Plan, dict[str, Score]]:
 def plan_with_scores(parsed: Spec, origin: Origin) -> tuple[Plan, dict[str, Score]]:
     """Plan the fits of a parsed spec, check its report's options, and find its scores."""
     with origin.locating():
-        scores = find_scores(parsed.metrics, origin.folder)
+        scores = find_scores(parsed.metrics, origin.folder, target_named(parsed.target))
         objective = tuning_score(ranking_score(parsed.rank_by, scores))
     plan = make_plan(parsed, origin, objective)
     models = [entry["model"] for entry in plan.models]

@@ -47,8 +47,8 @@ def refuse_timing_features(features: Sequence[str], context: Context) -> None:
     timings = _timing_columns(features, context)
     if timings:
         raise InputError(
-            f"{listing(timings)} cannot be a feature: a timing column gives away the time that is "
-            "to be predicted. Remove it from `features`."
+            f"{listing(timings)} cannot be a feature: a timing column gives away the "
+            f"{context.target.label} that is to be predicted. Remove it from `features`."
         )
 
 

@@ -15,6 +15,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import ParameterSampler
 
 from evalkit._support.errors import NotApplicable
+from evalkit.data.columns import Target
 from evalkit.models.base import Times, call_optional, check_numbers, clone_model, predicted_times
 from evalkit.models.regressor import AnyRegressor
 from evalkit.models.ties import first_lowest
@@ -45,7 +46,7 @@ class Scorer(Protocol):
     def is_built_in(self) -> bool: ...
 
     def of(self, rows: pd.DataFrame) -> float:
-        """Score rows that have ``measured_s`` and ``predicted_s``, and perhaps an interval."""
+        """Score rows that have a measured and a predicted value, and perhaps an interval."""
 
 
 def search(
@@ -64,7 +65,8 @@ def search(
             predictions = [_fit_and_predict(model, fold) for _, model in candidates]
         except NotApplicable:
             continue
-        common = np.all([rows["predicted_s"].notna() for rows in predictions], axis=0)
+        target = fold.view.context.target
+        common = np.all([rows[target.predicted].notna() for rows in predictions], axis=0)
         if common.any():
             by_fold.append([rows[common] for rows in predictions])
     if not by_fold:
@@ -77,7 +79,9 @@ def search(
         best = first_lowest(np.negative(scores) if objective.best == "highest" else scores)
     else:
         name = "log_mae"
-        scores = [float(np.mean([_log_mae(rows) for rows in each])) for each in by_candidate]
+        scores = [
+            float(np.mean([_log_mae(rows, target) for rows in each])) for each in by_candidate
+        ]
         best = first_lowest(scores)
     table = pd.DataFrame([setting for setting, _ in candidates]).astype(str)
     table[f"inner_{name}"] = scores
@@ -89,12 +93,12 @@ def _fit_and_predict(unfitted: Any, fold: InnerFold) -> pd.DataFrame:
     view = fold.view
     model = clone_model(unfitted, view.context)
     model.fit(view.train.copy(), view.times.copy())
-    rows = view.held_out.assign(
-        measured_s=fold.measured, predicted_s=predicted_times(model, view.held_out)
-    )
+    target = view.context.target
+    predicted = predicted_times(model, view.held_out)
+    rows = view.held_out.assign(**{target.measured: fold.measured, target.predicted: predicted})
     ends = call_optional(model, "interval", view.held_out.copy())
     if ends is not None:
-        rows["low_s"], rows["high_s"] = map(np.ravel, ends)
+        rows[target.named("low")], rows[target.named("high")] = map(np.ravel, ends)
     return rows
 
 
@@ -105,10 +109,10 @@ def _score(objective: Scorer, folds: Sequence[pd.DataFrame]) -> float:
     return float(pd.Series([objective.of(rows) for rows in folds], dtype=float).mean())
 
 
-def _log_mae(rows: pd.DataFrame) -> float:
-    if not rows["predicted_s"].between(0, np.inf, inclusive="neither").all():
+def _log_mae(rows: pd.DataFrame, target: Target) -> float:
+    if not rows[target.predicted].between(0, np.inf, inclusive="neither").all():
         return np.inf
-    return float(mean_absolute_error(np.log(rows["measured_s"]), np.log(rows["predicted_s"])))
+    return float(mean_absolute_error(np.log(rows[target.measured]), np.log(rows[target.predicted])))
 
 
 class Tuned(Wrapper):
