@@ -13,13 +13,29 @@ if TYPE_CHECKING:
 
 _NOT_CSV = (".xlsx", ".xls", ".json", ".gz", ".parquet")
 
+# The options for a program that has run on no GPU.
+Precision = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="What a CPU trace or a config.json runs in, such as bf16."),
+]
+Batch = Annotated[
+    int | None, typer.Option(metavar="N", help="A config.json's sequences at once. Default: 1.")
+]
+Prompt = Annotated[
+    int | None, typer.Option(metavar="N", help="The tokens in each prompt. Default: 1024.")
+]
+Generate = Annotated[
+    int | None, typer.Option(metavar="N", help="The tokens generated for each. Default: 128.")
+]
+
 
 def command(
     data: Annotated[
         list[str],
         typer.Argument(
             metavar="DATA...",
-            help="Tables of times or shapes, a profiler's exports or their folder, or a spec.",
+            help="Tables of times or shapes, a profiler's exports or their folder, a PyTorch trace "
+            "from the CPU, a language model's config.json, or a spec.",
         ),
     ],
     on: Annotated[
@@ -29,7 +45,7 @@ def command(
         Path | None, typer.Option("--out", "-o", metavar="TABLE.csv", help="Write every row here.")
     ] = None,
     steps: Annotated[
-        Path | None, typer.Option(metavar="STEPS.csv", help="Write a trace's step on each GPU.")
+        Path | None, typer.Option(metavar="STEPS.csv", help="Write the whole step on each GPU.")
     ] = None,
     price: Annotated[
         list[str] | None,
@@ -48,51 +64,44 @@ def command(
     gpus: Annotated[
         Path | None, typer.Option(metavar="GPUS.csv", help="Specifications of your own GPUs.")
     ] = None,
+    precision: Precision = None,
+    batch: Batch = None,
+    prompt: Prompt = None,
+    generate: Generate = None,
 ) -> None:
-    """Predict the times of kernels, shapes and steps on GPUs that were not measured."""
+    """Predict the times of kernels, steps and language models on GPUs that were not measured."""
     from evalkit.cli._console import reporting
     from evalkit.cli._predict_output import show_forecast
-
-    files, targets, prices = _split_arguments(data, on or [], price or [])
-    if model is not None:
-        others = {"--steps": steps, "--price": prices, "--with": public, "--gpu": gpu}
-        given = [option for option, value in others.items() if value]
-        if given:
-            raise InputError(f"{given[0]} does not go with --model. Remove one of them.")
-        _use_saved_model(model, files, targets, gpus, out)
-        return
-
-    from evalkit.prediction.forecast import forecast
+    from evalkit.prediction.forecast import forecast, forecast_with
+    from evalkit.prediction.model import load_model
+    from evalkit.prediction.programs import ProgramOptions
     from evalkit.prediction.workloads import make_request
 
+    files, targets, prices = _split_arguments(data, on or [], price or [])
+    options = ProgramOptions(precision, batch, prompt, generate)
+    outputs = {"-o": out, "--steps": steps}
     with reporting() as terminal:
-        request = make_request(files, gpu, gpus)
-        _check_outputs({"-o": out, "--steps": steps}, [*request.paths(), *map(Path, files)])
-        result = forecast(request, targets, public=public or (), prices=prices)
+        if model is None:
+            request = make_request(files, gpu, gpus, options)
+            _check_outputs(outputs, [*request.paths(), *map(Path, files)])
+            result = forecast(request, targets, public=public or (), prices=prices)
+        elif public or gpu:
+            option = "--with" if public else "--gpu"
+            raise InputError(f"{option} does not go with --model. Remove one of them.")
+        else:
+            _check_outputs(outputs, [*map(Path, files), *filter(None, [gpus])])
+            result = forecast_with(load_model(model), files, targets, gpus, options, prices)
         for finding in result.findings:
             terminal.say(finding.message, finding.level)
     if steps is not None and result.steps is None:
-        raise InputError("--steps: only a PyTorch trace has steps. Give one, or remove --steps.")
+        if model is not None:
+            raise InputError("--steps does not go with --model and a table. Remove one of them.")
+        raise InputError(
+            "--steps: only a PyTorch trace or a config.json has steps. Give one, or remove --steps."
+        )
     written = [_write(result.table, out), _write(result.steps, steps)]
     show_forecast(result, abridged=out is not None)
     _report_written(written)
-
-
-def _use_saved_model(
-    folder: Path, files: list[str], targets: list[str], gpus: Path | None, out: Path | None
-) -> None:
-    from evalkit.cli._console import reporting
-    from evalkit.cli._predict_output import show_model_times
-    from evalkit.prediction.model import load_model
-
-    if len(files) > 1:
-        raise InputError("--model takes one table. Put the rows in one file.")
-    _check_outputs({"-o": out}, [Path(files[0]), *filter(None, [gpus])])
-    with reporting():
-        table = load_model(folder).table(files[0], on=targets, gpus=gpus)
-    written = _write(table, out)
-    show_model_times(table, abridged=out is not None)
-    _report_written([written])
 
 
 def _split_arguments(

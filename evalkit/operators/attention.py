@@ -13,9 +13,9 @@ import pandas as pd
 from evalkit.operators.operator import Operator, Work
 
 # The head sizes of DeepSeek-V2 and V3
-_MLA_HEAD_DIM = 128.0
-_MLA_LATENT_DIM = 512.0
-_MLA_ROTARY_DIM = 64.0  # added to each key, for its rotary position embedding
+MLA_HEAD_DIM = 128.0
+MLA_LATENT_DIM = 512.0
+MLA_ROTARY_DIM = 64.0  # added to each key, for its rotary position embedding
 
 _MOST_DECODED_TOKENS = 16  # speculative decoding checks a few tokens in one step
 
@@ -89,9 +89,9 @@ def mla_as_attention(shape: pd.DataFrame) -> pd.DataFrame:
     decoding = (shape["query_len"] < shape["seq_len"]) & (
         shape["query_len"] <= _MOST_DECODED_TOKENS
     )
-    content = np.where(decoding, _MLA_LATENT_DIM, _MLA_HEAD_DIM)
+    content = np.where(decoding, MLA_LATENT_DIM, MLA_HEAD_DIM)
     return shape.assign(
-        head_dim=content + _MLA_ROTARY_DIM,
+        head_dim=content + MLA_ROTARY_DIM,
         value_head_dim=content,
         num_key_value_heads=shape["num_heads"].mask(decoding, 1.0),
         latent_cache=decoding.astype(float),

@@ -17,11 +17,25 @@ from evalkit.data.repeats import WIDE_SPREAD
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.prediction.assumptions import TIME_COLUMNS, flag_rows
 from evalkit.prediction.estimates import estimate_times
-from evalkit.prediction.model import PathLike
+from evalkit.prediction.model import FittedModel, PathLike, load_model
+from evalkit.prediction.program_times import (
+    PROGRAM_COLUMNS,
+    generation_steps,
+    million_tokens_s,
+    program_rows,
+    traced_steps,
+)
+from evalkit.prediction.programs import Program, ProgramOptions, read_program
 from evalkit.prediction.steps import forecast_steps
 from evalkit.prediction.targets import find_locked_clocks, resolve_targets, target_rows
 from evalkit.prediction.validation import resolve_gpu
-from evalkit.prediction.workloads import Request, Workloads, make_request, read_workloads
+from evalkit.prediction.workloads import (
+    Request,
+    Workloads,
+    expand_folders,
+    make_request,
+    read_workloads,
+)
 
 _TABLE_COLUMNS = [
     *(*KEY, *TIME_COLUMNS, "limit", "speedup"),
@@ -41,9 +55,12 @@ class Forecast:
     totals
         A row for each target GPU, with its kernel time over all launches.
     steps
-        The mean step on each target GPU and on the measured one, or None if there was no trace.
+        The mean step on each target GPU and on the measured one, or a language model's prefill and
+        decoding. It is None for a table.
     findings
         The warnings and notices for the user.
+    program
+        The CPU's trace or the language model that was predicted, if it was one.
 
     Given prices, the steps, or else the totals, have a ``cost`` and begin with the cheapest.
     """
@@ -52,6 +69,7 @@ class Forecast:
     totals: pd.DataFrame
     steps: pd.DataFrame | None
     findings: list[Finding]
+    program: Program | None = None
 
 
 def predict(
@@ -60,6 +78,12 @@ def predict(
     *,
     gpu: str | None = None,
     gpus: PathLike | None = None,
+    model: FittedModel | PathLike | None = None,
+    precision: str | None = None,
+    batch: int | None = None,
+    prompt: int | None = None,
+    generate: int | None = None,
+    steps: bool = False,
 ) -> pd.DataFrame:
     """Predict the time of each workload on GPUs that it was not measured on.
 
@@ -67,13 +91,23 @@ def predict(
     ----------
     data : DataFrame, path, or sequence of paths
         Measurements, a profiler's exports or their folder, or rows with no time. Such rows give
-        `operator`, its dimensions and `precision`, or else `flops` and `bytes`.
+        `operator`, its dimensions and `precision`, or else `flops` and `bytes`. A PyTorch trace
+        from the CPU or the meta device, or a language model's ``config.json``, gives such rows.
     on : str or sequence of str
         The GPUs to predict for: names from ``evalkit list gpus``, or from ``gpus``.
     gpu : str, optional
         The measured GPU, where the data does not say.
     gpus : path, optional
         A table with the specifications of your own GPUs.
+    model : FittedModel or path, optional
+        A model of your own, or the folder that it was saved in, to use in place of the hybrid.
+    precision : str, optional
+        What a CPU's trace or a ``config.json`` will run in, such as ``"bf16"``.
+    batch, prompt, generate : int, optional
+        For a ``config.json``: the number of sequences (1), and the tokens that each is given
+        (1,024) and generates (128).
+    steps : bool, default False
+        Return the table of ``evalkit predict --steps`` instead, for a trace or a ``config.json``.
 
     Returns
     -------
@@ -97,12 +131,21 @@ def predict(
     1      B200  compute
     """
     source = data if isinstance(data, pd.DataFrame) else _file_names(data)
-    request = make_request(source, gpu, None if gpus is None else Path(gpus))
+    options = ProgramOptions(precision, batch, prompt, generate)
+    own_gpus = None if gpus is None else Path(gpus)
     targets = [on] if isinstance(on, str) else list(map(str, on))
-    result = forecast(request, targets)
+    if model is None:
+        result = forecast(make_request(source, gpu, own_gpus, options), targets)
+    else:
+        fitted = model if isinstance(model, FittedModel) else load_model(model)
+        result = forecast_with(fitted, source, targets, own_gpus, options)
     for finding in result.findings:
         listener().say(finding.message, finding.level)
-    return result.table
+    if not steps:
+        return result.table
+    if result.steps is None:
+        raise InputError("steps=True: only a PyTorch trace or a config.json has steps.")
+    return result.steps
 
 
 def _file_names(data: PathLike | Sequence[PathLike]) -> list[str]:
@@ -124,8 +167,7 @@ def forecast(
 
     ``prices`` maps a GPU's name to the price of an hour.
     """
-    if not on:
-        raise InputError("--on: name the GPUs to predict for. `evalkit list gpus` shows them.")
+    _require_targets(on)
     spec = request.spec
     with request.locating():
         catalogue = load_catalogue(request.origin.folder / spec.gpus if spec.gpus else None)
@@ -134,15 +176,68 @@ def forecast(
     gpus, renamed = resolve_targets(names, workloads.measured, catalogue)
     rows, assumptions = _predict_rows(workloads, gpus, public, catalogue)
 
+    findings = request.guesses.findings() + workloads.findings + renamed + assumptions
+    if request.program is not None:
+        return _program_forecast(request.program, rows, findings, prices, catalogue)
+
     table = rows[_TABLE_COLUMNS]
     totals = _totals(rows)
     steps, about_steps = forecast_steps(workloads.timelines, workloads.measured, table)
     if prices and steps is not None:
-        steps = _rank_by_cost(steps, "step_s", prices, catalogue)
+        steps = _rank_by_cost(steps, steps["step_s"], prices, catalogue)
     elif prices:
-        totals = _rank_by_cost(totals, "predicted_s", prices, catalogue)
-    findings = request.guesses.findings() + workloads.findings + renamed + assumptions + about_steps
-    return Forecast(table, totals, steps, list(dict.fromkeys(findings)))
+        totals = _rank_by_cost(totals, totals["predicted_s"], prices, catalogue)
+    return Forecast(table, totals, steps, list(dict.fromkeys(findings + about_steps)))
+
+
+def forecast_with(
+    model: FittedModel,
+    data: pd.DataFrame | Sequence[str],
+    on: Sequence[str],
+    gpus: Path | None,
+    options: ProgramOptions,
+    prices: Mapping[str, float] | None = None,
+) -> Forecast:
+    """Predict one table or one program with a user's fitted model. A table gets no totals."""
+    names = [] if isinstance(data, pd.DataFrame) else expand_folders(data)
+    program = read_program(names, options)
+    if len(names) > (len(program.paths) if program else 1):
+        raise InputError("--model takes one table. Put the rows in one file.")
+    if program is None:
+        if prices:
+            raise InputError("--price does not go with --model and a table. Remove one of them.")
+        rows = data if isinstance(data, pd.DataFrame) else names[0]
+        return Forecast(model.table(rows, on=on, gpus=gpus), pd.DataFrame(), None, [])
+    _require_targets(on)
+    predicted = model.table(program.shapes(), on=on, gpus=gpus).drop_duplicates(list(KEY))
+    return _program_forecast(program, predicted, program.findings, prices, load_catalogue(gpus))
+
+
+def _require_targets(on: Sequence[str]) -> None:
+    if not on:
+        raise InputError("--on: name the GPUs to predict for. `evalkit list gpus` shows them.")
+
+
+def _program_forecast(
+    program: Program,
+    predicted: pd.DataFrame,
+    findings: list[Finding],
+    prices: Mapping[str, float] | None,
+    catalogue: Catalogue,
+) -> Forecast:
+    """Add up a program's ``predicted`` workloads. Its cost is a step's, or a million tokens'."""
+    rows, about_program = program_rows(program, predicted, catalogue)
+    if program.generation is None:
+        steps = traced_steps(program, rows)
+        paid_s = steps["step_s"]
+    else:
+        steps = generation_steps(program.generation, rows, catalogue)
+        paid_s = million_tokens_s(program.generation, steps)
+    if prices:
+        steps = _rank_by_cost(steps, paid_s, prices, catalogue)
+    findings = [finding for finding in findings if finding.kind != "from-shapes"] + about_program
+    table = rows[[*_TABLE_COLUMNS, *PROGRAM_COLUMNS]]
+    return Forecast(table, _totals(rows), steps, list(dict.fromkeys(findings)), program)
 
 
 def _predict_rows(
@@ -248,9 +343,9 @@ def _totals(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rank_by_cost(
-    times: pd.DataFrame, time_column: str, prices: Mapping[str, float], catalogue: Catalogue
+    times: pd.DataFrame, paid_s: pd.Series, prices: Mapping[str, float], catalogue: Catalogue
 ) -> pd.DataFrame:
-    """Add ``price_per_hour`` and ``cost``, and sort by cost. A GPU without one comes last."""
+    """Add ``price_per_hour`` and the ``cost`` of ``paid_s``, and sort. No cost comes last."""
     shown = list(times["gpu"])
     price_of = {}
     for name, price in prices.items():
@@ -263,7 +358,5 @@ def _rank_by_cost(
             raise InputError(f"--price: {gpu} is not among {listing(shown)}. Add it to --on.")
         price_of[gpu] = price
     hourly = times["gpu"].map(price_of).astype(float)
-    priced = times.assign(
-        price_per_hour=hourly, cost=hourly * times[time_column] / _SECONDS_PER_HOUR
-    )
+    priced = times.assign(price_per_hour=hourly, cost=hourly * paid_s / _SECONDS_PER_HOUR)
     return priced.sort_values("cost", kind="stable", ignore_index=True)

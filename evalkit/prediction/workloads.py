@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ from evalkit.data.load import is_measured, load_measurements, prepare_rows
 from evalkit.data.profilers import is_export
 from evalkit.data.profilers.pytorch import is_host_only_trace
 from evalkit.data.readers.columns import fractional_titles, no_time_error
+from evalkit.data.readers.model_config import CONFIG_NAME
 from evalkit.data.readers.sheet import Sheet
 from evalkit.data.readers.titles import titles_for
 from evalkit.data.readers.user_table import ONE_KERNEL, read_user_sheet
@@ -34,6 +35,7 @@ from evalkit.data.timeline import Timeline
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.operators.shapes import DIMENSIONS
 from evalkit.prediction.assumptions import flag_rows
+from evalkit.prediction.programs import Program, ProgramOptions, read_program
 from evalkit.prediction.steps import per_rank
 from evalkit.prediction.throughput import recover_work
 from evalkit.prediction.validation import (
@@ -58,12 +60,14 @@ class Request:
     """The data to predict, as a spec's ``data`` section.
 
     ``origin`` locates the spec's lines, if the user gave one. Otherwise ``guesses`` has the keys
-    that were guessed from the tables.
+    that were guessed from the tables. ``program`` is what a model's configuration or a CPU's trace
+    among the sources describes. The other sources are then only measurements to learn from.
     """
 
     spec: DataSpec
     origin: Origin = field(default_factory=lambda: Origin("", Path()))
     guesses: Guesses = field(default_factory=Guesses)
+    program: Program | None = None
 
     def paths(self) -> list[Path]:
         """List the files that the request reads."""
@@ -80,12 +84,18 @@ class Request:
 
 
 def make_request(
-    data: pd.DataFrame | Sequence[str], gpu: str | None = None, gpus: Path | None = None
+    data: pd.DataFrame | Sequence[str],
+    gpu: str | None = None,
+    gpus: Path | None = None,
+    options: ProgramOptions | None = None,
 ) -> Request:
-    """Describe a DataFrame, tables and exports, folders of exports, or one spec file.
+    """Describe a DataFrame, tables and exports, folders of exports, a program, or one spec file.
 
-    ``gpu`` is the measured GPU, and ``gpus`` a table of the user's own GPUs.
+    ``gpu`` is the measured GPU, ``gpus`` a table of the user's own GPUs, and ``options`` says how
+    a program runs.
     """
+    names = [] if isinstance(data, pd.DataFrame) else expand_folders(data)
+    program = read_program(names, options or ProgramOptions())
     if isinstance(data, pd.DataFrame):
         source = FrameSource.of(data)
         has_roles = ROLES_ATTRIBUTE in data.attrs
@@ -93,15 +103,20 @@ def make_request(
     elif Path(data[0]).suffix.lower() in (".yaml", ".yml"):
         request = _read_spec_file(data)
     else:
-        names = [file for name in data for file in _expand_folder(name)]
-        paths = list(map(Path, names))
+        paths = list(map(Path, _measured_sources(names, program)))
         are_files = all(path.is_file() for path in paths)
         request = _guess_request(names, [p for p in paths if are_files and not is_export(p)], gpu)
+        request = replace(request, program=program)
     if gpu:
         request.spec.gpu = gpu
     if gpus:
         request.spec.gpus = str(gpus.absolute())
     return request
+
+
+def _measured_sources(names: Sequence[str], program: Program | None) -> list[str]:
+    """Leave out the files that describe the program."""
+    return [name for name in names if not program or str(Path(name)) not in program.paths]
 
 
 def _guess_request(
@@ -113,15 +128,25 @@ def _guess_request(
     return Request(DataSpec(**guesses.keys | {"source": list(sources)}), guesses=guesses)
 
 
+def expand_folders(names: Sequence[str]) -> list[str]:
+    """Replace each folder among these names by the files in it that `predict` reads."""
+    return [file for name in names for file in _expand_folder(name)]
+
+
 def _expand_folder(name: str) -> list[str]:
-    """List the exports in a folder, such as the trace of each rank. Any other name is kept."""
+    """List a folder's exports, such as the trace of each rank, or its model's configuration.
+
+    Any other name is kept.
+    """
     folder = Path(name)
     if name in dataset_names() or not folder.is_dir():
         return [name]
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
     # Beside its traces, a serving stack saves a summary of the same kernels and a host-only trace.
     traces = [path for path in files if path.name.endswith((".json", ".json.gz"))]
-    exports = [path for path in traces or files if is_export(path) and not is_host_only_trace(path)]
+    exports = [path for path in traces or files if is_export(path)]
+    exports = [path for path in exports if not is_host_only_trace(path)] or exports
+    exports = exports or [path for path in files if path.name == CONFIG_NAME]
     if not exports:
         raise InputError(f"{folder}: holds no trace or profiler's export. Name the files to read.")
     return list(map(str, exports))
@@ -162,6 +187,8 @@ class Workloads:
 
 def read_workloads(request: Request, catalogue: Catalogue) -> Workloads:
     """Load every source of a request."""
+    if request.program is not None:
+        return _program_workloads(request, request.program, catalogue)
     spec = request.spec
     sheets = _read_tables(spec, request.origin.folder)
     for sheet in sheets.values():
@@ -189,6 +216,36 @@ def read_workloads(request: Request, catalogue: Catalogue) -> Workloads:
     untimed = _with_standard_columns(pd.concat(tables)) if tables else data.frame.iloc[:0]
     measured = data.frame if timed else untimed.iloc[:0]
     return Workloads(measured, untimed, data.roles, data.findings, data.timelines)
+
+
+def _program_workloads(request: Request, program: Program, catalogue: Catalogue) -> Workloads:
+    """Load a program's shapes, and any measurements that were given beside it.
+
+    A shape that was measured is among the measured rows only, with the program's launches.
+    """
+    source = FrameSource.of(program.shapes())
+    plain = DataSpec(source=[source])
+    shapes = _read_shapes(read_user_sheet(source, plain), plain, catalogue)
+    untimed = _with_standard_columns(shapes.frame)
+    others = _measured_sources(request.spec.source, program)
+    if not others:
+        return Workloads(untimed.iloc[:0], untimed, shapes.roles, list(program.findings), [])
+
+    spec = request.spec.model_copy(update={"source": others})
+    given = read_workloads(replace(request, spec=spec, program=None), catalogue)
+    if given.timelines:
+        raise InputError(
+            f"{listing(program.paths)}: has no GPU in it, and a GPU's trace was given beside it. "
+            "Give one or the other."
+        )
+    launches = untimed.set_index(list(WORKLOAD))["launches"]
+    keys = pd.MultiIndex.from_frame(given.measured[list(WORKLOAD)])
+    measured = given.measured.drop(columns="total_time_s", errors="ignore")
+    measured["launches"] = launches.reindex(keys, fill_value=0).to_numpy()
+    findings = [*program.findings, *given.findings]
+    return Workloads(
+        measured, untimed[~launches.index.isin(keys)], shapes.roles | given.roles, findings, []
+    )
 
 
 def _read_tables(spec: DataSpec, folder: Path) -> dict[str, Sheet]:

@@ -44,12 +44,14 @@ _ELEMENTS: dict[str, tuple[int, str | None]] = {
     "__int64": (8, None),
 }
 _INTEGER = re.compile(r"-?\d{1,18}")
+_REAL = re.compile(r"-?\d{1,18}(?:\.\d*)?(?:e[-+]?\d\d?)?")
 
 # Event categories, in lower case. PyTorch before 1.13 wrote the shorter names.
 _COPY_CATEGORIES = ("gpu_memcpy", "gpu_memset", "memcpy", "memset")
 _CALL_CATEGORIES = ("cuda_runtime", "cuda_driver", "runtime")
 _OPERATOR_CATEGORIES = ("cpu_op", "operator")
 _STEP = "ProfilerStep#"
+_OPTIMIZER_STEP = "Optimizer.step#"
 # These ROCm calls give their grid in threads, not in blocks.
 _GRID_IN_THREADS = ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel")
 _KEPT_CALL = re.compile("Launch|Memcpy|Memset|Synchronize|StreamWaitEvent|(?:Begin|End)Capture")
@@ -78,12 +80,14 @@ class Tensor(NamedTuple):
 
     ``stored`` is the number of elements in memory. It is less than the product of ``sizes`` where a
     dimension is broadcast with a stride of zero. ``precision`` is None for integers and booleans.
+    ``strides`` is empty if they were not recorded.
     """
 
     sizes: tuple[int, ...]
     stored: int
     element_bytes: int
     precision: str | None
+    strides: tuple[int, ...] = ()
 
     @property
     def bytes(self) -> int:
@@ -117,6 +121,14 @@ class OperatorInputs(NamedTuple):
         """Count the elements in each list of tensors. PyTorch does not record long lists."""
         lists = (argument.listed_sizes for argument in self.arguments)
         return [sum(map(prod, sizes)) for sizes in lists if sizes]
+
+    def listed_sizes(self, position: int) -> tuple[tuple[int, ...], ...]:
+        """Return the sizes in the list of tensors at a position. It is empty if there is none."""
+        return self._at(position).listed_sizes
+
+    def reals(self, position: int) -> list[float]:
+        """Parse a number or a list of numbers. The result is empty if it was not recorded."""
+        return [float(digits) for digits in _REAL.findall(self._at(position).value)]
 
     def integers(self, position: int) -> list[int]:
         """Parse an integer or a list of integers. The result is empty if it was not recorded."""
@@ -161,12 +173,17 @@ class HostCall(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class OperatorCall:
-    """One call of a PyTorch operator. ``parent`` is the operator that called it."""
+    """One call of a PyTorch operator. ``parent`` is the operator that called it.
+
+    ``sequence`` is autograd's number for the next node of the graph when the call began. A node of
+    the backward pass has the number of the forward call that made it.
+    """
 
     name: str
     start: float
     end: float
     inputs: OperatorInputs | None
+    sequence: int = NO_ID
     parent: "OperatorCall | None" = None
 
 
@@ -183,8 +200,8 @@ class TraceEvents:
         The distinct names, streams and launch shapes.
     calls, call_of
         The runtime calls that launch, copy, wait or capture a graph: all, and by correlation id.
-    steps
-        The start and end of each ``ProfilerStep`` mark on the host.
+    steps, optimizer_steps
+        The start and end on the host of each ``ProfilerStep`` mark, and each optimizer's step.
     categories
         Every event category that was seen, in lower case.
     """
@@ -194,6 +211,7 @@ class TraceEvents:
         self.calls: list[HostCall] = []
         self.call_of: dict[int, HostCall] = {}
         self.steps: list[tuple[float, float]] = []
+        self.optimizer_steps: list[tuple[float, float]] = []
         self.categories: set[str] = set()
         self._columns: dict[str, array[Any]] = {
             name: array(code) for name, code in _ACTIVITY_COLUMNS.items()
@@ -250,6 +268,11 @@ class TraceEvents:
         has_call = self.activities["correlation"].isin(self.call_of)
         return has_call | self.activities["external_id"].isin(self._operator_of)
 
+    def operator_calls(self) -> list[OperatorCall]:
+        """Return the operator calls of all threads by their start, each before those within it."""
+        calls = (call for of_thread in self._operators.values() for call in of_thread)
+        return sorted(calls, key=lambda call: call.start)
+
     def operator_of(self, correlation: int, external_id: int) -> OperatorCall | None:
         """Find the innermost operator that was running when an activity was launched."""
         call = self.call_of.get(correlation)
@@ -283,9 +306,10 @@ class TraceEvents:
             return not_a_kernel
         if category in _COPY_CATEGORIES:
             self._add_activity(None, start, duration, event)
-        elif name.startswith(_STEP):
+        elif name.startswith((_STEP, _OPTIMIZER_STEP)):
+            marks = self.steps if name.startswith(_STEP) else self.optimizer_steps
             if not category.startswith("gpu_"):
-                self.steps.append((start, start + duration))
+                marks.append((start, start + duration))
         elif category in _CALL_CATEGORIES:
             self._add_call(sys.intern(name), start, start + duration, event)
         elif category in _OPERATOR_CATEGORIES:
@@ -324,7 +348,8 @@ class TraceEvents:
 
     def _add_operator(self, name: str, start: float, end: float, event: dict[str, Any]) -> None:
         args = mapping(event.get("args"))
-        operator = OperatorCall(name, start, end, self._intern(_parse_inputs(args)))
+        inputs = self._intern(_parse_inputs(args))
+        operator = OperatorCall(name, start, end, inputs, _identifier(args.get("Sequence number")))
         self._operators[self._thread(event)].append(operator)
         external_id = _external_id(args)
         if external_id != NO_ID:
@@ -399,11 +424,13 @@ def _parse_argument(dimensions: Any, type_name: str, strides: Any, value: Any) -
     sizes = _sizes(dimensions)
     if sizes is None or type_name not in _ELEMENTS:
         return Argument(value=value if isinstance(value, str) else "")
-    stored = prod(sizes)
-    if len(sequence(strides)) == len(sizes):
-        pairs = zip(sizes, sequence(strides), strict=True)
-        stored = prod(size for size, stride in pairs if stride != 0)
-    return Argument(Tensor(sizes, stored, *_ELEMENTS[type_name]))
+    steps = tuple(_whole_number(stride) for stride in sequence(strides))
+    if len(steps) != len(sizes) or None in steps:
+        return Argument(Tensor(sizes, prod(sizes), *_ELEMENTS[type_name]))
+    stored = prod(size for size, step in zip(sizes, steps, strict=True) if step)
+    return Argument(
+        Tensor(sizes, stored, *_ELEMENTS[type_name], tuple(step or 0 for step in steps))
+    )
 
 
 def _sizes(dimensions: Any) -> tuple[int, ...] | None:

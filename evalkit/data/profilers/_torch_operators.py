@@ -20,8 +20,8 @@ _POINTWISE_KERNEL = re.compile(r"\b(?:vectorized_|unrolled_)?elementwise_kernel(
 _POINTWISE = {"add", "sub", "mul", "div", "relu", "gelu", "silu", "native_dropout"}
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isnan", "logical_and", "logical_or"}
 # These write their first argument without reading it.
-_OVERWRITING = {"copy", "fill", "zero", "normal", "uniform", "bernoulli"}
-_REDUCTIONS = {
+OVERWRITING = {"copy", "fill", "zero", "normal", "uniform", "bernoulli"}
+REDUCTIONS = {
     *("sum", "mean", "prod", "var", "std", "norm", "linalg_vector_norm"),
     *("max", "min", "amax", "amin", "argmax", "argmin", "all", "any"),
 }
@@ -69,12 +69,22 @@ def operator_shape(name: str, inputs: OperatorInputs | None, symbol: str) -> Ope
     """
     if inputs is None:
         return None
-    stem = name.removeprefix("aten::").removesuffix("_")
+    stem = stem_of(name)
     with suppress(UnknownWork):
         if "::" in name and stem in _SHAPE_FUNCTIONS:
             return _SHAPE_FUNCTIONS[stem](inputs)
         return _elementwise(name, inputs, symbol)
     return None
+
+
+def has_shape_function(stem: str) -> bool:
+    """Tell whether an operator's shape follows from its inputs alone, with no kernel's name."""
+    return stem in _SHAPE_FUNCTIONS
+
+
+def stem_of(name: str) -> str:
+    """Remove ``aten::`` and the trailing underscore of an in-place variant."""
+    return name.removeprefix("aten::").removesuffix("_")
 
 
 def _shape(operator: str, operand: Tensor, **dimensions: float) -> OperatorShape:
@@ -331,19 +341,19 @@ def _elementwise(name: str, inputs: OperatorInputs, symbol: str) -> OperatorShap
         return _compiled(name, inputs)
     if not name.startswith("aten::"):
         raise UnknownWork
-    stem = name.removeprefix("aten::").removesuffix("_")
+    stem = stem_of(name)
     if stem in ("cat", "_cat") or stem.startswith(("_foreach_", "_fused_adam")):
         return _tensor_lists(stem, inputs, symbol)
-    if stem in _REDUCTIONS:
-        return _one_pass(inputs.tensors())
+    if stem in REDUCTIONS:
+        return one_pass_shape(inputs.tensors())
     if stem == "index_select":
         return _index_select(inputs)
-    if stem in _POINTWISE | _OVERWRITING or _POINTWISE_KERNEL.search(symbol):
-        return _pointwise(stem, inputs.tensors(), in_place=name.endswith("_"))
+    if stem in _POINTWISE | OVERWRITING or _POINTWISE_KERNEL.search(symbol):
+        return pointwise_shape(stem, inputs.tensors(), in_place=name.endswith("_"))
     raise UnknownWork
 
 
-def _pointwise(stem: str, tensors: list[Tensor], in_place: bool) -> OperatorShape:
+def pointwise_shape(stem: str, tensors: list[Tensor], in_place: bool) -> OperatorShape:
     """Count each operand as read once, and the broadcast result as written once."""
     # A Python scalar is recorded as a tensor with no dimensions, but is not read from memory.
     operands = [tensor for tensor in tensors if tensor.sizes] or tensors[:1]
@@ -353,20 +363,16 @@ def _pointwise(stem: str, tensors: list[Tensor], in_place: bool) -> OperatorShap
     real = [tensor for tensor in operands if tensor.precision] or operands
     result = operands[0] if in_place else max(real, key=lambda tensor: tensor.element_bytes)
     written = elements * (1 if stem in _COMPARISONS else result.element_bytes)
-    read = operands[1:] if stem in _OVERWRITING else operands
-    return _traffic_shape(
-        elements, written + sum(tensor.bytes for tensor in read), result.precision
-    )
+    read = operands[1:] if stem in OVERWRITING else operands
+    return traffic_shape(elements, written + sum(tensor.bytes for tensor in read), result.precision)
 
 
-def _one_pass(tensors: list[Tensor]) -> OperatorShape:
+def one_pass_shape(tensors: list[Tensor]) -> OperatorShape:
     """Count one pass over each tensor. This suits a reduction, whose result is small."""
     if not tensors:
         raise UnknownWork
     largest = max(tensors, key=lambda tensor: tensor.bytes)
-    return _traffic_shape(
-        largest.stored, sum(tensor.bytes for tensor in tensors), largest.precision
-    )
+    return traffic_shape(largest.stored, sum(tensor.bytes for tensor in tensors), largest.precision)
 
 
 def _compiled(name: str, inputs: OperatorInputs) -> OperatorShape:
@@ -377,13 +383,15 @@ def _compiled(name: str, inputs: OperatorInputs) -> OperatorShape:
     """
     tensors = inputs.tensors()
     if not _INDEXED.search(name):
-        return _one_pass(tensors)
+        return one_pass_shape(tensors)
     extents = inputs.scalars()[-2:]
     if not extents or min(extents) < 0:
         raise UnknownWork
     is_tiled = any(tensor.stored == prod(extents) for tensor in tensors)
     points = extents[-1] if name.startswith("triton_poi_") and not is_tiled else prod(extents)
-    return _one_pass([tensor._replace(stored=min(tensor.stored, points)) for tensor in tensors])
+    return one_pass_shape(
+        [tensor._replace(stored=min(tensor.stored, points)) for tensor in tensors]
+    )
 
 
 def _index_select(inputs: OperatorInputs) -> OperatorShape:
@@ -393,7 +401,7 @@ def _index_select(inputs: OperatorInputs) -> OperatorShape:
     axis = (inputs.integers(1) or [0])[0]
     others = [size for at, size in enumerate(table.sizes) if at != axis % len(table.sizes)]
     elements = index.stored * prod(others)
-    return _traffic_shape(
+    return traffic_shape(
         elements, 2 * elements * table.element_bytes + index.bytes, table.precision
     )
 
@@ -408,17 +416,17 @@ def _tensor_lists(stem: str, inputs: OperatorInputs, symbol: str) -> OperatorSha
     element_bytes, precision = _ELEMENT_IN_SYMBOL[min(types, key=symbol.index)]
     if stem == "_foreach_copy" and (casts := _COPY_TYPES.search(symbol)):
         sizes = [_ELEMENT_IN_SYMBOL[name][0] for name in casts.groups()]
-        return _traffic_shape(lengths[0], lengths[0] * sum(sizes), precision)
+        return traffic_shape(lengths[0], lengths[0] * sum(sizes), precision)
     writes = 1
     if stem.startswith("_fused_adam"):
         writes = _FUSED_ADAM_WRITES
-    elif stem.removeprefix("_foreach_") in _OVERWRITING | _REDUCTIONS:
+    elif stem.removeprefix("_foreach_") in OVERWRITING | REDUCTIONS:
         writes = 0  # the first list is only written, or only read
     passed = sum(lengths) + writes * lengths[0]
-    return _traffic_shape(lengths[0], passed * element_bytes, precision)
+    return traffic_shape(lengths[0], passed * element_bytes, precision)
 
 
-def _traffic_shape(elements: int, moved_bytes: float, precision: str | None) -> OperatorShape:
+def traffic_shape(elements: int, moved_bytes: float, precision: str | None) -> OperatorShape:
     """Express so many bytes of traffic as an ``elementwise`` shape of so many elements."""
     if not elements:
         raise UnknownWork
@@ -453,11 +461,15 @@ _SHAPE_FUNCTIONS: dict[str, Callable[[OperatorInputs], OperatorShape]] = {
     "_scaled_dot_product_flash_attention": partial(_attention, causal_at=4),
     "_scaled_dot_product_efficient_attention": partial(_attention, causal_at=6),
     "_scaled_dot_product_cudnn_attention": partial(_attention, causal_at=6),
+    "_scaled_dot_product_flash_attention_for_cpu": partial(_attention, causal_at=4),
     "_flash_attention_forward": partial(_flash_attention, causal_at=8, window_at=11),
     "flash_attn::_flash_attn_forward": partial(_flash_attention, causal_at=5, window_at=6),
     "_scaled_dot_product_flash_attention_backward": _attention_backward,
     "_scaled_dot_product_efficient_attention_backward": _attention_backward,
     "_scaled_dot_product_cudnn_attention_backward": partial(_attention_backward, causal_at=14),
+    "_scaled_dot_product_flash_attention_for_cpu_backward": partial(
+        _attention_backward, causal_at=7
+    ),
     "_flash_attention_backward": partial(_flash_backward, window_at=15),
     "flash_attn::_flash_attn_backward": partial(_flash_backward, window_at=12),
     "conv1d": _convolution,
@@ -466,6 +478,7 @@ _SHAPE_FUNCTIONS: dict[str, Callable[[OperatorInputs], OperatorShape]] = {
     "convolution": _general_convolution,
     "_convolution": _general_convolution,
     "cudnn_convolution": partial(_convolution, positions=(3, 2, 4)),
+    "mkldnn_convolution": partial(_convolution, positions=(4, 3, 5)),
     "miopen_convolution": partial(_convolution, positions=(4, 3, 5)),
     "convolution_backward": _convolution_backward,
     "layer_norm": _layer_norm,
@@ -477,6 +490,7 @@ _SHAPE_FUNCTIONS: dict[str, Callable[[OperatorInputs], OperatorShape]] = {
     "_native_batch_norm_legit": _batch_norm,
     "cudnn_batch_norm": _batch_norm,
     "miopen_batch_norm": _batch_norm,
+    "_native_batch_norm_legit_no_training": _batch_norm,
     "native_batch_norm_backward": partial(_batch_norm, backward=True),
     "cudnn_batch_norm_backward": partial(_batch_norm, backward=True),
     "miopen_batch_norm_backward": partial(_batch_norm, backward=True),
@@ -484,6 +498,7 @@ _SHAPE_FUNCTIONS: dict[str, Callable[[OperatorInputs], OperatorShape]] = {
     "native_group_norm_backward": partial(_group_norm, backward=True),
     "softmax": _softmax,
     "_softmax": _softmax,
+    "_safe_softmax": _softmax,
     "_log_softmax": _softmax,
     "_softmax_backward_data": partial(_softmax, backward=True),
     "_log_softmax_backward_data": partial(_softmax, backward=True),

@@ -231,10 +231,10 @@ def _work(part: _KernelPart, flops: float, moved: float) -> _KernelWork:
     if part.share != 1:  # the dimensions describe the whole operator, not this kernel
         return _KernelWork((*amounts, *precision), details, understood=True)
     details += (("operator", part.shape.operator), *amounts)
-    return _KernelWork((*_without_defaults(part.shape), *precision), details, understood=True)
+    return _KernelWork((*without_defaults(part.shape), *precision), details, understood=True)
 
 
-def _without_defaults(shape: OperatorShape) -> Labels:
+def without_defaults(shape: OperatorShape) -> Labels:
     """Drop the dimensions that equal their defaults, to keep a ``config`` short."""
     given = dict(shape.dimensions)
     defaults = {"backward": 0, **OPERATORS[shape.operator].defaults}

@@ -32,6 +32,11 @@ _PROGRAMMATIC_LAUNCH = 9.0
 _KERNEL_LAUNCH = re.compile(
     r"_*(?:cu|hip)\w*(?:Launch(?:Cooperative)?(?:Multi)?Kernel|GraphLaunch)"
 )
+_GPU_EVENT = re.compile(
+    rf'"(?:cat"\s*:\s*"(?i:kernel|node)"|name"\s*:\s*"{_KERNEL_LAUNCH.pattern})'
+)
+_SEARCHED_CHARACTERS = 2**20
+_LONGEST_MATCH = 200
 # Older traces hold whole microseconds, so a kernel that never takes longer may show a real zero.
 _SHORTEST_TIMED_US = 2.0
 # A record that starts at zero, and this long before every other, has lost its start.
@@ -86,6 +91,11 @@ def _refuse_without_kernels(events: TraceEvents, export: Export) -> None:
             "its log for errors of CUPTI or roctracer, run no other profiler beside it, and "
             "profile again with `ProfilerActivity.CUDA`."
         )
+    if any(call.inputs for call in events.operator_calls()):
+        raise InputError(
+            f"{export.path}: has no kernel launch, so no GPU time to import. It has operators with "
+            "their shapes: give it to `evalkit predict`, to predict their times on a GPU."
+        )
     if "node" in events.categories:
         raise InputError(
             f"{export.path}: is an ONNX Runtime profile. Its Node events are host times, not "
@@ -139,14 +149,20 @@ def _note_understood(events: TraceEvents, export: Export) -> None:
 
 
 def is_host_only_trace(path: Path) -> bool:
-    """Tell whether a file is the trace of a process that launched nothing, such as a web server."""
+    """Tell whether a file is the trace of a process that launched nothing on a GPU.
+
+    The text is only searched, as a GPU's trace may have gigabytes before its first launch.
+    """
     export = Export(path)
-    if not is_json(export, "traceEvents"):
+    if not _matches(export):
         return False
-    return not any(
-        str(event.get("cat")).lower() == "kernel" or _KERNEL_LAUNCH.match(str(event.get("name")))
-        for event in Document(export).entries("traceEvents")
-    )
+    with export.open() as file:
+        tail = ""
+        while chunk := file.read(_SEARCHED_CHARACTERS):
+            if _GPU_EVENT.search(tail + chunk):
+                return False
+            tail = chunk[-_LONGEST_MATCH:]
+    return True
 
 
 def _drop_lost_records(events: TraceEvents, export: Export) -> pd.Series:
