@@ -21,9 +21,14 @@ COMPARISON_COLUMNS = {
     "error_ratio": "float",
 }
 
-CLOSE = "close"
-# Models that the test cannot tell apart are `close` only if their scores are within this factor.
+CLOSE = "too close to call"
+BETTER = "clearly better"
+WORSE = "clearly worse"
+AHEAD = "ahead, not significant"
+BEHIND = "behind, not significant"
+# Models that the test cannot tell apart are `CLOSE` only if their scores are within this factor.
 _CLOSE_FACTOR = 1.25
+_SMALLEST_P = 0.001  # a smaller p-value is shown as under this
 
 _FIRST_COLUMNS = ("protocol", "model", "status", "rank", "n", "coverage")
 _LAST_COLUMNS = ("n_folds", "family", "reason", "knew")
@@ -176,12 +181,12 @@ def _verdict(test: PairedTest, adjusted_p: float) -> str:
 
 
 def standings(lines: pd.DataFrame, score: Score) -> pd.Series:
-    """Describe in a word or two how each of one protocol's models compares with the reference.
+    """Describe in a few words how each of one protocol's models compares with the reference.
 
     A test that is not significant does not show a tie: three folds may miss a hundredfold gap. So
-    such a model is ``close`` only if its score is near the reference's, and otherwise it is
-    ``ahead, unproven`` or ``behind, unproven``. The reference is ``best`` or ``reference``, and a
-    model that is not ranked gets an empty text.
+    such a model is ``CLOSE`` only if its score is near the reference's, and otherwise it is
+    ``AHEAD`` or ``BEHIND``. The reference is ``best`` or ``reference``, and a model that is not
+    ranked gets an empty text.
     """
     words = pd.Series("", index=lines.index, dtype="str")
     tested = lines[lines["rank"].notna()]
@@ -195,23 +200,44 @@ def standings(lines: pd.DataFrame, score: Score) -> pd.Series:
 
 
 def comparisons_in_words(lines: pd.DataFrame, rank_by: Score) -> pd.Series:
-    """Return ``standings`` with the evidence for each, as in ``worse: 2.1x, won 0/9``."""
+    """Return ``standings`` with the size of each gap and its p-value.
+
+    An example is ``1.3 times the error; not significant (p = 0.21)``.
+    """
     words = standings(lines, rank_by)
-    for label, line in lines[lines["rank"].notna() & lines["folds_won"].notna()].iterrows():
-        ratio = "" if pd.isna(line["error_ratio"]) else f"{_factor(line['error_ratio'])}x, "
-        words[label] += f": {ratio}won {line['folds_won']}/{line['n_folds']}"
+    for label, line in lines[(words != "") & (lines["model"] != lines["compared_to"])].iterrows():
+        text = words[label]
+        if text != CLOSE and pd.notna(line["error_ratio"]):
+            verdict = "not significant" if text in (AHEAD, BEHIND) else text
+            text = f"{_factor(line['error_ratio'])} times the error; {verdict}"
+        words[label] = f"{text} ({p_value_text(line['p_holm'])})"
     return words
+
+
+def p_value_text(p_value: float) -> str:
+    """Format a p-value for a sentence. One under ``ALPHA`` is never rounded up to it.
+
+    >>> [p_value_text(p) for p in (0.214, 0.0031, 0.04996, 1e-9, 1.0, float("nan"))]
+    ['p = 0.21', 'p = 0.003', 'p = 0.049', 'p < 0.001', 'p = 1.00', 'not tested']
+    """
+    if pd.isna(p_value):
+        return "not tested"
+    if p_value < _SMALLEST_P:
+        return f"p < {_SMALLEST_P}"
+    if p_value < ALPHA:
+        return f"p = {min(p_value, ALPHA - _SMALLEST_P):.3f}"
+    return f"p = {p_value:.2f}"
 
 
 def _standing(line: pd.Series, reference: pd.Series, score: Score) -> str:
     if line["model"] == reference["model"]:
         return "best" if line["rank"] == 1 else "reference"
     if line["verdict"] in ("better", "worse"):
-        return str(line["verdict"])
+        return BETTER if line["verdict"] == "better" else WORSE
     usual_ratio = 1.0 if np.isnan(line["error_ratio"]) else line["error_ratio"]
     if _are_close(line[score.name], reference[score.name]) and _are_close(usual_ratio, 1.0):
         return CLOSE
-    return "ahead, unproven" if line["rank"] < reference["rank"] else "behind, unproven"
+    return AHEAD if line["rank"] < reference["rank"] else BEHIND
 
 
 def _are_close(first: float, second: float) -> bool:

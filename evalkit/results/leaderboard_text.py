@@ -75,8 +75,8 @@ def legend(rank_by: Score) -> str:
     """Return the note that explains the table's columns."""
     return (
         "Scores are means over folds, with a 95% interval. Pooled is over all rows. A bias under 1 "
-        f"predicts low. Against: a paired test on {rank_by.label}, the geometric mean ratio "
-        "of errors, and the folds won."
+        f"predicts low. The last column compares {rank_by.label} fold by fold, by a paired t-test "
+        "with Holm's correction. It needs three folds, and a gap is significant if p < 0.05."
     )
 
 

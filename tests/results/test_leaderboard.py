@@ -68,7 +68,12 @@ def test_verdicts():
         "worse": "worse",
     }
     assert lines["folds_won"].dropna().tolist() == [4, 0, 0]
-    assert standings(lines, SCORES["mape"]).tolist() == ["better", "reference", "close", "worse"]
+    assert standings(lines, SCORES["mape"]).tolist() == [
+        "clearly better",
+        "reference",
+        "too close to call",
+        "clearly worse",
+    ]
     two_folds = board("mape", a={"mape": base[:2]}, b={"mape": 9 * base[:2]})
     assert two_folds.loc["b", "verdict"] == "untestable"
 
@@ -91,7 +96,7 @@ def test_a_vast_gap_that_the_test_cannot_prove_does_not_read_as_a_tie():
     words = comparisons_in_words(lines, SCORES["mape"])
     assert words.tolist() == [
         "best",
-        "behind, unproven: 39x, won 0/3",
+        "39 times the error; not significant (p = 0.28)",
     ]  # (2 * 5.15 * 5778) ** (1/3)
 
 
