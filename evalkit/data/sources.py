@@ -40,7 +40,7 @@ def read_sources(
     for source in spec.source:
         gpu = gpu_of.get(Path(source), spec.gpu)
         if source in dataset_names():
-            parts[source] = read_dataset(source)
+            parts[source] = read_dataset(source, _early_sample(spec))
             continue
         found = source if isinstance(source, FrameSource) else _existing_path(source, folder)
         if isinstance(found, Path) and _is_export(found, spec):
@@ -96,6 +96,17 @@ def add_missing_config(data: Measurements, label: object, spec: DataSpec) -> Non
     outcome = "it was built from {columns}." if names else "each kernel is one workload."
     wording = "{path} has no `config`, so " + outcome
     data.findings.append(Finding.of("config", wording, path=label, columns=names))
+
+
+def _early_sample(spec: DataSpec) -> tuple[int, int] | None:
+    """Return ``configs_per_kernel`` and its seed, if a dataset's reader may draw the sample.
+
+    It may not if the spec changes the rows that are drawn from, or the roles of their sizes.
+    """
+    changes_rows = len(spec.source) > 1 or spec.where or spec.require or spec.roles or spec.derive
+    if spec.configs_per_kernel is None or changes_rows:
+        return None
+    return spec.configs_per_kernel, spec.sample_seed
 
 
 def _gpus_of_files(spec: DataSpec) -> dict[Path, str]:

@@ -62,6 +62,9 @@ class Dataset:
     source : str, optional
         The name that it shares with the datasets from the same authors and machines, which are
         not independent evidence of each other. By default, its own name.
+    read_sample : callable, optional
+        For a very long built-in dataset: a quicker ``read`` for a spec that samples it. It also
+        takes ``configs_per_kernel`` and its seed.
 
     Examples
     --------
@@ -80,6 +83,7 @@ class Dataset:
     locate: Callable[[], list[Path]] | None = None
     sealed: bool = False
     source: str = ""
+    read_sample: Callable[[list[Path], tuple[int, int]], pd.DataFrame] | None = None
 
 
 DATASETS = Registry(
@@ -134,8 +138,12 @@ def hiding_sources(sources: Iterable[str]) -> Iterator[None]:
         os.environ[_HIDDEN_SOURCES] = before
 
 
-def read_dataset(name: str) -> Measurements:
-    """Read a dataset's rows, with repeats merged but without GPU specifications."""
+def read_dataset(name: str, sample: tuple[int, int] | None = None) -> Measurements:
+    """Read a dataset's rows, with repeats merged but without GPU specifications.
+
+    Given a ``sample``, as ``configs_per_kernel`` and its seed, rows that it does not need may be
+    left out.
+    """
     dataset = get_dataset(name)
     if dataset.source in os.environ.get(_HIDDEN_SOURCES, "").split(","):
         raise InputError(
@@ -143,19 +151,22 @@ def read_dataset(name: str) -> Measurements:
             "scored on. To learn from other datasets, give the model a method `pretrain`."
         )
     if name in DATASETS.built_in():
-        frame, findings = _read_built_in(name, dataset)
+        frame, findings = _read_built_in(name, dataset, sample)
     else:
         frame, findings = _read_plug_in(name, dataset)
     credits = [dataset.credit] if dataset.credit else []
     return Measurements(frame, dict(dataset.roles), findings, credits)
 
 
-def _read_built_in(name: str, dataset: Dataset) -> Parsed:
+def _read_built_in(name: str, dataset: Dataset, sample: tuple[int, int] | None) -> Parsed:
     """Read a built-in dataset through the cache, which is keyed by its files and its code."""
     located = dataset.locate() if dataset.locate else []
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in located]
     code = source_digest(__name__, DATASETS.built_in()[name])
     key = digest(pinned_files(name), stamps, code, library_versions("pandas", "numpy"))
+    if sample and (read_sample := dataset.read_sample):
+        label = f"{name}-sample-{sample[0]}-{sample[1]}"
+        return parsed_once(label, key, lambda: _merged(read_sample(located, sample), name))
     return parsed_once(name, key, lambda: _merged(dataset.read(fetch_dataset(name)), name))
 
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from evalkit._support.errors import InputError
 from evalkit._support.frames import column, mapped
 from evalkit.data.datasets import SECONDS_PER_MS
+from evalkit.data.selection import IN_SAMPLE, rows_for_sample
 from evalkit.data.table import Credit, config_from
 from evalkit.operators.operator import ELEMENT_BYTES
 from evalkit.operators.shapes import DIMENSIONS, with_work
@@ -157,13 +158,16 @@ def version_of(table: Path) -> str:
     return table.parent.name
 
 
-def read_tables(files: list[Path]) -> pd.DataFrame:
-    """Read these files into rows, each with its operator, shape, FLOPs and bytes."""
+def read_tables(files: list[Path], sample: tuple[int, int] | None = None) -> pd.DataFrame:
+    """Read these files into rows, each with its operator, shape, FLOPs and bytes.
+
+    With a ``sample``, only the rows that ``rows_for_sample`` keeps are parsed.
+    """
     parts = []
     for name, describe in TABLES.items():
         tables = [_read_table(path) for path in files if path.stem == name]
         if tables:
-            parts.append(_measurements(describe(pd.concat(tables, ignore_index=True))))
+            parts.append(_measurements(describe(pd.concat(tables, ignore_index=True)), sample))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -172,13 +176,15 @@ def _read_table(path: Path) -> pd.DataFrame:
     return pd.read_parquet(path, columns=columns).assign(gpu=gpu_of(path))
 
 
-def _measurements(rows: pd.DataFrame) -> pd.DataFrame:
+def _measurements(rows: pd.DataFrame, sample: tuple[int, int] | None) -> pd.DataFrame:
     if "isl" in rows:  # the input's length, and the tokens decoded since
         rows = rows.assign(seq_len=rows["isl"] + rows.get("step", 0))
     shape = [name for name in DIMENSIONS if name in rows]
     rows = rows.astype(dict.fromkeys(shape, float))
-    rows = rows.assign(
-        config=config_from(rows, [name for name in _CONFIG if name in rows]),
-        time_s=rows["latency"] * SECONDS_PER_MS,
-    )
-    return with_work(rows[["kernel", "config", "gpu", "time_s", "precision", "operator", *shape]])
+    sizes = [name for name in _CONFIG if name in rows]
+    columns = ["kernel", "config", "gpu", "time_s", "precision", "operator", *shape]
+    if sample:  # no kernel is in two tables, so each table can be sampled alone
+        rows = rows_for_sample(rows, sizes, *sample)
+        columns.append(IN_SAMPLE)
+    rows = rows.assign(config=config_from(rows, sizes), time_s=rows["latency"] * SECONDS_PER_MS)
+    return with_work(rows[columns])

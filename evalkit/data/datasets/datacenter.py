@@ -27,4 +27,5 @@ DATASET = Dataset(
     read_tables,
     SHAPE_ROLES,
     locate,
+    read_sample=read_tables,
 )
