@@ -12,7 +12,7 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, unknown
 from evalkit._support.frames import column
-from evalkit.data.columns import TARGET
+from evalkit.data.columns import TARGET, Target
 from evalkit.data.table import size_of, workload_numbers
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.protocols.picking import DEFAULT_PICK, PICKERS, Picker, checked_picks
@@ -77,6 +77,7 @@ def make_folds(
     seed: int,
     split: Split | None = None,
     picker: Picker | None = None,
+    target: Target = TARGET,
 ) -> list[Fold]:
     """Cut a table in key order into the protocol's folds. Some may have no row left to score.
 
@@ -86,6 +87,9 @@ def make_folds(
     rows = frame[[name for name in frame if roles.get(name) == "static"]]
     gpus, _ = pd.factorize(rows["gpu"], sort=True)
     wanted = {name: _spellings(name) for name in protocol.folds or []}
+
+    # A picker finds the other GPUs' values under `time_s`, whatever the target is.
+    frame = frame if target.is_time else frame.assign(time_s=frame[target.column])
 
     folds = []
     names = []

@@ -46,7 +46,9 @@ class Protocol:
         """Return the folds for each seed. Seeds that give the same folds share one list."""
 
         def cut(seed: int) -> list[Fold]:
-            return make_folds(data.frame, data.roles, self.spec, seed, self.split, self.picker)
+            return make_folds(
+                data.frame, data.roles, self.spec, seed, self.split, self.picker, data.target
+            )
 
         if self.is_random:
             return {seed: cut(seed) for seed in seeds}

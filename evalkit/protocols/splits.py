@@ -21,7 +21,7 @@ from evalkit.spec.schema import Counters, ProtocolSpec
 _DEFAULT_RANDOM_FOLDS = 5
 _FROM_CATALOGUE = ("architecture", "year")
 _MOST_VALUES_IN_A_NAME = 3
-_HELD_OUT_SHARE = 0.25  # under `larger-sizes`, of a kernel's distinct sizes
+_HELD_OUT_SHARE = 0.25  # of the distinct values, under `larger-sizes` and `top-of-range`
 
 _Cell = tuple[str, str]  # a kernel and a GPU
 
@@ -186,13 +186,34 @@ def _leave_one_group_out(
     rows: pd.DataFrame, protocol: ProtocolSpec, random: np.random.Generator
 ) -> Iterator[Cut]:
     """Hold out each value of the column named by ``group``, such as a precision."""
+    group = _group_column(rows, protocol)
+    return _leave_one_out(group, f"values of `{group}`")(rows, protocol, random)
+
+
+def _top_of_range(
+    rows: pd.DataFrame, protocol: ProtocolSpec, _: np.random.Generator
+) -> Iterator[Cut]:
+    """Hold out one GPU's highest values of ``group``. No GPU's highest values are in training."""
+    group = _group_column(rows, protocol)
+    check_groups(rows, group, f"values of `{group}`")
+    if not pd.api.types.is_numeric_dtype(rows[group]):
+        raise InputError(f"`{group}` is text, so it has no range. Name a number.", ("group",))
+    by_gpu = rows.groupby("gpu")[group]
+    levels = by_gpu.transform("nunique")
+    from_top = by_gpu.rank(method="dense", ascending=False)
+    is_top = ((levels > 1) & (from_top <= np.ceil(_HELD_OUT_SHARE * levels))).to_numpy()
+    for gpu in sorted(rows["gpu"].unique()):
+        yield Cut(gpu, held_out=is_top & (rows["gpu"] == gpu).to_numpy(), train=~is_top)
+
+
+def _group_column(rows: pd.DataFrame, protocol: ProtocolSpec) -> str:
     if protocol.group is None:
         raise InputError(
-            "this split needs `group`, the column whose values are held out in turn.", ("split",)
+            "this split needs `group`, the column whose values are held out.", ("split",)
         )
     if protocol.group not in rows:
         raise InputError(unknown("static column", protocol.group, rows.columns), ("group",))
-    return _leave_one_out(protocol.group, f"values of `{protocol.group}`")(rows, protocol, random)
+    return protocol.group
 
 
 def _leave_both_out(
@@ -393,6 +414,14 @@ BUILT_IN_SPLITS = {
         cuts=_larger_sizes,
         inner=("larger-sizes",),
         keys=(),
+    ),
+    "top-of-range": Split(
+        holds_out="the top quarter of one GPU's values of `group`, such as its clocks",
+        unseen="the top quarter of a GPU's range of {group}, left out of training on every GPU",
+        counters="none",
+        cuts=_top_of_range,
+        inner=("top-of-range",),
+        keys=("group",),
     ),
     "missing-cells": Split(
         holds_out="a share of the (kernel, GPU) pairs, leaving every kernel and GPU one",

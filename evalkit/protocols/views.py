@@ -87,22 +87,22 @@ class Context:
             folds = [fold for fold in folds if fold.scored.count]
             drawn = np.random.default_rng(self.seed).permutation(len(folds))[:most]
             for fold in (folds[at] for at in np.sort(drawn)):
-                view = make_view(frame, roles, protocol, fold, self.seed)
-                context = replace(view.context, sources=self.sources, target=self.target)
+                view = make_view(frame, roles, protocol, fold, self.seed, self.target)
+                context = replace(view.context, sources=self.sources)
                 view = replace(view, context=context)
                 rows = fold.scored.positions
-                yield InnerFold(fold.name, view, frame[TARGET.column].to_numpy()[rows], rows)
+                yield InnerFold(fold.name, view, frame[self.target.column].to_numpy()[rows], rows)
             if folds:
                 return
 
     def _roles_of(self, frame: pd.DataFrame) -> dict[str, Role]:
         roles: dict[str, Role] = {name: self.roles.get(name, "static") for name in frame}
-        return roles | {TARGET.column: "timing"}
+        return roles | {self.target.column: "timing"}
 
     def _as_measurements(self, X: pd.DataFrame, y: pd.Series | np.ndarray | float) -> pd.DataFrame:
         """Undo what ``make_view`` added to the training rows, and put their target back."""
         frame = X.drop(columns="reference_gpu", errors="ignore").reset_index(drop=True)
-        frame[TARGET.column] = np.asarray(y)
+        frame[self.target.column] = np.asarray(y)
         for name in self.stand_ins:
             if name in frame:
                 frame[name] = frame[name].mask(frame[name] == column(frame, STAND_INS[name]))
@@ -143,7 +143,12 @@ class InnerFold:
 
 
 def make_view(
-    frame: pd.DataFrame, roles: dict[str, Role], protocol: ProtocolSpec, fold: Fold, seed: int
+    frame: pd.DataFrame,
+    roles: dict[str, Role],
+    protocol: ProtocolSpec,
+    fold: Fold,
+    seed: int,
+    target: Target = TARGET,
 ) -> FoldView:
     """Build a fold's training rows and held-out rows. Neither has a ``timing`` column."""
     static = [name for name in frame if roles[name] == "static"]
@@ -166,9 +171,10 @@ def make_view(
         stand_ins=stand_ins,
         seed=seed,
         inner=fold.inner,
+        target=target,
         timed_runs=_keys_of(frame, fold.timed_runs),
     )
-    times = frame[TARGET.column].take(trained).reset_index(drop=True)
+    times = frame[target.column].take(trained).reset_index(drop=True)
     return FoldView(train, times, held_out, context)
 
 
@@ -178,6 +184,7 @@ def training_view(
     protocol: ProtocolSpec,
     seed: int,
     inner: tuple[str, ...] = (),
+    target: Target = TARGET,
 ) -> FoldView:
     """Build the view for fitting a model on every row.
 
@@ -189,9 +196,11 @@ def training_view(
     well_covered = RowSet.of(counts > _FEW_RUNS_SHARE * counts.max())
     fold = Fold("all", every_row, every_row, well_covered, inner=inner)
     if protocol.counters != "reference":
-        return make_view(frame, roles, protocol, fold, seed)
+        return make_view(frame, roles, protocol, fold, seed, target)
     # A new GPU can take its counters from any of these rows, even one that ran on a single GPU.
-    view = make_view(frame, roles, protocol.model_copy(update={"counters": "own"}), fold, seed)
+    view = make_view(
+        frame, roles, protocol.model_copy(update={"counters": "own"}), fold, seed, target
+    )
     with_references = view.context.protocol.model_copy(update={"counters": "reference"})
     return FoldView(
         train=view.train.assign(reference_gpu=pd.Series(dtype="str")),
@@ -256,7 +265,7 @@ def _fill_stand_ins(frame: pd.DataFrame, *parts: pd.DataFrame) -> tuple[str, ...
     stand_ins = tuple(
         name
         for name, counted in STAND_INS.items()
-        if counted in frame and column(frame, name).isna().any()
+        if counted in parts[0] and column(frame, name).isna().any()
     )
     for name in stand_ins:
         for rows in parts:

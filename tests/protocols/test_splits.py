@@ -26,6 +26,7 @@ HELD_OUT_GROUPS = {
     "leave-both-out": [["kernel"], ["gpu"]],
     "missing-cells": [["kernel", "gpu"]],
     "larger-sizes": [["kernel", "problem_size"]],
+    "top-of-range": [["gpu", "threads_per_block"]],
     "whole-steps": [["kernel"], ["gpu"]],
     "random-rows": [["kernel", "config", "gpu"]],
 }
