@@ -4,6 +4,7 @@
 ``Adapted`` puts it around a model, and implements the spec's ``adapt``.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -30,14 +31,16 @@ from evalkit.spec.schema import Role
 _DISAGREEMENT_VARIANCE = 0.2
 # The runs may move the log of each variance by about so much, and of all together by so much.
 _OWN_DEVIATION = 1.2
-_SHARED_DEVIATION = 1.0
+_SHARED_DEVIATION = 0.7
 _SCORING_STEPS = 4
 _LONGEST_STEP = 1.5
 
-# A run that the others mispredict by more standard deviations than this is given less weight.
-_WILD_DEVIATIONS = 3.0
-_WILD_POWER = 6  # its weight falls with this power of the excess
-_MEDIAN_DEVIATIONS = 0.6745  # the median absolute value of a standard normal variable
+# A wild run is a typing mistake, or one that another program disturbed.
+_WILD_ODDS = 0.04
+_WILD_SCALE = 1.5  # its typical error, in ln(time)
+_RUNS_FOR_EACH_WILD = 4
+_PRIOR_FREEDOM = 12  # the prior's scale counts as much as so many runs
+_MOST_CHANCE = 1 - 1e-6  # keeps a wild run's own miss computable
 
 # The half-width of a 90% interval, in standard deviations, is the first plus the second over the
 # number of runs. Few runs leave the variances themselves in doubt.
@@ -195,28 +198,42 @@ def _interval_deviations(surprises: np.ndarray) -> float:
 
 
 def _robust_inverse(covariance: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Invert the runs' covariance, after adding noise to each run that the others contradict.
+    """Invert the runs' covariance, leaving each run out as far as it is likely to be wild.
 
-    The leave-one-out errors follow from the inverse (Dubrule, 1983). The worst run is treated
-    first, because a wild run makes its neighbours look wrong too.
+    A pass weighs "no run is wild" against "this one is" for each run, since a wild run makes its
+    neighbours look wrong too. If it finds one, another pass looks for the next.
     """
     inverse = np.linalg.inv(covariance)
-    is_wild = np.zeros(len(errors), bool)
-    for _ in range(len(errors) // 4):
-        precisions = np.diag(inverse)
-        surprises = np.abs(inverse @ errors) / np.sqrt(precisions)
-        worst = int(np.argmax(np.where(is_wild, 0, surprises)))
-        # The inverse without that run, which shows how well the others agree among themselves.
-        removal = np.outer(inverse[worst], inverse[worst]) / precisions[worst]
-        rest = np.delete(np.arange(len(errors)), worst)
-        without = (inverse - removal)[rest]
-        usual = np.median(np.abs(without @ errors) / np.sqrt(without[np.arange(len(rest)), rest]))
-        excess = surprises[worst] / (_WILD_DEVIATIONS * max(1, usual / _MEDIAN_DEVIATIONS))
-        if excess <= 1:
+    is_trusted = np.ones(len(errors), bool)
+    for _ in range(len(errors) // _RUNS_FOR_EACH_WILD):
+        log_odds = np.where(is_trusted, _wild_log_odds(inverse, errors, is_trusted.sum()), -np.inf)
+        chances = np.exp(log_odds - np.logaddexp.reduce(log_odds, initial=0)) * _MOST_CHANCE
+        inverse = inverse - (inverse * chances / np.diag(inverse)) @ inverse
+        if chances.max() < 0.5:
             break
-        inverse = inverse - (1 - excess**-_WILD_POWER) * removal
-        is_wild[worst] = True
+        is_trusted[chances.argmax()] = False
     return inverse
+
+
+def _wild_log_odds(inverse: np.ndarray, errors: np.ndarray, n_runs: int) -> np.ndarray:
+    """Return the log odds that each run is wild, from how far the other runs mispredict it.
+
+    Those misses follow from the inverse (Dubrule, 1983). A sound run's miss has a Student's t
+    distribution, scaled by how well the others agree. A wild run's has a wide Cauchy one.
+    """
+    precisions = np.diag(inverse)
+    misses = inverse @ errors / precisions
+    squares = misses**2 * precisions
+    freedom = _PRIOR_FREEDOM + n_runs - 1
+    scatter = _PRIOR_FREEDOM + (errors @ inverse @ errors - squares).clip(0)
+    log_sound = (
+        math.lgamma((freedom + 1) / 2)
+        - math.lgamma(freedom / 2)
+        - np.log(np.pi * scatter / precisions) / 2
+        - (freedom + 1) / 2 * np.log1p(squares / scatter)
+    )
+    log_wild = -np.log(np.pi * _WILD_SCALE * (1 + (misses / _WILD_SCALE) ** 2))
+    return np.asarray(np.log(_WILD_ODDS) + log_wild - log_sound)
 
 
 def _fitted_variances(terms: Mapping[str, np.ndarray], errors: np.ndarray) -> dict[str, float]:

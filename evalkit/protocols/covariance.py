@@ -37,10 +37,10 @@ NOISE_VARIANCES = {"noise": 0.0005, "profile-noise": 0.005}
 _WITHOUT_PROFILE = 6.0
 
 # The distances, in natural logs, at which a similarity has fallen to about a half.
-_DURATION_RANGE = 2.5
-_REGIME_RANGE = 3.0
+_DURATION_RANGE = 4.0
+_REGIME_RANGE = 2.0
 _SHAPE_RANGE = 4.0
-_PROFILE_RANGE = 0.4
+_PROFILE_RANGE = 0.3
 
 _FLOOR_QUANTILE = 0.02
 _LONGEST_FLOOR_S = 30e-6
