@@ -52,7 +52,7 @@ def calibration_for(split, wanted):
 
 
 def protocol(split, **keys):
-    if split == "leave-one-group-out":
+    if split in ("leave-one-group-out", "top-of-range"):
         keys.setdefault("group", "threads_per_block")
     return find_protocol(ProtocolSpec(split=split, **keys)).spec
 

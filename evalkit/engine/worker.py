@@ -29,6 +29,7 @@ from evalkit._support.processes import serve
 from evalkit._support.storage import atomic
 from evalkit._support.user_code import forget_all, isolated_imports
 from evalkit.data.columns import TARGET
+from evalkit.data.datasets import hiding_sources
 from evalkit.engine.file_reads import recording_reads
 from evalkit.engine.fit import (
     Outcome,
@@ -65,11 +66,12 @@ def run_fit(
 
     def fit(entry: ModelEntry, pretrained: Any = None) -> Outcome:
         for_importance = measured if entry.spec.importance else None
+        told = replace(view, context=replace(view.context, sources=sources))
         return fit_and_predict(
-            entry, view, in_worker=True, measured=for_importance, pretrained=pretrained
+            entry, told, in_worker=True, measured=for_importance, pretrained=pretrained
         )
 
-    run = partial(_run_isolated, scratch=scratch, files=files, seed=seed)
+    run = partial(_run_isolated, scratch=scratch, files=files, seed=seed, sources=sources)
     entry = entry_path(scratch, code_hash).read_bytes()
     if pretraining is None:
         return run(fit, [entry])
@@ -117,12 +119,18 @@ def _run_isolated(
     scratch: Path,
     files: tuple[str, ...],
     seed: int,
+    sources: tuple[str, ...],
 ) -> Outcome:
     """Call ``action`` on the pickled objects, and add the files that it reads to its outcome."""
     # The user's modules are imported afresh for each fit. So every file that they read is seen
     # each time, and what they remember of one fold cannot reach another.
     forget_all()
-    with isolated_imports(), contextlib.chdir(Path.cwd()), recording_reads(files) as reads:
+    with (
+        hiding_sources(sources),
+        isolated_imports(),
+        contextlib.chdir(Path.cwd()),
+        recording_reads(files) as reads,
+    ):
         sys.path.append(str(scratch))
         try:
             with seeded(seed):

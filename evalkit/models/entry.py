@@ -13,10 +13,13 @@ import numpy as np
 from evalkit._support.errors import InputError, describe, under, unknown
 from evalkit._support.libraries import is_library_module
 from evalkit._support.user_code import UserCode
+from evalkit.models.adaptation import Adapted
 from evalkit.models.base import Model, call_optional, clone_model, with_context
+from evalkit.models.equations import AnalyticalModel
 from evalkit.models.registry import MODELS, built_in_models, is_model
 from evalkit.models.regressor import AnyRegressor, BuiltInRegressor
 from evalkit.models.search import Scorer, Tuned
+from evalkit.models.transfer import Transfer
 from evalkit.models.wrappers import OnColumns, PerKernel, Residual, Scaled
 from evalkit.plugins import read_code, short_name
 from evalkit.protocols.views import Context
@@ -91,16 +94,20 @@ class ModelEntry:
     def build(self, context: Context) -> Any:
         """Build a new, unfitted estimator, with every wrapper that the entry asks for."""
         found = self.found()
-        if not self.spec.tune:
-            return self._wrapped(found, self.spec, context)
-        candidates = [
-            (point, self._wrapped(found, _at_grid_point(self.spec, point), context))
-            for point in _grid(self.spec.tune)
-        ]
-        return with_context(Tuned(candidates, self.objective), context)
+        if self.spec.tune:
+            candidates = [
+                (point, self._wrapped(found, _at_grid_point(self.spec, point), context))
+                for point in _grid(self.spec.tune)
+            ]
+            model = with_context(Tuned(candidates, self.objective), context)
+        else:
+            model = self._wrapped(found, self.spec, context)
+        return with_context(Adapted(model), context) if self.spec.adapt else model
 
     def _wrapped(self, found: Any, spec: ModelSpec, context: Context) -> Any:
         model = with_context(self._unwrapped(found, spec), context)
+        if spec.transfer:
+            model = Transfer(model)
         if self.base:
             model = Residual(model, self.base.build(context))
         if spec.fit_scale:
@@ -242,6 +249,13 @@ def _check_keys(entry: ModelEntry, found: Any) -> None:
     ):
         raise InputError(
             f"{label} has fixed inputs, so it takes no `features`. Remove them.", ("features",)
+        )
+    is_regressor = _has_parameter(found, "features") and not issubclass(class_of(found), Residual)
+    is_equations = issubclass(class_of(found), AnalyticalModel)
+    if spec.transfer and (is_equations or (_is_evalkit_class(found) and not is_regressor)):
+        raise InputError(
+            f"{label} is not a regressor, so it cannot learn a ratio of times. Remove `transfer`.",
+            ("transfer",),
         )
     if spec.features and has_grid_of_features:
         raise InputError("`features` is given twice. Keep one.", ("features",))

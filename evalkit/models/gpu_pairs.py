@@ -1,6 +1,6 @@
 """Pairs of rows that hold one workload on two GPUs, for models that move a time between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from evalkit._support.frames import column
 from evalkit.data.columns import KEY, WORKLOAD
+from evalkit.models.base import DATASET_COLUMN
 
 # The specifications that the distance between two GPUs is measured in.
 SPECIFICATIONS = ("sm_count", "cores", "clock_mhz", "bandwidth_bytes_s", "l2_mib", "peak_flops")
@@ -38,6 +39,30 @@ class GpuPairs:
         pairs = numbered[:n].merge(numbered[n:], on="workload", suffixes=("", "_source"))
         pairs = pairs[pairs["gpu"] != pairs["gpu_source"]]
         return cls(targets, sources, pairs["row"].to_numpy(), pairs["row_source"].to_numpy() - n)
+
+    @classmethod
+    def drawn(cls, rows: pd.DataFrame, most: int, seed: int) -> Self:
+        """Draw at most so many pairs within a table to learn from, favouring alike GPUs.
+
+        Where the rows have a column ``dataset``, a pair stays within one dataset.
+        """
+        random = np.random.default_rng(seed)
+        targets = rows.take(np.sort(random.permutation(len(rows))[:most]))
+        pairs = cls.of(targets, rows)
+        if DATASET_COLUMN in rows:
+            names = pd.concat([targets[DATASET_COLUMN], rows[DATASET_COLUMN]])
+            codes, _ = pd.factorize(names)
+            pairs = pairs._only(codes[pairs.target_rows] == codes[len(targets) + pairs.source_rows])
+        if len(pairs) <= most:
+            return pairs
+        chances = np.sqrt(pairs.weights())
+        chosen = random.choice(len(pairs), most, replace=False, p=chances / chances.sum())
+        return pairs._only(np.sort(chosen))
+
+    def _only(self, chosen: np.ndarray) -> Self:
+        return replace(
+            self, target_rows=self.target_rows[chosen], source_rows=self.source_rows[chosen]
+        )
 
     def __len__(self) -> int:
         return len(self.target_rows)

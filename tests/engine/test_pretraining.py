@@ -154,7 +154,7 @@ def test_other_rows_to_pretrain_on_give_another_key():
 
 def test_scrambling_a_held_out_gpus_times_moves_no_prediction():
     other = other_table()
-    models = [Remembering]
+    models = [Remembering, "pretrained-trees"]
 
     def with_times_scrambled(gpu):
         factors = np.random.default_rng(0).uniform(1, 300, len(other))
