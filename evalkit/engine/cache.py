@@ -117,7 +117,8 @@ def _assign_keys(plan: Plan) -> None:
             if id(fit.fold) not in fold_keys:
                 fold_keys[id(fit.fold)] = _fold_key(fit)
             fold = fold_keys[id(fit.fold)]
-            given = [table, fold, fit.sources, fit.pretraining.key if fit.pretraining else None]
+            pretraining = fit.pretraining.key if fit.pretraining else None
+            given = [table, fit.target.column, fold, fit.sources, pretraining]
             fit.cache_key = digest(engine, given, entry.code_hash, code, fit.seed)
 
 

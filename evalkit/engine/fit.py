@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from evalkit._support.errors import NotApplicable, describe
 from evalkit._support.fingerprint import digest
-from evalkit.data.columns import TARGET
+from evalkit.data.columns import TARGET, Target
 from evalkit.engine import importance
 from evalkit.models.base import (
     call_optional,
@@ -47,11 +47,13 @@ class CheckedModel:
     """
 
     estimator: Any
+    target: Target = TARGET
 
     def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Return ``predicted_s`` for each row, with ``low_s`` and ``high_s`` if it has intervals.
 
-        ``predicted_s`` is positive and finite, or NaN where the model declines a row.
+        ``predicted_s`` is positive and finite, or NaN where the model declines a row. For another
+        ``target`` than time, the columns end in its unit.
         """
         return self.with_interval(rows, self.times(rows))
 
@@ -61,7 +63,7 @@ class CheckedModel:
         times = _one_per_row(returned, len(rows), "predict")
         for wrong, what in (
             (np.isinf(times), "infinity"),
-            (times <= 0, f"a {TARGET.label} of zero or less"),
+            (times <= 0, f"a {self.target.label} of zero or less"),
         ):
             if wrong.any():
                 raise BadPrediction(f"predicted {what} for {wrong.sum():,} of {len(times):,} rows")
@@ -69,14 +71,14 @@ class CheckedModel:
 
     def with_interval(self, rows: pd.DataFrame, times: np.ndarray) -> pd.DataFrame:
         """Return what ``predict`` does, given the ``times`` that were predicted for these rows."""
-        predictions = pd.DataFrame({TARGET.predicted: times})
+        predictions = pd.DataFrame({self.target.predicted: times})
         ends = self._call_optional("interval", rows)
         if ends is not None:
             low, high = (_one_per_row(end, len(rows), "interval") for end in ends)
             if (low > high).any():
                 raise BadPrediction("gave an interval whose low end is above its high end")
-            predictions[TARGET.named("low")] = low
-            predictions[TARGET.named("high")] = high
+            predictions[self.target.named("low")] = low
+            predictions[self.target.named("high")] = high
         return predictions
 
     def causes(self, rows: pd.DataFrame) -> pd.DataFrame | None:
@@ -113,7 +115,7 @@ def fit_model(estimator: Any, view: FoldView, *, in_worker: bool = False) -> Che
     else:
         with seeded(view.context.seed), threadpool_limits(1):
             estimator.fit(view.train.copy(), view.times.copy())
-    return CheckedModel(estimator)
+    return CheckedModel(estimator, view.context.target)
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,8 @@ def fit_and_predict(
         estimator = for_steps(with_context(model, view.context), view)
         outcome = run_model(estimator, view, in_worker=in_worker)
         if measured is not None:
-            outcome.tables.update(_importance(CheckedModel(estimator), entry, view, measured))
+            checked = CheckedModel(estimator, view.context.target)
+            outcome.tables.update(_importance(checked, entry, view, measured))
         return outcome
 
     return outcome_of(run, view.context.seed)
@@ -208,10 +211,12 @@ class PretrainingRows:
         return X, X.pop(TARGET.column)
 
 
-def build_pretrained(entry: ModelEntry, X: pd.DataFrame, y: pd.Series, seed: int) -> Any:
+def build_pretrained(
+    entry: ModelEntry, X: pd.DataFrame, y: pd.Series, seed: int, target: Target = TARGET
+) -> Any:
     """Build an entry's model and pretrain it. Folds share it, so its context tells of no fold."""
     with seeded(seed), threadpool_limits(1):
-        model = entry.build(Context(seed=seed))
+        model = entry.build(Context(seed=seed, target=target))
         pretrain_model(model, X, y)
     return model
 
@@ -265,7 +270,7 @@ def _importance(
     assert entry.objective is not None
     try:
         table = importance.permutation_importance(
-            model.predict, view.held_out, measured, entry.objective, view.context.seed
+            model.predict, view.held_out, measured, entry.objective, view.context.seed, model.target
         )
     except (Exception, SystemExit) as error:
         warnings.warn(f"no permutation importance: {describe(error)}", stacklevel=1)
@@ -278,7 +283,7 @@ def _one_per_row(returned: Any, n_rows: int, method: str) -> np.ndarray:
     if times.shape not in ((n_rows,), (n_rows, 1)):
         raise BadPrediction(
             f"`{method}` returned shape {times.shape} for {n_rows:,} rows; "
-            f"it must give one {TARGET.label} for each"
+            "it must give one value for each"
         )
     return times.ravel()
 

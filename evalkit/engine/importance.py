@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import NotApplicable
-from evalkit.data.columns import TARGET
+from evalkit.data.columns import TARGET, Target
 from evalkit.models.search import Scorer
 
 TABLE = "permutation_importance"
@@ -20,6 +20,7 @@ def permutation_importance(
     measured: np.ndarray,
     objective: Scorer,
     seed: int,
+    target: Target = TARGET,
 ) -> pd.DataFrame:
     """Return a row for each column that varies among the held-out rows, most important first.
 
@@ -27,7 +28,7 @@ def permutation_importance(
     its own unit, as a mean over the shuffles. Only rows that are predicted both with and without a
     shuffle count.
     """
-    rows = held_out.assign(**{TARGET.measured: measured})
+    rows = held_out.assign(**{target.measured: measured})
     unshuffled = predict(held_out)
     sign = -1 if objective.best == "highest" else 1
 
@@ -38,7 +39,7 @@ def permutation_importance(
             return np.nan
         if changed.equals(unshuffled):
             return 0.0
-        both = unshuffled[TARGET.predicted].notna() & changed[TARGET.predicted].notna()
+        both = unshuffled[target.predicted].notna() & changed[target.predicted].notna()
         if not both.any():
             return np.nan
         after, before = (objective.of(rows.assign(**part)[both]) for part in (changed, unshuffled))

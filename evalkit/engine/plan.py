@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evalkit._support.errors import InputError, Key, listing, under, unknown
-from evalkit.data.columns import KNOWN_ROLES
+from evalkit.data.columns import KNOWN_ROLES, TARGET, Target, target_named, why_hidden
 from evalkit.data.findings import Finding
 from evalkit.data.load import load_measurements
 from evalkit.data.table import Measurements
@@ -49,6 +49,7 @@ class Fit:
     timeout_s: float | None = None
     cache_key: str = ""
     outcome: Outcome = PENDING
+    target: Target = TARGET
     sources: tuple[str, ...] = ()
     pretraining: PretrainingRows | None = None
 
@@ -107,6 +108,7 @@ def make_plan(spec: Spec, origin: Origin, objective: Scorer | None = None) -> Pl
         protocols = _find_protocols(spec, origin)
         entries = _entries_by_protocol(spec, origin, objective)
         plan = Plan(spec.model_copy(update={"protocols": [found.spec for found in protocols]}))
+        target = target_named(spec.target)
         loaded: list[DataSpec] = []
         for position, protocol in enumerate(spec.protocols):
             data = protocol.data or spec.data
@@ -114,7 +116,9 @@ def make_plan(spec: Spec, origin: Origin, objective: Scorer | None = None) -> Pl
             if data not in loaded:
                 with under(*_key_of("data", spec, position)):
                     groups = _group_columns(spec, data)
-                    plan.data.append(load_measurements(data, origin.folder, labels=groups))
+                    plan.data.append(
+                        load_measurements(data, origin.folder, labels=groups, target=target)
+                    )
                 loaded.append(data)
             data_id = loaded.index(data)
             with under(*_key_of("models", spec, position)):
@@ -127,13 +131,15 @@ def make_plan(spec: Spec, origin: Origin, objective: Scorer | None = None) -> Pl
 
 
 def check_features(models: list[ModelSpec], data: Measurements) -> None:
-    """Raise ``InputError`` for a feature that the data lacks, or that leaks the measured time."""
+    """Raise ``InputError`` for a feature that the data lacks, or that leaks the target."""
     for position, model in enumerate(models):
         key = (position, "features")
         for name in features_named(model):
             role = data.roles.get(name) or KNOWN_ROLES.get(name)
             if role == "timing":
-                message = f"`{name}` is the measured time in disguise, so no model may see it."
+                message = (
+                    f"`{name}` is {why_hidden(name, role, data.target)}, so no model may see it."
+                )
                 raise InputError(f"{message} Remove it.", key)
             if role is None:
                 hint = "A column of your own needs a role, under `roles` in `data`."
@@ -224,7 +230,9 @@ def _add_protocol(plan: Plan, found: Protocol, data_id: int, entries: list[Model
         plan.models.append({"protocol": name} | _describe_entry(entry))
         timeout_s = entry.spec.timeout or plan.spec.timeout
         plan.fits += [
-            Fit(data_id, protocol, entry, seed, fold, timeout_s, sources=sources)
+            Fit(
+                data_id, protocol, entry, seed, fold, timeout_s, target=data.target, sources=sources
+            )
             for seed, fold in seeded
             if fold.scored.count
         ]

@@ -44,6 +44,7 @@ def call_of(fit: Fit) -> FitCall:
         protocol_json=fit.protocol.model_dump_json(),
         fold=fit.fold,
         seed=fit.seed,
+        target=fit.target,
         sources=fit.sources,
         pretraining=fit.pretraining,
     )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import InputError, listing, under
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY, TARGET, Target
 from evalkit.data.datasets import DATASETS, Dataset, dataset_names, get_dataset
 from evalkit.data.load import load_measurements
 from evalkit.data.steps import STEP_PARTS, is_step
@@ -123,9 +123,10 @@ class PretrainingData:
             if not others:
                 continue
             with under("pretrain_on", position):
-                table = self._table(_restricted(section, others))
+                table = self._table(_restricted(section, others), data.target)
             # A file may be a copy of the task's source, which only its rows can show.
-            in_task = table.frame[list(KEY)].merge(data.frame[[*KEY, TARGET.column]], how="left")
+            measured = data.frame[list(KEY)].assign(time_s=data.frame[data.target.column])
+            in_task = table.frame[list(KEY)].merge(measured, how="left")
             is_copy = np.isclose(in_task[TARGET.column], table.frame[TARGET.column], 1e-9, 0)
             is_public = set(dataset_names()).issuperset([*others, *task.source])
             if len(table.frame) and (is_public or not is_copy.any()):
@@ -140,13 +141,16 @@ class PretrainingData:
         sources = {dataset.source for dataset in _datasets_behind(name)}
         return sources or {str((self.folder / Path(name).expanduser()).resolve())}
 
-    def _table(self, section: DataSpec) -> Measurements:
-        """Load a section's rows as training rows are shown, with the target and ``dataset``."""
+    def _table(self, section: DataSpec, target: Target) -> Measurements:
+        """Load a section's rows as training rows are shown, with the target and ``dataset``.
+
+        Whatever the target is, its column here is ``time_s``, which becomes ``y``.
+        """
         key = section.model_dump_json()
         if key not in self._tables:
             data = next((data for loaded, data in self.loaded if loaded == section), None)
-            data = data or load_measurements(section, self.folder, audited=False)
-            view = training_view(data.frame, data.roles, _EVERY_COLUMN, seed=0)
+            data = data or load_measurements(section, self.folder, audited=False, target=target)
+            view = training_view(data.frame, data.roles, _EVERY_COLUMN, seed=0, target=target)
             label = "+".join(map(_label, section.source))
             frame = view.train.assign(**{TARGET.column: view.times, DATASET_COLUMN: label})
             frame = frame[~is_step(frame)].drop(columns=STEP_PARTS, errors="ignore")

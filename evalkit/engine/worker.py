@@ -28,7 +28,7 @@ from evalkit._support.pickling import pickled
 from evalkit._support.processes import serve
 from evalkit._support.storage import atomic
 from evalkit._support.user_code import forget_all, isolated_imports
-from evalkit.data.columns import TARGET
+from evalkit.data.columns import TARGET, Target
 from evalkit.data.datasets import hiding_sources
 from evalkit.engine.file_reads import recording_reads
 from evalkit.engine.fit import (
@@ -58,11 +58,12 @@ def run_fit(
     protocol_json: str,
     fold: Fold,
     seed: int,
+    target: Target = TARGET,
     sources: tuple[str, ...] = (),
     pretraining: PretrainingRows | None = None,
 ) -> Outcome:
     """Run one fit, and record the files that it reads, beside the ``files`` that it declares."""
-    view, measured = _view_of(table_path(scratch, data_id), protocol_json, fold, seed)
+    view, measured = _view_of(table_path(scratch, data_id), protocol_json, fold, seed, target)
 
     def fit(entry: ModelEntry, pretrained: Any = None) -> Outcome:
         for_importance = measured if entry.spec.importance else None
@@ -81,7 +82,9 @@ def run_fit(
     with FileLock(f"{path}.lock"):
         if not path.exists():
             with atomic(path) as temporary:
-                result = _pretrain(partial(run, pickles=[entry]), scratch, pretraining, seed)
+                result = _pretrain(
+                    partial(run, pickles=[entry]), scratch, pretraining, seed, target
+                )
                 temporary.write_bytes(pickle.dumps(result))
     first, model = pickle.loads(path.read_bytes())
     if first.status != "ok":
@@ -97,7 +100,7 @@ def run_fit(
 
 
 def _pretrain(
-    run: Callable[..., Outcome], scratch: Path, rows: PretrainingRows, seed: int
+    run: Callable[..., Outcome], scratch: Path, rows: PretrainingRows, seed: int, target: Target
 ) -> tuple[Outcome, bytes]:
     """Pretrain the entry that ``run`` loads. Return how that went, and the model's pickle."""
     X, y = rows.take({name: _cached_table(table_path(scratch, name))[0] for name, _ in rows.parts})
@@ -105,7 +108,7 @@ def _pretrain(
 
     def pretrain(entry: ModelEntry) -> Outcome:
         started = time.perf_counter()
-        model.extend(pickled(build_pretrained(entry, X, y, seed)))
+        model.extend(pickled(build_pretrained(entry, X, y, seed, target)))
         return Outcome("ok", fit_s=time.perf_counter() - started)
 
     outcome = run(lambda entry: outcome_of(partial(pretrain, entry), seed))
@@ -183,27 +186,31 @@ def release_memory() -> None:
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # only glibc has it
 
 
-def _view_of(table: Path, protocol_json: str, fold: Fold, seed: int) -> tuple[FoldView, np.ndarray]:
+def _view_of(
+    table: Path, protocol_json: str, fold: Fold, seed: int, target: Target
+) -> tuple[FoldView, np.ndarray]:
     """Return a view whose training rows the model may change, and the held-out measurements."""
     if table.stat().st_size <= _SMALL_TABLE_BYTES:
-        view, measured = _cached_view(table, protocol_json, fold, seed)
+        view, measured = _cached_view(table, protocol_json, fold, seed, target)
         # A model can write through a shallow copy, as scikit-learn's `copy=False` does.
         return replace(view, train=view.train.copy()), measured
     # With a large table, nothing else stays in memory while the model fits.
     _cached_view.cache_clear()
     release_memory()
-    view, measured = _make_view(table, protocol_json, fold, seed)
+    view, measured = _make_view(table, protocol_json, fold, seed, target)
     _cached_table.cache_clear()
     release_memory()
     return view, measured
 
 
 def _make_view(
-    table: Path, protocol_json: str, fold: Fold, seed: int
+    table: Path, protocol_json: str, fold: Fold, seed: int, target: Target
 ) -> tuple[FoldView, np.ndarray]:
     frame, roles = _cached_table(table)
-    view = make_view(frame, roles, ProtocolSpec.model_validate_json(protocol_json), fold, seed)
-    return view, frame[TARGET.column].to_numpy()[fold.scored.positions]
+    view = make_view(
+        frame, roles, ProtocolSpec.model_validate_json(protocol_json), fold, seed, target
+    )
+    return view, frame[target.column].to_numpy()[fold.scored.positions]
 
 
 _cached_table = cache(map_table)

@@ -12,10 +12,13 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 
 from evalkit._support.errors import InputError, NotApplicable, listing, unknown
+from evalkit.data.columns import TARGET
 from evalkit.protocols.views import Context
 
 Times: TypeAlias = pd.Series | np.ndarray
 Estimator = TypeVar("Estimator")
+
+_FAMILIES_OF_TIME = ("analytical", "hybrid", "external")
 
 DATASET_COLUMN = "dataset"  # names the dataset of each row that ``pretrain`` gets
 _PRETRAINED = "_is_pretrained"  # the attribute that marks a model after ``pretrain_model``
@@ -38,6 +41,9 @@ class Model(RegressorMixin, BaseEstimator):
         the spec's folder, and editing the files invalidates the model's cached fits.
     family : str
         ``baseline``, ``analytical``, ``learned``, ``collaborative``, ``hybrid`` or ``external``.
+    targets : tuple of str, optional
+        The columns that it can predict, such as ``("power_w", "energy_j")``. It declines any other.
+        By default, an analytical, hybrid or external model predicts time, and the rest anything.
     fidelity : str
         ``faithful`` to its source, or ``in the style of`` it. Empty where none is published.
     fitted : str
@@ -69,6 +75,7 @@ class Model(RegressorMixin, BaseEstimator):
     needs: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     family = "learned"
+    targets: tuple[str, ...] | None = None
     fidelity = ""
     fitted = ""
     bibtex = ""
@@ -171,6 +178,15 @@ def needs_of(model: Any) -> tuple[str, ...]:
     return (needs,) if isinstance(needs, str) else tuple(needs)
 
 
+def targets_of(model: Any) -> tuple[str, ...] | None:
+    """Return the targets that a model can predict, or None if it takes any."""
+    targets = getattr(model, "targets", None)
+    if targets is not None:
+        return (targets,) if isinstance(targets, str) else tuple(targets)
+    is_for_time = getattr(model, "family", Model.family) in _FAMILIES_OF_TIME
+    return (TARGET.column,) if is_for_time else None
+
+
 def files_of(models: Sequence[Any]) -> list[Path] | None:
     """List the files that these models declare, or return None if one of them cannot tell."""
     found: list[Path] = []
@@ -211,7 +227,10 @@ def in_row_order(answer: Any) -> Any:
 
 
 def check_needs(model: Any, held_out: pd.DataFrame, context: Context) -> None:
-    """Raise ``NotApplicable`` unless the held-out rows have the columns that the model needs."""
+    """Raise ``NotApplicable`` unless the model takes the target, and the rows have its needs."""
+    targets = targets_of(model)
+    if targets is not None and context.target.column not in targets:
+        raise NotApplicable(f"predicts {listing(targets)}, and not {context.target.column}")
     needs = list(needs_of(model))
     absent = [name for name in needs if name not in held_out]
     if absent:

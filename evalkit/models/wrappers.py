@@ -28,6 +28,7 @@ from evalkit.models.base import (
     needs_of,
     predicted_times,
     pretrain_model,
+    targets_of,
 )
 from evalkit.models.features import (
     GPU_FEATURES,
@@ -55,6 +56,14 @@ class Wrapper(Model):
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
         return needs_of(self.inner_models()[0])
+
+    @property
+    def targets(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        """The targets that every inner model takes, or None if they all take any."""
+        lists = [names for names in map(targets_of, self.inner_models()) if names is not None]
+        if not lists:
+            return None
+        return tuple(name for name in lists[0] if all(name in names for names in lists))
 
     @property
     def family(self) -> str:  # type: ignore[override]

@@ -14,6 +14,7 @@ from evalkit._support.events import listener
 from evalkit._support.fingerprint import recorded_versions
 from evalkit.advice.default_spec import is_data_file
 from evalkit.advice.guesses import guess_data_spec
+from evalkit.data.columns import target_named
 from evalkit.data.datasets import dataset_names
 from evalkit.data.load import load_measurements
 from evalkit.data.steps import STEP_PARTS
@@ -104,7 +105,7 @@ def fit(
         spec, origin = _spec_for_measurements(source, model, protocol)
         model = protocol = None
     with origin.locating():
-        scores = find_scores(spec.metrics, origin.folder)
+        scores = find_scores(spec.metrics, origin.folder, target_named(spec.target))
         objective = tuning_score(ranking_score(spec.rank_by, scores))
         candidates = _candidates(spec, origin.folder, objective)
     candidates = _select(candidates, protocol, model, origin)
@@ -234,7 +235,9 @@ def _load(spec: Spec, origin: Origin) -> Measurements:
     groups = [protocol.group for protocol in spec.protocols if protocol.group]
     with origin.locating():
         with under("data"):
-            data = load_measurements(spec.data, origin.folder, labels=groups)
+            data = load_measurements(
+                spec.data, origin.folder, labels=groups, target=target_named(spec.target)
+            )
         with under("models"):
             check_features(spec.models or [], data)
     return data
@@ -253,7 +256,7 @@ def _pretrained(candidate: _Candidate, spec: Spec, folder: Path, data: Measureme
         return None
     X, y = rows.take({table.digest: table.frame for table, _ in offer.tables})
     try:
-        return build_pretrained(entry, X, y, spec.seeds[0])
+        return build_pretrained(entry, X, y, spec.seeds[0], data.target)
     except Exception as error:
         raise InputError(f"{entry.name} failed in `pretrain`: {describe(error)}.") from error
 
@@ -268,7 +271,9 @@ def _fit_estimators(
         # Only a comparison's protocol has a name, and there a pretrained model declines known GPUs.
         changes = {"counters": counters, "name": None, "pretrain_on": None}
         unnamed = protocol.spec.model_copy(update=changes)
-        return training_view(data.frame, data.roles, unnamed, spec.seeds[0], protocol.split.inner)
+        return training_view(
+            data.frame, data.roles, unnamed, spec.seeds[0], protocol.split.inner, data.target
+        )
 
     counters = protocol.spec.counters
     assert counters is not None
@@ -312,6 +317,7 @@ def _info(candidate: _Candidate, spec: Spec, data: Measurements) -> dict[str, An
     """Describe the model, its training data and the library versions, for ``FittedModel.info``."""
     return {
         "name": candidate.entry.name,
+        **({} if data.target.is_time else {"target": data.target.column}),
         "protocol": candidate.protocol.spec.name,
         "counters": candidate.protocol.spec.counters,
         "rows": len(data.frame),

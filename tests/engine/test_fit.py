@@ -48,7 +48,7 @@ def test_a_model_is_not_fitted_for_rows_that_lack_what_it_needs():
     [
         ({"predict": [1, 0, 1]}, "zero or less for 1 of 3"),
         ({"predict": [1, np.inf, 1]}, "infinity for 1 of 3"),
-        ({"predict": [1, 1]}, "one time for each"),
+        ({"predict": [1, 1]}, "one value for each"),
         ({"interval": ([2, 2, 2], [1, 3, 3])}, "low end is above"),
         ({"causes": pd.DataFrame({"dram": [1]})}, "one row for each"),
     ],

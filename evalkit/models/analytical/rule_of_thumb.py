@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 from evalkit._support.frames import column
 from evalkit.data.columns import KEY
 from evalkit.hardware.roofline import roofline_time
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, clone_model
 from evalkit.models.gpu_pairs import SPECIFICATIONS, GpuPairs
+from evalkit.models.nearest_gpu import NearestGpu
 
 FLOOR_QUANTILE = 0.02
 FLOOR_SHARE_OF_QUANTILE = 0.8
@@ -26,12 +27,17 @@ class RuleOfThumb(Model):
     of a measured time scales as the roofline does if the kernel is near its roofline. If it is far
     from it, the time scales with SM cycles and bandwidth alike. Timed runs on the target GPU
     correct the result by one factor. Every row gets an answer.
+
+    For power, it gives the same share of the power limit as on the nearest GPU: see ``NearestGpu``.
     """
 
     family = "baseline"
     fitted = "a floor and a factor for each GPU, and one multiple of the roofline"
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        if not self.context.target.is_time:
+            self.nearest_ = clone_model(NearestGpu(), self.context).fit(X, y)
+            return self
         rows = described_rows(X).assign(time_s=np.asarray(y, float))
         shortest = rows.groupby("gpu")["time_s"].quantile(FLOOR_QUANTILE)
         floors = (FLOOR_SHARE_OF_QUANTILE * shortest).clip(upper=LONGEST_FLOOR_S)
@@ -47,6 +53,8 @@ class RuleOfThumb(Model):
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         check_is_fitted(self)
+        if not self.context.target.is_time:
+            return self.nearest_.predict(X)
         rows = described_rows(X)
         times = self._uncorrected(rows)
         runs = self.measured_[self.measured_["gpu"].isin(rows["gpu"].unique())]
