@@ -14,6 +14,7 @@ from evalkit._support.events import listener
 from evalkit._support.fingerprint import library_versions
 from evalkit._support.output_folder import OutputFolder
 from evalkit._support.text import read_csv, write_csv
+from evalkit.data.columns import target_named
 from evalkit.results.folder import TEXT_COLUMNS
 from evalkit.saved import format_1
 from evalkit.saved.estimators import EstimatorReader, dump_estimators
@@ -22,7 +23,7 @@ FORMAT = 2
 _ESTIMATORS = "estimators.pkl"
 _SCORES = "scores.csv"
 _DISTRIBUTION = "gpu-evalkit"
-_IN_MLFLOW = ("n", "coverage", "mape", "rmse_s", "log_error", "bias")
+_IN_MLFLOW = ("n", "coverage", "mape", "log_error", "bias")
 
 
 class SavedModel(NamedTuple):
@@ -118,9 +119,10 @@ def _requirements(info: dict[str, Any]) -> list[str]:
 
 def _metadata(info: dict[str, Any], summary: pd.DataFrame) -> dict[str, Any]:
     """Describe the model for the ``MLmodel`` file, which MLflow's UI and registry show."""
+    rmse = target_named(info.get("target")).named("rmse")
     scores = {}
     for line in summary.to_dict("records"):
-        names = dict.fromkeys([*_IN_MLFLOW, info["spec"]["rank_by"]])
+        names = dict.fromkeys([*_IN_MLFLOW, rmse, info["spec"]["rank_by"]])
         scores[line["protocol"]] = {name: line[name] for name in names if pd.notna(line[name])}
     described = {key: value for key, value in info.items() if key != "spec"}
     return described | {"evalkit_format": FORMAT, "scores": scores}
