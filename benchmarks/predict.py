@@ -1,4 +1,4 @@
-"""`evalkit predict` on 1,000 invented shapes, and on 1,000 invented measurements of one GPU.
+"""`evalkit predict` on 1,000 invented shapes or measurements, a config.json and a CPU's trace.
 
 Each is timed from the start of the process, with an empty cache, beside `import pandas`.
 """
@@ -14,6 +14,7 @@ from _measure import EVALKIT, measure, print_header, print_row
 
 ROWS = 1000
 REPEATS = 5
+ROOT = Path(__file__).resolve().parent.parent
 
 
 def invented_shapes() -> pd.DataFrame:
@@ -53,17 +54,20 @@ def median_seconds(command: list[str], folder: Path) -> float:
 def main() -> None:
     print_header()
     cases = [
-        ("shapes", invented_shapes(), "3 s or less"),
-        ("measurements", invented_measurements(), "5 s or less"),
+        (f"{ROWS:,} shapes", "shapes.csv", "3 s or less"),
+        (f"{ROWS:,} measurements", "measurements.csv", "5 s or less"),
+        ("a config.json", ROOT / "examples/config.json", "3 s or less"),
+        ("a meta trace of a block", ROOT / "tests/cases/torch/block-meta.json.gz", "3 s or less"),
     ]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for what, table, target in cases:
-            table.to_csv(folder / "rows.csv", index=False)
+        invented_shapes().to_csv(folder / "shapes.csv", index=False)
+        invented_measurements().to_csv(folder / "measurements.csv", index=False)
+        for what, data, target in cases:
             start_up = median_seconds([sys.executable, "-c", "import pandas"], folder)
-            seconds = median_seconds([*EVALKIT, "predict", "rows.csv", "--on", "B200"], folder)
+            seconds = median_seconds([*EVALKIT, "predict", str(data), "--on", "B200"], folder)
             print_row(
-                f"`predict`, {ROWS:,} {what}",
+                f"`predict`, {what}",
                 f"start-up included; median of {REPEATS}",
                 f"{seconds:.1f} s, {seconds / start_up:.1f} times `import pandas`",
                 target,

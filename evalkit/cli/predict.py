@@ -69,7 +69,10 @@ def command(
     prompt: Prompt = None,
     generate: Generate = None,
 ) -> None:
-    """Predict the times of kernels, steps and language models on GPUs that were not measured."""
+    """Predict the times of kernels, steps and language models on GPUs that were not measured.
+
+    It predicts time only. For power and energy, see docs/energy.md.
+    """
     from evalkit.cli._console import reporting
     from evalkit.cli._predict_output import show_forecast
     from evalkit.prediction.forecast import forecast, forecast_with

@@ -199,6 +199,11 @@ def forecast_with(
     prices: Mapping[str, float] | None = None,
 ) -> Forecast:
     """Predict one table or one program with a user's fitted model. A table gets no totals."""
+    if not model.target.is_time:
+        raise InputError(
+            f"--model: {model.name} predicts {model.target.label}, and `evalkit predict` only "
+            "predicts time. In Python, use `evalkit.load_model(FOLDER).table(ROWS)`."
+        )
     names = [] if isinstance(data, pd.DataFrame) else expand_folders(data)
     program = read_program(names, options)
     if len(names) > (len(program.paths) if program else 1):

@@ -12,7 +12,7 @@ import pandas as pd
 from evalkit._support.errors import InputError, NotApplicable, describe, listing
 from evalkit._support.events import listener
 from evalkit._support.formatting import count
-from evalkit.data.columns import KEY
+from evalkit.data.columns import KEY, Target, target_named
 from evalkit.data.findings import Finding
 from evalkit.data.readers.sheet import Sheet
 from evalkit.data.readers.user_table import read_user_sheet
@@ -87,6 +87,11 @@ class FittedModel:
         """The model's name, as on the leaderboard."""
         return str(self.info["name"])
 
+    @property
+    def target(self) -> Target:
+        """What it predicts: the time, unless its spec named another ``target``."""
+        return target_named(self.info.get("target"))
+
     def predict(
         self,
         rows: pd.DataFrame | PathLike,
@@ -96,9 +101,10 @@ class FittedModel:
     ) -> np.ndarray:
         """Predict the time of each row in seconds, with NaN for a row that gets none.
 
-        It returns the column ``predicted_s`` of `table`, and takes the same parameters.
+        It returns the column ``predicted_s`` of `table`, and takes the same parameters. A model
+        of another `target` returns that, such as ``predicted_w``.
         """
-        return self.table(rows, on=on, gpus=gpus)["predicted_s"].to_numpy(copy=True)
+        return self.table(rows, on=on, gpus=gpus)[self.target.predicted].to_numpy(copy=True)
 
     def table(
         self,
@@ -122,7 +128,8 @@ class FittedModel:
         -------
         DataFrame
             ``kernel``, ``config``, ``gpu`` and ``predicted_s``, with ``low_s`` and ``high_s`` if
-            the model gives a 90% interval. ``assumed`` says why a row has no time.
+            the model gives a 90% interval. ``assumed`` says why a row has no time. For power or
+            energy, the columns end in ``_w`` or ``_j``.
 
         Raises
         ------
@@ -144,15 +151,18 @@ class FittedModel:
         with self._reporting_failures():
             model = self._models[counters]
             findings += blank_incomplete_rows(table, features, self.name, model, self._inputs)
-        findings += blank_impossible_times(table, catalogue)
-        findings += flag_reused_data(table, catalogue)
+        if self.target.is_time:
+            findings += blank_impossible_times(table, catalogue)
+            findings += flag_reused_data(table, catalogue)
 
         new_kernels = sorted(set(table["kernel"]).difference(self._inputs.sample["kernel"]))
         if new_kernels:
             listener().say(f"{self.name} was not fitted on {listing(new_kernels, 4)}.")
         for finding in findings:
             listener().say(finding.message, finding.level)
-        return table[[*KEY, *table.columns.intersection(TIME_COLUMNS), "assumed"]]
+        names = {name: self.target.named(name.removesuffix("_s")) for name in TIME_COLUMNS}
+        shown = table[[*KEY, *table.columns.intersection(TIME_COLUMNS), "assumed"]]
+        return shown.rename(columns=names)
 
     def predict_prepared(
         self, rows: pd.DataFrame, features: pd.DataFrame, catalogue: Catalogue, counters: Counters
@@ -164,7 +174,9 @@ class FittedModel:
         """
         model = self._models[counters]
         with self._reporting_failures():
-            check_needs(model.estimator, features.dropna(axis=1, how="all"), Context())
+            check_needs(
+                model.estimator, features.dropna(axis=1, how="all"), Context(target=self.target)
+            )
             rows = rows.assign(**model.predict(features).set_axis(rows.index))
         wording = "{model} declined {workloads}. No time is given."
         declined = flag_rows(rows, rows["predicted_s"].isna(), "declined", wording, model=self.name)

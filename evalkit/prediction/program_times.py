@@ -116,7 +116,10 @@ def _scope(program: Program) -> Finding:
             "took from 1.0 to 3.7 times the kernels' predicted sum."
         )
     else:
-        wording += "Python, data loading, copies and the gaps between launches come on top."
+        wording += (
+            "Python, data loading, copies and the gaps between launches come on top. A trace does "
+            "not show whether the whole program fits in memory."
+        )
     return Finding.of("kernels-only", wording)
 
 

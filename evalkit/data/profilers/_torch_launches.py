@@ -7,7 +7,7 @@ it to one of these tables, and to docs/unrun-models.md.
 
 from collections.abc import Callable
 from functools import partial
-from math import prod
+from math import ceil, prod
 
 from evalkit.data.profilers._torch_events import Argument, OperatorInputs, Tensor, UnknownWork
 from evalkit.data.profilers._torch_operators import (
@@ -53,9 +53,16 @@ FREE = _names("""
 COMPOSITE = _names("""
     reshape reshape_as flatten ravel contiguous to type_as _autocast_to_reduced_precision
     _autocast_to_full_precision stack hstack vstack concat concatenate pad constant_pad_nd tile
-    repeat_interleave pixel_shuffle pixel_unshuffle one_hot feature_dropout alpha_dropout einsum
-    linear matmul conv1d conv2d conv3d layer_norm softmax embedding_backward
-    torch::autograd::AccumulateGrad torch::autograd::CopySlices torch::autograd::CopyBackwards
+    repeat_interleave pixel_shuffle pixel_unshuffle one_hot multinomial feature_dropout
+    alpha_dropout einsum log_softmax cross_entropy_loss nll_loss nll_loss_nd nll_loss2d
+    binary_cross_entropy_with_logits l1_loss kl_div cosine_similarity log_sigmoid prelu batch_norm
+    _batch_norm_impl_index instance_norm group_norm conv_transpose1d conv_transpose2d
+    conv_transpose3d _convolution_mode max_pool2d max_pool3d avg_pool1d adaptive_avg_pool1d
+    adaptive_avg_pool2d adaptive_avg_pool3d embedding_bag tensordot outer argsort diff
+    take_along_dim gather_backward index_select_backward value_selecting_reduction_backward
+    _transformer_encoder_layer_fwd linear matmul conv1d conv2d conv3d layer_norm softmax
+    embedding_backward torch::autograd::AccumulateGrad torch::autograd::CopySlices
+    torch::autograd::CopyBackwards
 """)
 # One kernel that reads each operand and writes a result of their broadcast size.
 POINTWISE = OVERWRITING | _names("""
@@ -72,20 +79,23 @@ POINTWISE = OVERWRITING | _names("""
     mish_backward sigmoid_backward tanh_backward log_sigmoid_backward hardsigmoid_backward
     hardswish_backward hardtanh_backward softplus_backward mse_loss_backward smooth_l1_loss_backward
     huber_loss_backward binary_cross_entropy_backward native_dropout_backward clone tril triu flip
-    roll cumsum cumprod exponential random reflection_pad1d reflection_pad2d replication_pad1d
+    roll cumsum cumprod isin exponential random reflection_pad1d reflection_pad2d replication_pad1d
     replication_pad2d _transform_bias_rescale_qkv
 """)
 # One kernel that passes over each tensor once, and whose result is small or replaces one of them.
 ONE_PASS = REDUCTIONS | _names("""
-    nansum var_mean std_mean aminmax logsumexp count_nonzero equal topk nonzero bincount mse_loss
-    smooth_l1_loss huber_loss binary_cross_entropy _adaptive_avg_pool2d _adaptive_avg_pool3d
-    adaptive_max_pool2d _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward
-    adaptive_max_pool2d_backward avg_pool2d_backward avg_pool3d_backward
-    max_pool2d_with_indices_backward max_pool3d_with_indices_backward reflection_pad1d_backward
-    reflection_pad2d_backward replication_pad1d_backward replication_pad2d_backward glu_backward
+    nansum var_mean std_mean aminmax logsumexp count_nonzero equal topk nonzero bincount histc
+    mse_loss smooth_l1_loss huber_loss binary_cross_entropy _adaptive_avg_pool2d
+    _adaptive_avg_pool3d adaptive_max_pool2d _adaptive_avg_pool2d_backward
+    _adaptive_avg_pool3d_backward adaptive_max_pool2d_backward avg_pool2d_backward
+    avg_pool3d_backward max_pool2d_with_indices_backward max_pool3d_with_indices_backward
+    reflection_pad1d_backward reflection_pad2d_backward replication_pad1d_backward
+    replication_pad2d_backward glu_backward
 """)
 # The operators that only copy or fill. They are often the preparation for some other kernel.
-COPYING = OVERWRITING | _names("clone _to_copy cat zeros ones full zeros_like ones_like new_zeros")
+COPYING = OVERWRITING | _names("""
+    clone _to_copy cat arange eye zeros ones full zeros_like ones_like new_zeros
+""")
 
 # By PyTorch's number for a type: the size of an element, and its precision if it has one.
 SCALAR_TYPES: dict[int, tuple[int, str | None]] = {
@@ -109,7 +119,8 @@ def launched_shapes(name: str, inputs: OperatorInputs, precision: str) -> Shapes
     if stem in _KERNELS:
         return _KERNELS[stem](inputs)
     if stem in _UNTYPED:
-        return [_UNTYPED[stem](inputs, precision)]
+        elements, passes = _UNTYPED[stem](inputs)
+        return [untyped(elements, passes, precision)] if elements else []
     if stem in _SCATTERED_SOURCE:
         return _scatter(inputs, _SCATTERED_SOURCE[stem], in_place=name.endswith("_"))
     if stem.startswith(("upsample_", "_upsample_")):
@@ -303,33 +314,36 @@ def untyped(elements: float, passes: float, precision: str) -> OperatorShape:
     return traffic_shape(round(elements), elements * passes * ELEMENT_BYTES[precision], precision)
 
 
-def _fill(inputs: OperatorInputs, precision: str) -> OperatorShape:
-    sizes = next(filter(None, (inputs.integers(at) for at in _list_positions(inputs))), [1])
-    return untyped(prod(sizes), 1, precision)
+def _fill(inputs: OperatorInputs) -> tuple[float, float]:
+    """Count a write of a new tensor, whose sizes are the first argument that is a list."""
+    for position, argument in enumerate(inputs.arguments):
+        if argument.value.startswith("["):
+            return prod(inputs.integers(position)), 1
+    raise UnknownWork
 
 
-def _list_positions(inputs: OperatorInputs) -> list[int]:
-    return [at for at, argument in enumerate(inputs.arguments) if argument.value.startswith("[")]
+def _arange(inputs: OperatorInputs) -> tuple[float, float]:
+    """Count a write of a range. Each overload calls the one that takes a start, end and step."""
+    given = [number for position in range(3) for number in inputs.reals(position)]
+    if len(given) != 3 or not given[2]:
+        raise UnknownWork
+    start, end, step = given
+    return max(ceil((end - start) / step), 0), 1
 
 
-def _arange(inputs: OperatorInputs, precision: str) -> OperatorShape:
-    bounds = inputs.reals(0) + inputs.reals(1)
-    elements = abs(bounds[1] - bounds[0]) if len(bounds) == 2 else sum(bounds)
-    return untyped(max(elements, 1), 1, precision)
+def _over_lists(inputs: OperatorInputs, passes: float) -> tuple[float, float]:
+    listed = inputs.listed_sizes(0)
+    if not any(listed):
+        raise UnknownWork  # a long list is not recorded
+    return sum(map(prod, listed)), passes
 
 
-def _eye(inputs: OperatorInputs, precision: str) -> OperatorShape:
-    return untyped(prod(inputs.integers(0)) ** 2, 1, precision)
-
-
-def _over_lists(inputs: OperatorInputs, precision: str, passes: float) -> OperatorShape:
-    return untyped(sum(map(prod, inputs.listed_sizes(0))), passes, precision)
-
-
-_UNTYPED: dict[str, Callable[[OperatorInputs, str], OperatorShape]] = {
+# Each gives a number of elements, and how often each is read or written.
+_UNTYPED: dict[str, Callable[[OperatorInputs], tuple[float, float]]] = {
     **dict.fromkeys(("zeros", "ones", "full", "rand", "randn", "randint"), _fill),
     "arange": _arange,
-    "eye": _eye,
+    "linspace": lambda inputs: (prod(inputs.integers(2)), 1),
+    "eye": lambda inputs: (prod(inputs.integers(0)) ** 2, 1),
     "cat": partial(_over_lists, passes=2),
     # Parameters, gradients and each state are read, and all but the gradients are written.
     "_fused_adam": partial(_over_lists, passes=7),

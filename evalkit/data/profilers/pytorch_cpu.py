@@ -113,6 +113,13 @@ def read_cpu_trace(path: Path, precision: str | None = None) -> TracedKernels:
             "warning",
             operators=", ".join(unknown),
         )
+    if walk.by_parts:
+        export.note(
+            "counted-by-parts",
+            "these operators are counted by those that they call, so any kernel of their own is "
+            "missing: {operators}.",
+            operators=", ".join(sorted(walk.by_parts)),
+        )
     return TracedKernels(_table(launches, types), steps, list(export.findings.values()))
 
 
@@ -217,11 +224,22 @@ class _FusedCall:
 
 
 class _Walk:
-    """One walk over a trace's calls. It fills ``launches``, and ``unknown`` with a name a call."""
+    """One walk over a trace's calls.
+
+    Attributes
+    ----------
+    launches
+        The kernels that a GPU would launch.
+    unknown
+        The name of each call that was not understood.
+    by_parts
+        The unlisted operators of PyTorch that were counted by those that they call.
+    """
 
     def __init__(self, calls: list[OperatorCall], types: _Types) -> None:
         self.launches: list[_Launch] = []
         self.unknown: list[str] = []
+        self.by_parts: set[str] = set()
         self._types = types
         self._phase = "forward"
         self._depth = 0
@@ -303,6 +321,8 @@ class _Walk:
             is_explained = bool(self._children[call]) or not _is_array(call)
         if not is_explained:
             self.unknown[unknown:] = [call.name]
+        elif call.name.startswith("aten::") and stem_of(call.name) not in FUSED:
+            self.by_parts.add(call.name)
 
     def _is_empty(self, call: OperatorCall) -> bool:
         """Tell whether a call works on no element, as does an expert that got no token."""

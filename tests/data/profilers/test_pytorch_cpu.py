@@ -115,6 +115,16 @@ def test_every_unknown_operator_is_named_and_views_cost_nothing(tmp_path):
     assert read.findings[-1].fields["operators"] == ", ".join(f"{name} (1)" for name in names)
 
 
+def test_an_unlisted_operator_is_named_even_if_it_calls_a_known_one(tmp_path):
+    trace = Trace()
+    trace.operator("aten::linalg_solve", 0, 9, [8, 8])
+    trace.operator("aten::mul", 1, 1, [8, 8], [8, 8])
+    trace.operator("aten::zeros", 20, 1, "[0]")
+    read = read_cpu_trace(trace.write(tmp_path / "t.json"))
+    assert list(read.launches["kernel"]) == ["aten::mul"]
+    assert [found.fields["operators"] for found in read.findings[1:]] == ["aten::linalg_solve"]
+
+
 def test_a_trace_without_shapes_is_refused(tmp_path):
     trace = Trace()
     trace.add("cpu_op", "aten::mm", 0, 5)
