@@ -195,7 +195,8 @@ class _Pass:
             yield self._norm("k_norm", blocks, model.head_dim, model.num_key_value_heads)
         if not model.learned_positions:
             yield self._elementwise("rope", blocks, queries + keys, 2)
-        for window, launches in Counter(model.windows).items():
+        limiting = (window if window < self.context else 0 for window in model.windows)
+        for window, launches in Counter(limiting).items():
             yield self._fused_attention(
                 "attention",
                 launches,

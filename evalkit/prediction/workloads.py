@@ -51,6 +51,7 @@ from evalkit.spec.schema import ColumnSpec, DataSpec, FrameSource, Role
 # The loader's findings that `predict` words differently, or that matter only to a comparison.
 _HIDDEN_FOR_MEASUREMENTS = ("no-peak", "unknown-gpu", "tensor-flops", "clock", "missing-values")
 _HIDDEN_FOR_SHAPES = ("columns", "config", "gpu-names", "no-peak", "precision", "unknown-gpu")
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "tekken.json")
 # For each reason in a spec's `drop`, the loader's warning about such rows when it keeps them.
 _OUTLIER_FINDINGS = {"spikes": "spikes", "impossible": "too-fast"}
 
@@ -144,7 +145,9 @@ def _expand_folder(name: str) -> list[str]:
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
     # Beside its traces, a serving stack saves a summary of the same kernels and a host-only trace.
     traces = [path for path in files if path.name.endswith((".json", ".json.gz"))]
-    exports = [path for path in traces or files if is_export(path)]
+    # A tokenizer's vocabulary has every word as a key, and so passes for any format.
+    candidates = [path for path in traces or files if path.name not in _VOCABULARIES]
+    exports = [path for path in candidates if is_export(path)]
     exports = [path for path in exports if not is_host_only_trace(path)] or exports
     exports = exports or [path for path in files if path.name == CONFIG_NAME]
     if not exports:

@@ -12,6 +12,7 @@ import evalkit
 from evalkit.data.simulated import simulated_measurements
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.prediction.programs import ProgramOptions, read_program
+from evalkit.prediction.workloads import make_request
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -120,6 +121,21 @@ def test_decoding_reads_the_experts_that_random_routing_reaches(tmp_path, batch)
     expert_weights = 3 * 512 * 1024
     assert experts["streamed_bytes"].sum() == pytest.approx(2 * reached * expert_weights, rel=0.03)
     assert experts["flops"].sum() == 2 * batch * 4 * expert_weights
+
+
+def test_a_models_folder_gives_its_configuration(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(SMALL_MIXTURE | {"hidden_size": "512"}))
+    (tmp_path / "generation_config.json").write_text('{"transformers_version": "4.51.0"}')
+    (tmp_path / "tokenizer.json").write_text('{"vocab": {"ph": 1, "ts": 2}}')
+    assert make_request([str(tmp_path)]).program.generation.decoder.hidden_size == 512
+
+
+def test_a_window_limits_only_a_longer_context(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(SMALL_MIXTURE | {"sliding_window": 100}))
+    rows = launches(tmp_path / "config.json", prompt=50, generate=400)
+    prefill, decode = rows.query("operator == 'attention'").itertuples()
+    assert (prefill.kernel, decode.kernel) == ("attention", "sliding_attention")
+    assert (decode.flops, decode.streamed_bytes) == (4 * 100 * 512, 100 * 2 * 2 * 64 * 2)
 
 
 def test_a_trace_gives_its_mean_step(quick_cli, tmp_path):

@@ -374,6 +374,8 @@ def _fused_rms_norm(inputs: OperatorInputs) -> tuple[Shapes, Shapes]:
 
 
 def _fused_dropout(inputs: OperatorInputs) -> tuple[Shapes, Shapes]:
+    if not inputs.flags(2):
+        raise UnknownWork
     is_active = any(inputs.flags(2)) and any(inputs.reals(1))
     shapes = _dropout(inputs) if is_active else []
     return shapes, shapes

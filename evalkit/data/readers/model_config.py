@@ -57,6 +57,8 @@ class _Config:
             if default is None:
                 raise self.error(f'has no "{key}". Give the model\'s whole configuration.')
             return default
+        if isinstance(value, str) and re.fullmatch("[0-9]{1,10}", value):
+            value = int(value)
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
         if not is_number or not least <= value < _LARGEST_DIMENSION or value % 1:
             raise self.error(
