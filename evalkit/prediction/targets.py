@@ -16,7 +16,7 @@ from evalkit.prediction.validation import REQUIRED_SPECIFICATIONS, is_specified,
 from evalkit.protocols.views import nearest_rows
 
 # The columns that a target row copies from its nearest measurement, and their new names.
-_SOURCE_COLUMNS = {
+SOURCE_COLUMNS = {
     "gpu": "source_gpu",
     "time_s": "source_s",
     "vendor": "source_vendor",
@@ -87,10 +87,10 @@ def target_rows(
     parts = [untimed] if len(untimed) else []
     if len(measured):
         sources = _nearest_measurements(specified, measured)
-        copies = {new: sources[old] for old, new in _SOURCE_COLUMNS.items()}
+        copies = {new: sources[old] for old, new in SOURCE_COLUMNS.items()}
         parts.insert(0, sources.assign(**copies))
     rows = pd.concat(parts, ignore_index=True)
-    rows = rows.assign(**{name: column(rows, name) for name in _SOURCE_COLUMNS.values()})
+    rows = rows.assign(**{name: column(rows, name) for name in SOURCE_COLUMNS.values()})
     rows = rows.drop(columns=list(GPU)).assign(gpu=gpu, **own)
     own_peaks = on_target["peak_flops"].groupby(_peak_key(on_target)).median()
     rows["peak_flops"] = _peak_key(rows).map(own_peaks).astype(float)
