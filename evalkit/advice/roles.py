@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from evalkit.data.checks.leakage import find_leaks
-from evalkit.data.columns import KEY, KNOWN_ROLES, shape_roles
+from evalkit.data.columns import KEY, KNOWN_ROLES, SETTINGS, shape_roles
 from evalkit.data.readers.quantities import is_time_unit, split_unit
 from evalkit.data.readers.titles import (
     is_bookkeeping,
@@ -20,6 +20,7 @@ from evalkit.data.readers.titles import (
     is_size_title,
     is_statistic,
     is_time_title,
+    match_title,
     stem_and_unit,
     title_key,
     words_of,
@@ -40,6 +41,7 @@ _AMOUNTS_OF_WORK = ("problem_size", "flops", "bytes", "precision")
 _TIMING_TITLE = re.compile(
     r"time(?!step)|laten|durat|elapsed|throughput|flops|bandwidth|gbs|gbps|util|cycle|ipc|speed"
     r"|persec|power|energy|watt|temp|std|effici|percent|pct|^(min|max|mean|median|avg|average|ratio)$"
+    r"|joule|(actual|achieved|measured|observed|avg|mean|effective|loaded).*(clock|clk|freq)"
 )
 _COUNTER_TITLE = re.compile(
     r"inst|transact|request|sector|hit|miss|occup|stall|conflict|branch|replay|executed|counter"
@@ -129,7 +131,7 @@ def _exclude_alone(frame: pd.DataFrame, name: str) -> Exclusion | None:
     is_numeric = is_numeric_dtype(values)
     if is_bookkeeping(name):
         return Exclusion.BOOKKEEPING
-    if _may_be_timing(name, values):
+    if _may_be_timing(name, values) or _is_reached_clock(frame, name):
         return Exclusion.TIMING_TITLE
     if is_numeric and _COUNTER_TITLE.search(title_key(name)):
         return Exclusion.MEASURED
@@ -158,6 +160,12 @@ def _may_be_timing(title: str, values: pd.Series) -> bool:
     if _TIMING_TITLE.search(title_key(title)) or is_rate_title(title):
         return True
     return is_time_unit(stem_and_unit(title)[1]) or (is_statistic(title) and _has_fractions(values))
+
+
+def _is_reached_clock(frame: pd.DataFrame, title: str) -> bool:
+    """Whether this is a second column for a setting, which logs what the card reached."""
+    match = match_title(title)
+    return match is not None and match.name in SETTINGS and match.name in frame
 
 
 def _differs_between_runs(frame: pd.DataFrame, name: str) -> bool:

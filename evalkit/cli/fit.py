@@ -9,7 +9,9 @@ import typer
 if TYPE_CHECKING:
     import pandas as pd
 
-_SCORES_SHOWN = ("log_error", "mape", "bias", "rmse_s")
+    from evalkit.data.columns import Target
+
+_SCORES_SHOWN = ("log_error", "mape", "bias")
 
 
 def command(
@@ -37,6 +39,7 @@ def command(
     """Fit one model on all rows, and save it as an MLflow model."""
     from evalkit._support.formatting import count
     from evalkit.cli._console import reporting, say
+    from evalkit.data.columns import target_named
     from evalkit.prediction.fit import fit
     from evalkit.saved.folder import model_folder
 
@@ -46,19 +49,23 @@ def command(
             spec, model, protocol=protocol, cross_validate=not no_cross_validate, jobs=jobs
         )
         fitted.save(out)
+    target = target_named(fitted.info.get("target"))
     if not fitted.summary.empty:
-        _show_scores(fitted.summary)
+        _show_scores(fitted.summary, target)
     rows = count(fitted.info["rows"], "row")
     say(f"Saved {fitted.name} in {out}, fitted on {rows} for {fitted.info['protocol']}.")
-    say(f"Use it with `evalkit predict ROWS --model {shlex.quote(str(out))}`.")
+    if target.is_time:
+        say(f"Use it with `evalkit predict ROWS --model {shlex.quote(str(out))}`.")
+    else:
+        say(f"It predicts {target.label}. Use it in Python, with `evalkit.load_model`.")
 
 
-def _show_scores(summary: "pd.DataFrame") -> None:
+def _show_scores(summary: "pd.DataFrame", target: "Target") -> None:
     from evalkit._support.formatting import share
     from evalkit.cli._console import show_table
-    from evalkit.results.scores import SCORES
+    from evalkit.results.scores import scores_for
 
-    scores = [SCORES[name] for name in _SCORES_SHOWN]
+    scores = [scores_for(target)[name] for name in (*_SCORES_SHOWN, target.named("rmse"))]
     header = ["Cross-validated under", *(score.title for score in scores), "Coverage"]
     rows = [
         [line["protocol"], *(s.number(line[s.name]) for s in scores), share(line["coverage"])]

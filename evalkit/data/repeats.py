@@ -143,7 +143,7 @@ def with_settings_in_config(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[Fin
         for gpu in rows.loc[varies, "gpu"].unique():
             on_gpu = rows["gpu"] == gpu
             if name != "power_limit_w":  # a limit is never observed, so it cannot drift
-                rows.loc[on_gpu, "level"] = _without_jitter(rows.loc[on_gpu, "level"])
+                rows.loc[on_gpu, "level"] = without_jitter(rows.loc[on_gpu, "level"])
             if name == "power_limit_w" or _is_sweep(rows[on_gpu]):
                 swept.append(gpu)
             elif _spans(rows[on_gpu]).max() > _NARROWEST_SWEEP:
@@ -163,7 +163,7 @@ def _settable_values(frame: pd.DataFrame, name: str) -> pd.Series:
     return values if name == "power_limit_w" else values.mask(column(frame, "tool") == "ncu")
 
 
-def _without_jitter(clocks: pd.Series) -> pd.Series:
+def without_jitter(clocks: pd.Series) -> pd.Series:
     """Replace each tight cluster of readings, such as 1004.6 to 1005.3, by its rounded median."""
     ordered = clocks.dropna().sort_values()
     clusters = ordered.groupby((ordered / ordered.shift() > _JITTER).cumsum())

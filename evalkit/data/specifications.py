@@ -5,7 +5,7 @@ import pandas as pd
 from evalkit._support.frames import column
 from evalkit.data.columns import GPU, SPECIFICATIONS
 from evalkit.data.findings import Finding
-from evalkit.hardware.catalogue import Catalogue
+from evalkit.hardware.catalogue import RATED_MEMORY_CLOCK, Catalogue
 from evalkit.hardware.peaks import own_peak, peak_at, precisions_of
 from evalkit.hardware.precisions import GIGA, PRECISIONS
 
@@ -36,12 +36,17 @@ def with_specifications(
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Fill in the ``GPU`` columns, and report the GPUs and peaks that are not known.
 
-    A value in the row overrides the catalogue's.
+    A value in the row overrides the catalogue's. The catalogue's peaks follow the row's core clock,
+    and its bandwidth the row's memory clock, if the rated one is known.
     """
     listed = catalogue.lookup(frame["gpu"])
     gpu = {}
     for name in catalogue.table.columns.intersection(GPU):
         gpu[name] = frame[name].fillna(listed(name)) if name in frame else listed(name)
+    if "memory_clock_mhz" in frame:
+        share = frame["memory_clock_mhz"] / listed(RATED_MEMORY_CLOCK)
+        scaled = listed("bandwidth_gb_s") * share.where(share > 0, 1.0)
+        gpu["bandwidth_gb_s"] = column(frame, "bandwidth_gb_s").fillna(scaled)
     own_bandwidth = column(frame, "bandwidth_bytes_s") / GIGA
     gpu["bandwidth_gb_s"] = own_bandwidth.fillna(gpu["bandwidth_gb_s"])
     gpu["bandwidth_bytes_s"] = gpu["bandwidth_gb_s"] * GIGA

@@ -11,6 +11,7 @@ from evalkit._support.frames import column
 from evalkit.data.columns import KEY, TARGET, Target
 from evalkit.data.findings import Finding
 from evalkit.data.timeline import Timeline
+from evalkit.hardware.catalogue import Catalogue
 from evalkit.spec.schema import Role
 
 # The keys in ``DataFrame.attrs`` under which a loaded table carries its roles and credits.
@@ -62,6 +63,7 @@ class Measurements:
         default_factory=lambda: pd.DataFrame(columns=left_out_columns(TARGET))
     )
     target: Target = TARGET
+    catalogue: Catalogue | None = None  # the one that gave the rows their specifications
 
     def having(self, role: Role) -> list[str]:
         """Return the names of the columns with this role."""

@@ -13,6 +13,8 @@ from evalkit._support.errors import InputError, listing
 from evalkit.hardware.precisions import PRECISIONS, RATED_CLOCK
 
 TEXT_COLUMNS = ("aliases", "vendor", "architecture", "unconfirmed")
+# The memory clock at which `bandwidth_gb_s` holds. It comes from the user, or from their sweep.
+RATED_MEMORY_CLOCK = "rated_memory_clock_mhz"
 
 _BRANDS = {"nvidia", "amd", "intel", "geforce", "tesla", "instinct", "radeon", "corporation", "gpu"}
 # Words that people leave out of a name. Any other, such as Ti or Super, makes it another GPU.
@@ -133,4 +135,5 @@ def built_in_catalogue() -> Catalogue:
         index_col="gpu",
         dtype=dict.fromkeys(TEXT_COLUMNS, "str"),
     )
+    table[RATED_MEMORY_CLOCK] = np.nan
     return Catalogue(table.astype({name: float for name in table if name not in TEXT_COLUMNS}))

@@ -7,7 +7,8 @@ choice is the one with the least of the target, so for energy "fastest" means mo
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import SETTINGS, TARGET, WORKLOAD, Target
+from evalkit.data.columns import TARGET, WORKLOAD, Target
+from evalkit.data.conditions import AMOUNTS_OF_WORK, has_opaque_configs, is_swept, jobs_of
 
 # Keeps the columns of ``groups_of`` apart from any of the user's.
 GROUP_PREFIX = "evalkit."
@@ -17,7 +18,6 @@ _AMOUNTS_OF_WORK = ("flops", "problem_size")
 # Padding and recomputation make the counted flops of equal work differ, but by less than this.
 _MAX_FLOPS_RATIO = 2
 _TUNER = "kernel-tuner"  # the `tool` of every row that is imported from an auto-tuner
-_SETTING_IN_CONFIG = rf"(?:^| )(?:{'|'.join(SETTINGS)})=\S+"
 
 
 def groups_of(table: pd.DataFrame, target: Target = TARGET) -> pd.DataFrame:
@@ -44,25 +44,14 @@ def _group(rows: pd.DataFrame, name: str, target: Target = TARGET) -> np.ndarray
     return (rows if column in rows else groups_of(rows, target))[column].to_numpy()
 
 
-def _settings_of_one_job(table: pd.DataFrame, pairs: pd.Series) -> pd.Series | int:
-    """Number the rows of a pair that differ only in clocks or limit, after the pairs' numbers.
-
-    A config of the user's own may spell a setting in any way. Then the stated work tells the jobs
-    apart.
-    """
-    settings = table.columns.intersection(SETTINGS).tolist()
-    is_swept = table[settings].groupby(pairs).transform("nunique").gt(1).any(axis=1)
-    if not is_swept.any():
-        return -1
-    configs = table["config"].astype("str")
-    if configs.str.contains(_SETTING_IN_CONFIG).any():
-        jobs = [configs.str.replace(_SETTING_IN_CONFIG, "", regex=True).replace("", "default")]
-    else:
-        amounts = table.columns.intersection([*_AMOUNTS_OF_WORK, "bytes"]).tolist()
-        is_swept &= table[amounts].notna().any(axis=1)
-        jobs = [table[name] for name in table.columns.intersection([*amounts, "precision"])]
-    numbers = pairs.groupby([pairs, *jobs], dropna=False).ngroup()
-    return (numbers + pairs.max() + 1).where(is_swept, -1)
+def _settings_of_one_job(table: pd.DataFrame, pairs: pd.Series) -> pd.Series:
+    """Number the rows of a pair that differ only in clocks or limit, after the pairs' numbers."""
+    is_option = is_swept(table)
+    by_work = has_opaque_configs(table)
+    if by_work:
+        is_option &= table.reindex(columns=list(AMOUNTS_OF_WORK)).notna().any(axis=1)
+    numbers = pairs.groupby([pairs, jobs_of(table, by_work=by_work)]).ngroup()
+    return (numbers + pairs.max() + 1).where(is_option, -1)
 
 
 def _does_same_work(table: pd.DataFrame, pairs: pd.Series) -> pd.Series:

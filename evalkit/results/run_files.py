@@ -1,5 +1,6 @@
 """Write the files of a run folder. ``folder.py`` reads them."""
 
+import subprocess
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -25,6 +26,7 @@ from evalkit.results.metrics import score_run
 from evalkit.results.scores import SCORES, Score
 
 _BATCH_ROWS = 250_000
+_GIT_TIMEOUT_S = 10
 _TEXT = pa.large_string()
 _LABEL_TYPES = {"protocol": _TEXT, "model": _TEXT, "seed": pa.int64(), "fold": _TEXT}
 
@@ -75,6 +77,7 @@ def _write_files(plan: Plan, scores: Mapping[str, Score], folder: Path) -> dict[
         "name": plan.spec.name,
         "data_hash": hashes[0] if len(hashes) == 1 else digest(hashes),
         "versions": recorded_versions(),
+        "git": _git_state(),
         "spec": plan.spec.model_dump(mode="json", by_alias=True, exclude_none=True),
         "data": _describe_tables(plan),
         "protocols": plan.protocols,
@@ -82,6 +85,21 @@ def _write_files(plan: Plan, scores: Mapping[str, Score], folder: Path) -> dict[
         "scores": [score.as_json() for score in scores.values() if not score.is_built_in],
         "score_errors": scored.errors,
     }
+
+
+def _git_state() -> dict[str, Any] | None:
+    """Return the working directory's git commit, and whether a tracked file has changed since."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", *arguments]
+        done = subprocess.run(command, capture_output=True, check=True, timeout=_GIT_TIMEOUT_S)
+        return done.stdout.decode(errors="replace").strip()
+
+    try:
+        commit = git("rev-parse", "HEAD")
+        return {"commit": commit, "dirty": bool(git("status", "--porcelain", "-uno"))}
+    except (OSError, subprocess.SubprocessError):  # no git, no repository, or no commit yet
+        return None
 
 
 def _write_predictions_and_causes(plan: Plan, folder: Path) -> None:

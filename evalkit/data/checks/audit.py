@@ -66,7 +66,7 @@ def audit(data: Measurements, catalogue: Catalogue | None = None) -> list[Findin
     frame = data.frame
     grid = _WorkloadGrid(frame)
     return [
-        *_copied_gpu_findings(frame, grid),
+        *_copied_gpu_findings(frame[data.target.column], grid),
         *_unit_findings(frame, grid),
         *_range_findings(frame),
         *too_fast_findings(frame, catalogue),
@@ -77,9 +77,10 @@ def audit(data: Measurements, catalogue: Catalogue | None = None) -> list[Findin
     ]
 
 
-def _copied_gpu_findings(frame: pd.DataFrame, grid: _WorkloadGrid) -> list[Finding]:
+def _copied_gpu_findings(measured: pd.Series, grid: _WorkloadGrid) -> list[Finding]:
     """Warn of two GPUs with identical times, overall or for one kernel whose file was copied."""
-    times = grid.of(frame["time_s"])
+    times = grid.of(measured)
+    what = "times" if measured.name == "time_s" else "measurements"
     kernel_of, kernels = pd.factorize(grid.kernels)
     findings = []
     for a, b in combinations(range(len(grid.gpus)), 2):
@@ -97,9 +98,9 @@ def _copied_gpu_findings(frame: pd.DataFrame, grid: _WorkloadGrid) -> list[Findi
         which = " of {kernels:4}" if copied.any() else ""
         finding = Finding.of(
             "copied-gpu",
-            "{gpu} and {other} have identical times on {workloads:,} of the {of:,} workloads "
-            f"compared{which}, so one's rows are probably a copy of the other's. Holding one out "
-            "would then test nothing.",
+            f"{{gpu}} and {{other}} have identical {what} on {{workloads:,}} of the {{of:,}} "
+            f"workloads compared{which}, so one's rows are probably a copy of the other's. Holding "
+            "one out would then test nothing.",
             "warning",
             advice="Remove the copy, or leave it out with `where`.",
             gpu=grid.gpus[a],
@@ -336,6 +337,7 @@ _RANGES = {
     "clock_mhz": _Range(100, 10_000, "It is in MHz."),
     "memory_clock_mhz": _Range(100, 50_000, "It is in MHz."),
     "power_limit_w": _Range(5, 5000, "It is in watts."),
+    "power_w": _Range(0.5, 5000, "It is in watts, for one GPU."),
     "bandwidth_gb_s": _Range(10, 100_000, "It is in GB/s."),
     "l2_mib": _Range(0, 1024, "It is in MiB."),
     "tdp_w": _Range(5, 5000, "It is the board's power limit, in watts."),

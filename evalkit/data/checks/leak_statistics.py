@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import WORKLOAD
+from evalkit.data.columns import TARGET, WORKLOAD, Target
 
 NOISY_MISFIT = 0.15  # counters from separate profiler passes fit to about 0.04
 EXACT_MISFIT = 0.005  # the tolerance where there is too little evidence to allow for noise
@@ -40,19 +40,22 @@ class LogSample:
     logs : dict
         The logs of each column.
     time : ndarray
-        The log of each row's time.
+        The log of each row's time, or of another outcome that is tested in its place.
+    label : str
+        What to call that outcome.
     gpus, workloads : ndarray
         A number for each row's GPU and workload.
     enough : int
         The rows of evidence from which a relation may be noisy.
     """
 
-    def __init__(self, frame: pd.DataFrame, names: list[str]) -> None:
+    def __init__(self, frame: pd.DataFrame, names: list[str], outcome: Target = TARGET) -> None:
+        self.label = outcome.label
         workloads = frame.groupby(list(WORKLOAD)).ngroup().to_numpy()
         kept = _sampled_rows(workloads, frame["kernel"])
         values = frame.loc[kept, names].to_numpy(float).T
         self.logs = dict(zip(names, np.log(np.where(values > 0, values, np.nan)), strict=True))
-        self.time = np.log(frame.loc[kept, "time_s"].to_numpy(float))
+        self.time = np.log(frame.loc[kept, outcome.column].to_numpy(float))
         self.gpus, _ = pd.factorize(frame.loc[kept, "gpu"])
         self.workloads, _ = pd.factorize(workloads[kept])
         self.rows_of_gpus = [np.flatnonzero(self.gpus == gpu) for gpu in np.unique(self.gpus)]

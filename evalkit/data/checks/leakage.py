@@ -1,5 +1,6 @@
 """The leak guard: find, from their values, the columns that reveal the measured time.
 
+Under another target, the same tests are run for that target, and for time, power and energy too.
 A column leaks if, allowing a constant factor for each GPU:
 
 1. it is proportional to the time, or to its reciprocal;
@@ -29,7 +30,15 @@ from evalkit.data.checks.leak_statistics import (
     CandidateCounts,
     LogSample,
 )
-from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, SETTINGS, SPECIFICATIONS
+from evalkit.data.columns import (
+    BOOKKEEPING,
+    KNOWN_ROLES,
+    OUTCOMES,
+    SETTINGS,
+    SPECIFICATIONS,
+    TARGET,
+    Target,
+)
 from evalkit.data.findings import Finding
 from evalkit.data.readers.titles import is_repeat_count_title, is_size_title
 from evalkit.hardware.precisions import RATINGS
@@ -61,12 +70,15 @@ class Leak:
     column: str
     evidence: str
     certain: bool = True
+    outcome: str = "time"
 
 
-def check_leakage(frame: pd.DataFrame, roles: dict[str, Role], spec: DataSpec) -> list[Finding]:
+def check_leakage(
+    frame: pd.DataFrame, roles: dict[str, Role], spec: DataSpec, target: Target = TARGET
+) -> list[Finding]:
     """Raise ``InputError`` if a model would see a leaking column, and warn of any other leak."""
     findings = []
-    for leak in find_leaks(frame, roles):
+    for leak in _leaks_of_outcomes(frame, roles, target):
         name = leak.column
         is_shown = name in roles or name in SPECIFICATIONS or _is_in_key(name, spec)
         if not is_shown and not leak.certain:
@@ -78,24 +90,39 @@ def check_leakage(frame: pd.DataFrame, roles: dict[str, Role], spec: DataSpec) -
         elif not leak.certain:
             outcome = (
                 "This table cannot tell that from a valid feature, so models see it. If it is "
-                "the time, set `roles: {{{column}: timing}}`."
+                "the {outcome}, set `roles: {{{column}: timing}}`."
             )
         else:
             raise _refusal(leak, roles, spec)
-        wording = "`{column}` {verdict} the measured time in disguise: {evidence}. " + outcome
+        wording = "`{column}` {verdict} the measured {outcome} in disguise: {evidence}. " + outcome
         finding = Finding.of(
             "hidden-timing",
             wording,
             "warning",
             column=name,
             verdict="is" if leak.certain else "may be",
+            outcome=leak.outcome,
             evidence=leak.evidence,
         )
         findings.append(finding)
     return findings
 
 
-def find_leaks(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Leak]:
+def _leaks_of_outcomes(frame: pd.DataFrame, roles: dict[str, Role], target: Target) -> list[Leak]:
+    """Find the columns that reveal the target, or the outcomes that it follows from."""
+    outcomes = [target] if target.is_time else dict.fromkeys([target, *OUTCOMES.values()])
+    leaks: dict[str, Leak] = {}
+    for outcome in outcomes:
+        for leak in find_leaks(frame, roles, outcome) if outcome.column in frame else []:
+            # A setting comes before the run. A GPU at its limit draws just that, and it is no leak.
+            if leak.column in SETTINGS and not target.is_time:
+                continue
+            if leak.column not in leaks or leak.certain > leaks[leak.column].certain:
+                leaks[leak.column] = replace(leak, outcome=outcome.label)
+    return list(leaks.values())
+
+
+def find_leaks(frame: pd.DataFrame, roles: dict[str, Role], outcome: Target = TARGET) -> list[Leak]:
     """Test every numeric column that is not already ``timing``, and return those that leak."""
     names = [
         name
@@ -103,10 +130,10 @@ def find_leaks(frame: pd.DataFrame, roles: dict[str, Role]) -> list[Leak]:
         if pd.api.types.is_numeric_dtype(frame[name]) and roles.get(name) != "timing"
         if name not in SPECIFICATIONS or frame.groupby("gpu")[name].nunique().max() > 1
     ]
-    timed = frame["time_s"].notna()
+    timed = frame[outcome.column] > 0
     if not names or not timed.any():
         return []
-    sample = LogSample(frame if timed.all() else frame[timed], names)
+    sample = LogSample(frame if timed.all() else frame[timed], names, outcome)
     leaks = _fitted_leaks(sample, names)
     for name in names:
         if name in leaks and leaks[name].certain:
@@ -143,8 +170,8 @@ def _refusal(leak: Leak, roles: dict[str, Role], spec: DataSpec) -> InputError:
     else:
         fix = f"It cannot be {roles[name]}. {hide}"
     return InputError(
-        f"`{name}` is the measured time in disguise: {leak.evidence}. {fix}, or if no time went "
-        f"into it, set `trust: [{name}]`.",
+        f"`{name}` is the measured {leak.outcome} in disguise: {leak.evidence}. {fix}, or if no "
+        f"{leak.outcome} went into it, set `trust: [{name}]`.",
         key,
     )
 
@@ -170,14 +197,16 @@ def _fitted_leaks(sample: LogSample, names: list[str]) -> dict[str, Leak]:
             if leaking == count:
                 products.append((rate, count, fit))
                 continue
-            evidence[rate] = f"times the time, it gives `{count}` ({fit})"
+            evidence[rate] = f"times the {sample.label}, it gives `{count}` ({fit})"
             break
     for factor, product, fit in products:
         if factor not in evidence:  # else the relation is already accounted for
-            evidence.setdefault(product, f"it is `{factor}` times the time ({fit})")
+            evidence.setdefault(product, f"it is `{factor}` times the {sample.label} ({fit})")
     for name in others:
         if name not in evidence and _is_rate_of_unseen_count(sample, name):
-            evidence[name] = "times the time, it gives the same amount of work on every GPU"
+            evidence[name] = (
+                f"times the {sample.label}, it gives the same amount of work on every GPU"
+            )
     return rescaled | {name: Leak(name, said) for name, said in evidence.items()}
 
 
@@ -192,7 +221,7 @@ def _describe_fit(sample: LogSample, relation: np.ndarray) -> str:
 def _rescaled_time(sample: LogSample, name: str) -> Leak | None:
     """Test whether a column is proportional to the time or to its reciprocal."""
     logs = sample.logs[name]
-    for sign, what in ((1, "the time"), (-1, "one over the time")):
+    for sign, what in ((1, f"the {sample.label}"), (-1, f"one over the {sample.label}")):
         relation = logs - sign * sample.time
         if not sample.explains(relation, sample.time) or sample.same_on_every_gpu(logs):
             continue
@@ -320,12 +349,12 @@ def _rounded_time(sample: LogSample, name: str) -> Leak | None:
         unshared = rows.groupby("workload")["value"].transform("nunique") > 1
         tolerated = _MOST_OUT_OF_ORDER * unshared.sum() / rows["gpu"].nunique()
         certain = True
-        like = "rises in steps with the time, as the time rounded would"
+        like = f"rises in steps with the {sample.label}, as the {sample.label} rounded would"
     else:
         unshared = rows.groupby(["workload", "value"])["gpu"].transform("nunique") == 1
         tolerated = len(rows)
         certain = is_named or rows["gpu"].nunique() > 1
-        like = "falls in steps as the time rises, as a repeat count chosen from the time does"
+        like = f"falls in steps as the {sample.label} rises, as a repeat count chosen from it does"
     if unshared.mean() < _FEWEST_UNSHARED or out_of_order > tolerated:
         return None
     evidence = f"it {like} ({in_order:,} of {len(rows):,} rows are in order)"

@@ -25,7 +25,16 @@ from evalkit.data.profilers._json import Document, is_json, number, sequence, te
 _FAILURE_MS = 1e20  # old versions mark a failure with this time
 
 _BLOCK_PARAMETERS = ("block_size_x", "block_size_y", "block_size_z")  # by the tuners' convention
-_CLOCK_PARAMETERS = ("nvml_gr_clock", "tegra_gr_clock")  # Kernel Tuner sets these, in MHz
+# The parameters that Kernel Tuner sets on the GPU, in MHz and watts.
+_SETTINGS = {
+    "nvml_gr_clock": "clock_mhz",
+    "tegra_gr_clock": "clock_mhz",
+    "nvml_mem_clock": "memory_clock_mhz",
+    "nvml_pwr_limit": "power_limit_w",
+}
+# Its observers record `<meter>_power` in watts, and `<meter>_energy` in joules for one launch.
+# A meter on the supply comes first, as it is more exact than the GPU's own sensor.
+_METERS = ("ps", "powersensor3", "powersensor2", "nvml", "nvidia", "rocm")
 
 
 def _read(export: Export) -> Iterator[ProfiledLaunch]:
@@ -40,7 +49,19 @@ def _read(export: Export) -> Iterator[ProfiledLaunch]:
             export.skipped[FAILED] += 1
             continue
         shape = tuned_shape({name: entry[name] for name in names if name in entry}, problem_size)
-        yield ProfiledLaunch(kernel, gpu, shape, {"time_s": time_ms / MS_PER_S})
+        yield ProfiledLaunch(kernel, gpu, shape, {"time_s": time_ms / MS_PER_S} | observed(entry))
+
+
+def observed(results: dict[str, Any]) -> dict[str, float]:
+    """Return the power, energy and clock under load that the tuner's observers recorded."""
+    values = {"loaded_clock_mhz": number(results.get("core_freq"))}
+    for meter in _METERS:
+        power_w = number(results.get(f"{meter}_power"))
+        energy_j = number(results.get(f"{meter}_energy"))
+        if power_w or energy_j:
+            values |= {"power_w": power_w, "energy_j": energy_j}
+            break
+    return {name: value for name, value in values.items() if value and value > 0}
 
 
 def mean_of(times: Any) -> float | None:
@@ -58,9 +79,10 @@ def tuned_shape(parameters: dict[str, Any], problem_size: Any = None) -> LaunchS
     lengths = problem_size if isinstance(problem_size, list) else [problem_size]
     if size := sides(map(number, lengths))[:3]:
         labels = (("problem_size", float(prod(size))), *labels)
-    # The peaks of a row follow its clock, so the one that the tuner set is passed on.
-    clocks_mhz = filter(None, (number(parameters.get(name)) for name in _CLOCK_PARAMETERS))
-    details = tuple(("clock_mhz", clock_mhz) for clock_mhz in clocks_mhz)
+    settings = {
+        column: number(parameters[name]) for name, column in _SETTINGS.items() if name in parameters
+    }
+    details = tuple((column, value) for column, value in settings.items() if value)
     return LaunchShape(block=block, labels=labels, details=details)
 
 

@@ -13,7 +13,7 @@ from evalkit.data.profilers._export import (
     ReportedGpu,
 )
 from evalkit.data.profilers._json import Document, is_json, mapping, number, sequence, text
-from evalkit.data.profilers.kernel_tuner import mean_of, tuned_shape
+from evalkit.data.profilers.kernel_tuner import mean_of, observed, tuned_shape
 from evalkit.data.readers.quantities import Unit, parse_unit
 
 
@@ -33,7 +33,9 @@ def _read(export: Export) -> Iterator[ProfiledLaunch]:
             continue
         unit = _unit(text(measurement.get("unit")) or text(metadata.get("timeunit")), export)
         shape = tuned_shape(mapping(result.get("configuration")), metadata.get("problem_size"))
-        yield ProfiledLaunch(kernel, gpu, shape, {"time_s": unit.to_base(time)})
+        measurements = map(mapping, sequence(result.get("measurements")))
+        others = observed({str(one.get("name")): one.get("value") for one in measurements})
+        yield ProfiledLaunch(kernel, gpu, shape, {"time_s": unit.to_base(time)} | others)
 
 
 def _time_measurement(result: dict[str, Any]) -> dict[str, Any]:

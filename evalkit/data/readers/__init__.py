@@ -2,5 +2,6 @@
 
 The steps are in this order: ``files`` opens the file, ``layout`` finds its header and rows,
 ``sheet`` holds the cells, ``columns`` decides what each column means, and ``user_table`` converts
-the values. ``quantities``, ``titles`` and ``dimensions`` know how people spell things.
+the values. ``quantities``, ``titles``, ``dimensions`` and ``launch_shapes`` know how people spell
+things.
 """

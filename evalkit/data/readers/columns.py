@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from evalkit._support.errors import InputError, listing, unknown
-from evalkit.data.columns import FULL_NAME, KEY, KNOWN_ROLES, TIMINGS
+from evalkit.data.columns import FULL_NAME, KEY, KNOWN_ROLES, OUTCOMES, TIMINGS, Target
 from evalkit.data.findings import Finding
 from evalkit.data.readers.layout import no_header_error
 from evalkit.data.readers.quantities import is_time_unit, parse_unit
@@ -29,6 +29,7 @@ from evalkit.data.readers.titles import (
     title_key,
     titles_for,
     unit_kind,
+    unitless_outcome,
 )
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.precisions import is_precision
@@ -157,7 +158,7 @@ def _matched_columns(
     exact_only = is_imported_table(sheet.titles)
     candidates: dict[str, dict[str, TitleMatch]] = {}
     for title in titles:
-        match = match_title(title)
+        match = match_title(title) or _match_by_cells(sheet, title)
         if match is None or match.name in stated or (exact_only and title != match.name):
             continue
         if match.kind != MatchKind.NAME and title in taken:
@@ -169,7 +170,16 @@ def _matched_columns(
     has_time = "time_s" in stated or "time_s" in candidates or spec.wide
     if not has_time and (only := _only_time_title(titles)) and only not in taken:
         candidates["time_s"] = {only: TitleMatch("time_s", stem_and_unit(only)[1])}
-    return {name: _choose_title(sheet, name, matches) for name, matches in candidates.items()}
+    chosen = {name: _choose_title(sheet, name, matches) for name, matches in candidates.items()}
+    return {name: origin for name, origin in chosen.items() if origin}
+
+
+def _match_by_cells(sheet: Sheet, title: str) -> TitleMatch | None:
+    """Accept a column called power or energy if each of its cells states the unit."""
+    name = unitless_outcome(title)
+    if name and sheet.has_units(title, unit_kind(name)):
+        return TitleMatch(name, kind=MatchKind.SYNONYM)
+    return None
 
 
 def _confirm_setting(sheet: Sheet, title: str, match: TitleMatch) -> TitleMatch | None:
@@ -199,8 +209,11 @@ def _only_time_title(titles: list[str]) -> str | None:
     return times[0] if len(times) == 1 and may_be_kernel_time(times[0]) else None
 
 
-def _choose_title(sheet: Sheet, name: str, matches: dict[str, TitleMatch]) -> ColumnSpec:
-    """Pick the title that best matches the column ``name``, and refuse a tie."""
+def _choose_title(sheet: Sheet, name: str, matches: dict[str, TitleMatch]) -> ColumnSpec | None:
+    """Pick the title that best matches the column ``name``, and refuse a tie.
+
+    A tie for the power or the energy picks nothing, since most runs need neither.
+    """
     ranks = {title: match_rank(title, match) for title, match in matches.items()}
     best = [title for title, rank in ranks.items() if rank == min(ranks.values())]
     if name in _SETTING_RANGES:
@@ -209,6 +222,8 @@ def _choose_title(sheet: Sheet, name: str, matches: dict[str, TitleMatch]) -> Co
     unit = matches[best[0]].unit
     if len(best) == 1:
         return ColumnSpec(source=best, unit=unit or None)
+    if name in ("power_w", "energy_j"):
+        return None
     origin = f'"{best[0]}"'
     if name == "time_s" and not unit:
         origin = f"{{from: {origin}, unit: ms}}"
@@ -390,6 +405,30 @@ def no_time_error(sheet: Sheet, spec: DataSpec, catalogue: Catalogue) -> InputEr
         cause = f"has no column of times among {listing(sheet.titles)}"
         fix = 'Add one, such as "Time (ms)". If one of these is the time, give it that title.'
     return InputError(f"{sheet.path}: {cause}. {fix}")
+
+
+def no_outcome_error(sheet: Sheet, target: Target) -> InputError:
+    """Explain why the table gives neither the power or energy that is the target, nor the rest."""
+    for name in dict.fromkeys([target.column, "power_w", "energy_j"]):
+        label, unit = OUTCOMES[name].label, OUTCOMES[name].unit
+        titles = titles_for(name, sheet.titles)
+        if len(titles) > 1:
+            return InputError(
+                f"{sheet.path}: `{name}` could be any of {listing(titles)}. Say which in the "
+                f'spec\'s `data`, with `columns: {{{name}: "{titles[0]}"}}`.'
+            )
+        if unitless := [title for title in sheet.titles if unitless_outcome(title) == name]:
+            return InputError(
+                f'{sheet.path}: the {label} in "{unitless[0]}" has no unit. If it is in {unit}, '
+                f'call it "{unitless[0]} ({unit})", or say so in the spec\'s `data`, with '
+                f'`columns: {{{name}: {{from: "{unitless[0]}", unit: {unit}}}}}`.'
+            )
+    others = " and ".join(one.label for one in OUTCOMES.values() if one != target)
+    return InputError(
+        f"{sheet.path}: has no {target.label} among {listing(sheet.titles)}, nor both {others}. "
+        f"Add a column `{target.column}`, or name it in the spec's `data`, with "
+        f"`columns: {{{target.column}: {{from: TITLE, unit: {target.unit}}}}}`."
+    )
 
 
 def _wide_advice(key: str, titles: list[str], more: str = "") -> str:

@@ -10,11 +10,20 @@ from evalkit._support.events import listener
 from evalkit.data.readers.sheet import Sheet, read_sheet
 from evalkit.data.readers.titles import title_key
 from evalkit.data.table import as_text
-from evalkit.hardware.catalogue import TEXT_COLUMNS, Catalogue, built_in_catalogue
+from evalkit.hardware.catalogue import (
+    RATED_MEMORY_CLOCK,
+    TEXT_COLUMNS,
+    Catalogue,
+    built_in_catalogue,
+)
 from evalkit.hardware.device_file import gpu_row
 
 # Vendors write GB for a memory size that is in GiB.
-_SYNONYMS = {"name": "gpu", **dict.fromkeys(("memorygb", "vramgb", "vramgib"), "memory_gib")}
+_SYNONYMS = {
+    "name": "gpu",
+    "memoryclockmhz": RATED_MEMORY_CLOCK,
+    **dict.fromkeys(("memorygb", "vramgb", "vramgib"), "memory_gib"),
+}
 _MISSPELLING_SIMILARITY = 0.8  # from 0 to 1, between a title and a known one
 _MAY_BE_ZERO = ("l2_mib",)
 

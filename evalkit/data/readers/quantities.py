@@ -140,7 +140,17 @@ _SPELLINGS = {
     Unit("time", 1, 1e6): "us usec usecs usecond useconds micros microsecond microseconds",
     Unit("time", 1, 1e9): "ns nsec nsecs nsecond nseconds nanos nanosecond nanoseconds",
     Unit("power"): "w watt watts",
-    Unit("power", 1, 1e3): "mw",
+    Unit("power", 1e3): "kw",
+    Unit("power", 1, 1e3): "mw milliwatt milliwatts",
+    Unit("power", 1, 1e6): "uw",
+    Unit("energy"): "j joule joules",
+    Unit("energy", 1e3): "kj",
+    Unit("energy", 1, 1e3): "mj millijoule millijoules",
+    Unit("energy", 1, 1e6): "uj",
+    Unit("energy", 1, 1e9): "nj",
+    Unit("energy", 3600): "wh",
+    Unit("energy", 3600e3): "kwh",
+    Unit("energy", 3600, 1e3): "mwh",
     Unit("share", 1, 100): "%",
 }
 _UNIT_OF = {name: unit for unit, names in _SPELLINGS.items() for name in names.split()}
@@ -161,6 +171,8 @@ _MICRO = str.maketrans("µμΜ", "uuu")  # the micro sign, the Greek letter, and
 @lru_cache(1024)
 def parse_unit(text: str, binary: bool = False) -> Unit | None:
     """Return the unit that ``text`` names, or None. With ``binary``, a KB is 1,024 bytes."""
+    if text.strip() == "MJ":  # the one unit whose case matters: a training run takes megajoules
+        return Unit("energy", 1e6)
     text = text.strip().translate(_MICRO).lower().replace("bps", "b/s")
     if text.count("/") == 1:
         over, under = (parse_unit(part, binary) for part in text.split("/"))

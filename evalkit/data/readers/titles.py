@@ -62,6 +62,20 @@ _VAGUE_SETTINGS = {
     "power_limit_w": rf"{_SET}(limit|cap|pl)",
 }
 _SETTING_AND_UNIT = re.compile(r"(.+?)(?:in)?([kmg]?hz|m?w|watts?)")
+_METER = rf"({_AVERAGE}|measured|gpu|board|kernel|total|nvml|nvidia|rocm|ps|pmt)*"
+_USED = rf"({_AVERAGE}|draw|usage|used|use|consumption|consumed)*"
+_OUTCOMES = {
+    "power_w": re.compile(rf"{_METER}(power|pwr){_USED}"),
+    "energy_j": re.compile(rf"{_METER}energy{_USED}"),
+}
+# Titles that state no unit, or nothing but a unit. The first four are Kernel Tuner's.
+_IN_BASE_UNITS = {
+    "power_w": re.compile(rf"(nvml|ps)power|{_METER}watts?"),
+    "energy_j": re.compile(rf"(nvml|ps)energy|{_METER}joules?"),
+}
+_LAST_WORD = re.compile(
+    r"(.*?)(?:[\W_]+(?:in[\W_]+)?|(?<=[a-z]{3})(?=[A-Z]))([^\W_]+)[\W_]*", re.DOTALL
+)
 
 # These match one word of a title.
 _STATISTIC = re.compile(f"{_AVERAGE}|{_MINIMUM}|{_SPREAD}|total|sum", re.IGNORECASE)
@@ -99,6 +113,7 @@ _UNIT_OF_SUFFIX = {
     "_mib": "MiB",
     "_gib": "GiB",
     "_w": "W",
+    "_j": "J",
     "bytes": "B",
     "bytes_per_block": "B",
     "_gflops": "GFLOP",
@@ -133,7 +148,7 @@ def match_title(title: str) -> TitleMatch | None:
     name = _NAME_OF_KEY.get(title_key(title))
     if name and not is_misleading and unit != "%":
         return TitleMatch(name, "s" if name == "time_s" else "")
-    if match := _match_time(key, unit) or _match_setting(title):
+    if match := _match_time(key, unit) or _match_setting(title) or _match_outcome(title):
         return match
     scale = title_unit(unit)
     if scale is None:
@@ -168,6 +183,33 @@ def _match_setting(title: str) -> TitleMatch | None:
         if re.fullmatch(pattern, stem) or (scale and re.fullmatch(_VAGUE_SETTINGS[name], stem)):
             return TitleMatch(name, unit, MatchKind.SYNONYM)
     return None
+
+
+def _match_outcome(title: str) -> TitleMatch | None:
+    """Recognise a title for the measured power or energy. It must make its unit certain."""
+    for name, pattern in _OUTCOMES.items():
+        stem, unit = ending_unit(title, unit_kind(name))
+        if unit and pattern.fullmatch(title_key(stem)):
+            return TitleMatch(name, unit, MatchKind.SYNONYM)
+        if _IN_BASE_UNITS[name].fullmatch(title_key(title)):
+            return TitleMatch(name, kind=MatchKind.SYNONYM)
+    return None
+
+
+def unitless_outcome(title: str) -> str | None:
+    """Return ``power_w`` or ``energy_j`` for a title that names one without a unit."""
+    key = title_key(title)
+    return next((name for name, pattern in _OUTCOMES.items() if pattern.fullmatch(key)), None)
+
+
+def ending_unit(title: str, kind: str) -> tuple[str, str]:
+    """Split off a title's last word if it is a unit of this kind, as in ``avg_power_mw``."""
+    found = _LAST_WORD.fullmatch(title[:_MAX_TITLE_LENGTH])
+    unit = title_unit(found[2]) if found else None
+    if not found or not unit or unit.kind != kind:
+        return title, ""
+    # A title that is all in capitals cannot tell milli from mega.
+    return found[1], found[2].lower() if title.isupper() else found[2]
 
 
 def match_rank(title: str, match: TitleMatch) -> tuple[bool, bool, bool, MatchKind]:

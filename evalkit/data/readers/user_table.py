@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import InputError, Key, unknown
-from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, TEXT
+from evalkit.data.columns import BOOKKEEPING, KNOWN_ROLES, OUTCOMES, TARGET, TEXT, Target
 from evalkit.data.derived import parse_formulas, with_derived, with_implied
 from evalkit.data.findings import Finding
+from evalkit.data.outcomes import with_outcomes
 from evalkit.data.readers.columns import (
     find_unit_column,
     infer_wide,
@@ -17,16 +18,19 @@ from evalkit.data.readers.columns import (
     map_columns,
     no_gpu_error,
     no_kernel_error,
+    no_outcome_error,
     no_time_error,
     no_unit_error,
     require_title,
 )
 from evalkit.data.readers.dimensions import SPELLINGS, with_dimension_names
+from evalkit.data.readers.launch_shapes import with_launch_columns
 from evalkit.data.readers.quantities import Unit, is_time_unit, parse_unit, title_unit
 from evalkit.data.readers.sheet import Sheet, Source, read_sheet
 from evalkit.data.readers.titles import (
     RATE_TITLES,
     base_unit,
+    ending_unit,
     is_rate_title,
     is_time_title,
     match_title,
@@ -56,7 +60,8 @@ _SUGGESTED_UNITS = {
     "flops": "FLOP MFLOP GFLOP TFLOP",
     "count/time": "MHz GHz",
     "bytes/time": "GB/s TB/s",
-    "power": "W mW",
+    "power": "W mW kW",
+    "energy": "J mJ uJ kJ Wh kWh",
     "share": "%",
 }
 
@@ -71,7 +76,7 @@ def read_user_sheet(source: Source, spec: DataSpec) -> Sheet:
     def is_known(title: str) -> bool:
         return title_key(title) in keys or match_title(title) is not None or is_time_title(title)
 
-    return read_sheet(source, is_known, spec)
+    return with_launch_columns(read_sheet(source, is_known, spec))
 
 
 def to_measurements(
@@ -81,6 +86,7 @@ def to_measurements(
     labels: Sequence[str] = (),
     *,
     measured: bool = True,
+    target: Target = TARGET,
 ) -> Measurements:
     """Convert a sheet's rows to evalkit's names and units.
 
@@ -91,17 +97,34 @@ def to_measurements(
     labels : sequence of str
         More columns that the spec names, such as a split's ``group``.
     measured : bool, default True
-        Whether the rows must give a time and a GPU. If not, those columns may be blank.
+        Whether the rows must give the target and a GPU. If not, those columns may be blank.
+    target : Target, default the time
+        With any other, the table needs no time.
     """
     mapping, findings = map_columns(sheet, spec, labels)
     wide = None
     if measured:
-        wide = spec.wide or infer_wide(sheet, mapping, spec, catalogue)
-        if "time_s" not in mapping and not wide:
-            raise no_time_error(sheet, spec, catalogue)
+        wide = spec.wide or (
+            infer_wide(sheet, mapping, spec, catalogue) if target.is_time else None
+        )
+        if wide and not target.is_time:
+            raise InputError(
+                f"a wide table holds only times, and the target is `{target.column}`. Give a row "
+                "to each kernel on each GPU.",
+                ("wide",),
+            )
+        given = OUTCOMES.keys() & {*mapping, *spec.derive}
+        if target.column in OUTCOMES.keys() - given and len(given) < 2 and not wide:
+            raise (
+                no_time_error(sheet, spec, catalogue)
+                if target.is_time
+                else no_outcome_error(sheet, target)
+            )
         if "gpu" not in mapping and not (wide and wide.gpu):
             raise no_gpu_error(sheet)
-        time_titles = _wide_titles(sheet, wide) if wide else mapping["time_s"].source
+        time_titles = mapping["time_s"].source if "time_s" in mapping else []
+        if wide:
+            time_titles = _wide_titles(sheet, wide)
         sheet, skipped = _drop_other_metrics(sheet, time_titles)
         findings += skipped
 
@@ -115,6 +138,9 @@ def to_measurements(
     frame, notices = _melt(frame, sheet, wide, spec) if wide else _add_achieved_rates(frame)
     findings += notices
     sheet.refuse(frame["time_s"] <= 0, "the time must be above zero. Remove the row.")
+    if measured:
+        _check_target(frame, sheet, mapping, target)
+        frame = with_outcomes(frame, ["time_s"])
     if "kernel" not in frame:
         texts = kernel_candidates(sheet, spec) if measured else []
         if varying := [title for title in texts if sheet.cells[title].nunique() > 1]:
@@ -125,6 +151,20 @@ def to_measurements(
     frame, renamed = with_dimension_names(frame, spec, labels)
     roles = _roles_of_aliases(frame, mapping, [*spec.where, *labels], spec)
     return Measurements(frame, roles, sheet.findings + findings + renamed)
+
+
+def _check_target(
+    frame: pd.DataFrame, sheet: Sheet, mapping: dict[str, ColumnSpec], target: Target
+) -> None:
+    """Refuse a cell of the target, or of an outcome that gives it, that is no positive number."""
+    if target.is_time:
+        return
+    is_implied = target.column in OUTCOMES and target.column not in frame
+    for name in frame.columns.intersection(list(OUTCOMES) if is_implied else [target.column]):
+        values = frame[name]
+        if not pd.api.types.is_numeric_dtype(values) and mapping[name].source:
+            values = frame[name] = sheet.numbers(mapping[name].source[0])
+        sheet.refuse(values <= 0, f"`{name}` must be above zero. Correct it or blank it.")
 
 
 def _drop_other_metrics(sheet: Sheet, time_titles: list[str]) -> tuple[Sheet, list[Finding]]:
@@ -235,6 +275,8 @@ def _find_unit(sheet: Sheet, name: str, origin: ColumnSpec, key: Key | None) -> 
     (title,) = origin.source
     is_renamed = name in KNOWN_ROLES and title != name
     in_title = title_unit(stem_and_unit(title)[1]) if is_renamed else None
+    if is_renamed and name in ("power_w", "energy_j"):
+        in_title = title_unit(ending_unit(title, unit_kind(name))[1])
     if in_title and in_title.kind != unit_kind(name):
         in_title = None
     if origin.unit is None:

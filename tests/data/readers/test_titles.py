@@ -48,7 +48,7 @@ def test_a_minimum_is_not_taken_for_minutes(name):
         ("clock_mhz", "clocks.applications.graphics [MHz]|locked_sm_clk|sclk"),
         ("memory_clock_mhz", "Memory clock (MHz)|mem_freq|memF|nvml_mem_clock|mclk|mem_mhz"),
         ("power_limit_w", "power.limit [W]|Power cap|nvml_pwr_limit|power_limit_watts"),
-        (None, "clock|frequency|power|Power (W)|Memory (MB)|pl"),
+        (None, "clock|frequency|power|Memory (MB)|pl"),
     ],
 )
 def test_the_titles_of_settings(name, titles):
