@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalkit._support.errors import InputError, under
+from evalkit._support.formatting import share
 from evalkit.data.table import Measurements
 from evalkit.plugins import Registry, short_name
 from evalkit.protocols.custom_splits import is_splitter, split_from
@@ -64,10 +65,11 @@ class Protocol:
         runs = _calibration_runs(self.spec.calibration)
         if self.spec.budget is not None:
             runs = _budget_runs(self.spec, data, folds)
+        known = [_STATIC, *_times_on_other_gpus(data, folds), counters]
         return self.spec.model_dump(exclude={"data", "models", "folds", "pretrain_on"}) | {
             "random": self.split.random,
-            "knew": f"Each model predicted {predicted}, knowing {_STATIC}, {counters}, and {runs}.",
-            "knew_parts": {"predicted": predicted, "known": [_STATIC, counters, runs]},
+            "knew": f"Each model predicted {predicted}, knowing {', '.join(known)}, and {runs}.",
+            "knew_parts": {"predicted": predicted, "known": [*known, runs]},
         }
 
 
@@ -178,6 +180,21 @@ def _training_gpus(data: Measurements, folds: list[Fold]) -> str:
     if min(counts) < max(counts):
         return f"{min(counts)} to {max(counts)} GPUs"
     return "1 GPU" if counts[0] == 1 else f"{counts[0]} GPUs"
+
+
+def _times_on_other_gpus(data: Measurements, folds: list[Fold]) -> list[str]:
+    """Say that training held the scored workloads' measurements on other GPUs, if it did."""
+    workloads = data.frame.groupby(["kernel", "config"]).ngroup().to_numpy()
+    is_known = np.concatenate(
+        [
+            np.isin(workloads[fold.scored.positions], workloads[fold.train.positions])
+            for fold in folds
+        ]
+    )
+    if not is_known.any():
+        return []
+    some = "" if is_known.all() else f" (for {share(float(is_known.mean()))} of the rows)"
+    return [f"the same workload's measured {data.target.label} on other GPUs{some}"]
 
 
 def _counters(protocol: ProtocolSpec, data: Measurements, folds: list[Fold]) -> str:

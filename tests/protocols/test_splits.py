@@ -215,9 +215,10 @@ def test_the_sentence_says_what_was_known(simulated):
     )
     assert sentence("leave-one-gpu-out", calibration=2) == (
         "Each model predicted a GPU left out of training, knowing the description of each "
-        "workload and GPU, the same workload's profiler counters from another GPU, and "
-        "2 timed runs of each held-out kernel and GPU pair."
+        "workload and GPU, the same workload's measured time on other GPUs, the same workload's "
+        "profiler counters from another GPU, and 2 timed runs of each held-out kernel and GPU pair."
     )
+    assert "on other GPUs" not in sentence("leave-one-kernel-out")
 
 
 @pytest.mark.parametrize("seed", range(5))
