@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit._support.errors import InputError, listing, unknown
-from evalkit.data.columns import FULL_NAME, KEY, KNOWN_ROLES, shape_roles, strictest
+from evalkit.data.columns import FULL_NAME, KEY, KNOWN_ROLES, TARGET, Target, shape_roles, strictest
 from evalkit.data.datasets import dataset_names, read_dataset
 from evalkit.data.findings import Finding
 from evalkit.data.profilers import import_exports, is_export
@@ -23,9 +23,13 @@ _GRID_AND_BLOCK = ("grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"
 
 
 def read_sources(
-    spec: DataSpec, folder: Path, catalogue: Catalogue, labels: Sequence[str]
+    spec: DataSpec,
+    folder: Path,
+    catalogue: Catalogue,
+    labels: Sequence[str],
+    target: Target = TARGET,
 ) -> Measurements:
-    """Read and join every source, leaving out the rows that have no time.
+    """Read and join every source. If the target is the time, rows that have none are left out.
 
     The result still has its repeats, and the columns that have no role. ``labels`` are columns that
     the spec uses by name, and that must be kept.
@@ -47,7 +51,7 @@ def read_sources(
             exports.setdefault(gpu, []).append(found)
         else:
             parts[source] = _read_measured_table(
-                found, spec.model_copy(update={"gpu": gpu}), catalogue, labels
+                found, spec.model_copy(update={"gpu": gpu}), catalogue, labels, target
             )
     if exports and spec.columns and not parts:
         raise InputError(
@@ -57,8 +61,12 @@ def read_sources(
     for gpu, paths in exports.items():
         data = import_exports(paths, spec.model_copy(update={"gpu": gpu}), catalogue)
         data.frame = data.frame.drop(columns=FULL_NAME, errors="ignore")
-        parts[listing(paths)] = _without_untimed_rows(data, listing(paths), "")
-    return _joined(parts)
+        if target.is_time:
+            data = _without_untimed_rows(data, listing(paths), "")
+        parts[listing(paths)] = data
+    joined = _joined(parts)
+    joined.target = target
+    return joined
 
 
 def read_table(
@@ -68,12 +76,13 @@ def read_table(
     labels: Sequence[str],
     *,
     measured: bool = True,
+    target: Target = TARGET,
 ) -> Measurements:
     """Read a user's table, with the roles and credits that ``load_dataset`` left on a DataFrame.
 
     Rows that are not ``measured`` need no time and no GPU.
     """
-    data = to_measurements(sheet, spec, catalogue, labels, measured=measured)
+    data = to_measurements(sheet, spec, catalogue, labels, measured=measured, target=target)
     if data.frame.empty and measured:
         raise InputError(f"{sheet.path}: has no rows. Add at least one measurement.", ("source",))
     if data.frame.empty:
@@ -138,11 +147,12 @@ def _is_export(path: Path, spec: DataSpec) -> bool:
 
 
 def _read_measured_table(
-    source: Source, spec: DataSpec, catalogue: Catalogue, labels: Sequence[str]
+    source: Source, spec: DataSpec, catalogue: Catalogue, labels: Sequence[str], target: Target
 ) -> Measurements:
     sheet = read_user_sheet(source, spec)
-    data = read_table(sheet, spec, catalogue, labels)
-    data = _without_untimed_rows(data, str(source), sheet.row_noun)
+    data = read_table(sheet, spec, catalogue, labels, target=target)
+    if target.is_time:
+        data = _without_untimed_rows(data, str(source), sheet.row_noun)
     data.frame = data.frame.reset_index(drop=True)
     data.frame["gpu"], resolved = resolve_gpus(data.frame["gpu"], catalogue, spec.gpu_names)
     data.findings += resolved
