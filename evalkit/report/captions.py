@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Sequence
 import pandas as pd
 
 from evalkit._support.errors import listing
-from evalkit.data.columns import TARGET
 from evalkit.data.findings import Finding
 from evalkit.hardware.source_counts import SOURCE_COUNTS
 from evalkit.report.styles import PARTIAL
@@ -26,22 +25,24 @@ from evalkit.results.scores import Score
 _SCORE_NAMES = {
     "mape": "mean absolute percentage error (MAPE)",
     "mape_pooled": "pooled mean absolute percentage error (MAPE)",
-    TARGET.named("rmse"): "root mean square error (RMSE)",
+    "rmse": "root mean square error (RMSE)",
     "log_error": "log error (the typical factor by which a prediction is off: 100% is twofold)",
-    "bias": f"bias (the geometric mean of predicted over measured {TARGET.label})",
-    "regret": "regret (the time lost by running the configuration that is predicted fastest)",
+    "bias": "bias (the geometric mean of predicted over measured {label})",
+    "regret": "regret (the {label} lost by running the configuration that is predicted best)",
     "rank_correlation": "rank correlation of a kernel's configurations",
 }
 _SELECTIONS = {
-    "selected-by-time": f"Rows were selected by their measured {TARGET.label}.",
+    "selected-by-time": "Rows were selected by a measured value.",
     "dropped": "Measurements that are spikes or physically impossible are left out.",
 }
-BIAS = f"Bias is the geometric mean of predicted over measured {TARGET.label}."
+BIAS = "Bias is the geometric mean of predicted over measured values."
 
 
 def score_name(score: Score) -> str:
     """Name a score at the start of a caption, and define it if the name is not well known."""
-    return capitalised(_SCORE_NAMES.get(score.name, score.label))
+    name = "rmse" if score.name == score.target.named("rmse") else score.name
+    text = _SCORE_NAMES.get(name, score.label)
+    return capitalised(text.replace("{label}", score.target.label))
 
 
 def markers_and_bars(score: Score) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from evalkit._support.errors import InputError, listing
-from evalkit.data.columns import TARGET
 from evalkit.report import captions
 from evalkit.report.options import is_chosen
 from evalkit.report.styles import PARTIAL, PlotOptions, model_styles
@@ -51,7 +50,7 @@ class Comparison:
         self.title = " against ".join(self.views)
         self.score = next(iter(self.views.values())).score
         parts = [view.summary.assign(run=name) for name, view in self.views.items()]
-        columns = ["run", *_COLUMNS, *self.score.columns, TARGET.named("rmse")]
+        columns = ["run", *_COLUMNS, *self.score.columns, runs[0].target.named("rmse")]
         self.scores = pd.concat(parts, ignore_index=True)[list(dict.fromkeys(columns))]
         self.protocols = list(self.scores["protocol"].unique())
         self.differences = {protocol: self._differences(protocol) for protocol in self.protocols}
@@ -160,6 +159,9 @@ def _check(runs: list[Run], options: ReportSpec) -> None:
         raise InputError(
             f"a comparison takes from 2 to {MOST_RUNS} run folders, and {len(runs)} were given."
         )
+    targets = list(dict.fromkeys(run.target.label for run in runs))
+    if len(targets) > 1:
+        raise InputError(f"these runs predict {listing(targets)}. Compare runs of one target.")
     if options.figures or options.by:
         raise InputError(
             "a comparison has one kind of figure, of whole protocols. Drop `--figure` and `--by`."

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.formatting import count, figures, share
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY
 from evalkit.report import captions
 from evalkit.report.text import bias_text, join_names, join_sentences, shorten
 from evalkit.report.view import RunView
@@ -288,8 +288,8 @@ def _worst_rows(view: RunView, rows: pd.DataFrame) -> list[tuple[str, ...]]:
         return []
     few = int(np.clip(n_rows // _ROWS_PER_OUTLIER, 1, _MOST_OUTLIERS))
     errors = rows["error"]
-    if view.row_score.unit == TARGET.unit:
-        errors = (rows[TARGET.predicted] - rows[TARGET.measured]).abs()
+    if view.row_score.name == view.target.named("rmse"):
+        errors = (rows[view.target.predicted] - rows[view.target.measured]).abs()
     repeats = seeds * rows["fold"].nunique()  # the most times that one row can have been scored
     keys = rows.loc[errors.nlargest(few * repeats).index, list(KEY)].drop_duplicates()
     return list(keys.head(few).itertuples(index=False))

@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from evalkit._support.formatting import number, seconds
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY
 from evalkit.data.steps import STEP_PARTS, is_step
 from evalkit.report.text import capitalised, tick_text
 from evalkit.report.view import RunView
@@ -162,7 +162,9 @@ def step_ratios(view: RunView, protocol: str) -> pd.DataFrame:
     data = view.measurements(protocol)
     rows = view.predictions(protocol).merge(data.loc[is_step(data), list(KEY)], on=list(KEY))
     rows = rows.astype(dict.fromkeys(["model", *KEY], "str"))
-    values = ["ratio"] if view.aggregate_only else [TARGET.measured, TARGET.predicted, "ratio"]
+    values = (
+        ["ratio"] if view.aggregate_only else [view.target.measured, view.target.predicted, "ratio"]
+    )
     table = rows.groupby(["gpu", "kernel", "config", "model"], as_index=False)[values].mean()
     table["step"] = table["kernel"].map(view.label) + ", " + table["config"].map(view.label)
     table = table.assign(protocol=protocol)[["protocol", "gpu", "step", "model", *values]]

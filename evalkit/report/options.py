@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from evalkit._support.errors import InputError, unknown
+from evalkit.data.columns import Target
 from evalkit.plugins import modules_of
 from evalkit.report.styles import FAMILIES
 from evalkit.results.folder import Run
@@ -109,7 +110,7 @@ def resolve_options(runs: list[Run], given: dict[str, Any]) -> tuple[ReportSpec,
     if isinstance(chosen.get("style"), Path):
         chosen["style"] = str(chosen["style"])
     scores = [name for name in runs[0].scores if all(name in run.scores for run in runs)]
-    own_score = _own_score(given.get("metric"), scores)
+    own_score = _own_score(given.get("metric"), scores, runs[0].target)
     if own_score is not None:
         chosen["metric"] = own_score.name
 
@@ -128,12 +129,12 @@ def resolve_options(runs: list[Run], given: dict[str, Any]) -> tuple[ReportSpec,
     return options, own_score
 
 
-def _own_score(metric: Any, scores: list[str]) -> Score | None:
+def _own_score(metric: Any, scores: list[str], target: Target) -> Score | None:
     """Load a ``metric`` that is given as a function or as ``file.py:name``. Else return None."""
     is_code = callable(metric) or (isinstance(metric, str) and ":" in metric)
     if not is_code:
         return None
-    score = user_score(metric, Path())
+    score = user_score(metric, Path(), target)
     if score.name not in scores:
         raise InputError(
             f"the run has no score `{score.name}`. Add it to the spec's `metrics` and run that "

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
+from evalkit.data.columns import TARGET, Target
 from evalkit.report.text import column_label, shorten
 from evalkit.spec.schema import COLUMN_INCHES, ReportSpec
 
@@ -109,6 +110,8 @@ class PlotOptions:
         Shorter labels for the models of a sweep over several parameters.
     partial
         The (protocol, model) pairs in which the model predicted only some of the rows.
+    target
+        What the models predicted.
     """
 
     report: ReportSpec
@@ -116,6 +119,7 @@ class PlotOptions:
     labels: dict[str, str]
     short_labels: dict[str, str] = field(default_factory=dict)
     partial: tuple[tuple[str, str], ...] = ()
+    target: Target = TARGET
 
     @property
     def width(self) -> float:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from evalkit.data.columns import TARGET
+from evalkit.data.columns import OUTCOMES
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # A number that stands alone. The digits in names such as H100 and l2_bytes do not match.
@@ -16,7 +16,9 @@ _NUMBER = re.compile(r"(?<![A-Za-z\d])\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?")
 _COLUMN_LABELS = {
     "config": "configuration",
     "flops": "operations",
-    TARGET.column: f"measured {TARGET.label}",
+    **{name: f"measured {outcome.label}" for name, outcome in OUTCOMES.items()},
+    "power_limit_w": "power limit in W",
+    "memory_clock_mhz": "memory clock in MHz",
     "sm_count": "number of multiprocessors",
     "peak_flops": "peak rate of operations",
     "peak_fp32_flops": "peak fp32 rate",

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from evalkit._support.errors import InputError
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY
 from evalkit.report.options import is_chosen, resolve_options
 from evalkit.report.styles import PlotOptions, model_styles
 from evalkit.report.text import shorten
@@ -60,6 +60,7 @@ class RunView:
         self, run: Run, options: ReportSpec, aggregate_only: bool, own_score: Score | None = None
     ) -> None:
         self.run = run
+        self.target = run.target
         self.options = options
         self.aggregate_only = aggregate_only
         self.own_score = own_score
@@ -261,15 +262,15 @@ class RunView:
 
     def _read_predictions(self, protocol: str) -> pd.DataFrame:
         texts = ["model", "fold", *KEY]
-        numbers = ["seed", TARGET.measured, TARGET.predicted]
+        numbers = ["seed", self.target.measured, self.target.predicted]
         if self.summary["interval_coverage"].notna().any():
-            numbers += [TARGET.named("low"), TARGET.named("high")]
+            numbers += [self.target.named("low"), self.target.named("high")]
         models = self.scored(protocol)["model"].tolist()
         filters = [("protocol", "=", protocol), ("model", "in", models)]
         rows = self.read_parquet("predictions.parquet", texts, numbers, filters)
-        rows = rows[rows[TARGET.predicted].notna()].reset_index(drop=True)
+        rows = rows[rows[self.target.predicted].notna()].reset_index(drop=True)
         with np.errstate(over="ignore", divide="ignore"):
-            ratio = rows[TARGET.predicted] / rows[TARGET.measured]
+            ratio = rows[self.target.predicted] / rows[self.target.measured]
             factor = np.maximum(ratio, 1 / ratio) if self.uses_log_error else ratio
         return rows.assign(ratio=ratio, error=100 * (factor - 1).abs())
 
@@ -356,4 +357,4 @@ def _plot_options(run: Run, options: ReportSpec) -> PlotOptions:
     incomplete = run.summary[(run.summary["status"] == "ok") & (run.summary["coverage"] < 1)]
     partial = tuple(zip(incomplete["protocol"], incomplete["model"], strict=True))
     styles = model_styles(run.info["models"], colours)
-    return PlotOptions(options, styles, labels, short_labels, partial)
+    return PlotOptions(options, styles, labels, short_labels, partial, run.target)

@@ -52,7 +52,15 @@ def log_run(run: Run, send: Callable[[LogRequest], Reply] = log_results) -> Stor
 
     ``send`` writes to the store: in this process by default, or else in a background one.
     """
-    metrics = ["rank", "coverage", run.rank_by.name, "log_error", "mape", "bias", "rmse_s"]
+    metrics = [
+        "rank",
+        "coverage",
+        run.rank_by.name,
+        "log_error",
+        "mape",
+        "bias",
+        run.target.named("rmse"),
+    ]
     view = view_of(metrics, ["protocol", "standing", "model", "family", "status"])
     request = _request(run.path, run.name, view, records_of(run))
     later = f"Log them later with `evalkit log {shlex.quote(str(run.path))}`."

@@ -13,7 +13,6 @@ import pandas as pd
 from evalkit._support.fingerprint import digest, file_digest
 from evalkit.results.folder import Run
 from evalkit.results.leaderboard import comparisons_in_words
-from evalkit.results.scores import SCORES
 from evalkit.spec.schema import MODEL_KEYS, PROTOCOL_KEYS
 from evalkit.tracking.store import Store
 
@@ -23,9 +22,9 @@ _MAX_KEY_LENGTH = 250
 _MAX_FOLD_NAME_LENGTH = 100
 # Each fold adds columns to the whole experiment. Past this many, only `folds.csv` has them.
 _MAX_NAMED_FOLDS = 100
-_SHOWN_BY_FOLD = ("mape", "rmse_s", "log_error")
+_SHOWN_BY_FOLD = ("mape", "log_error")
 # With the parameters, these columns identify a result. Timings and ranks change between runs.
-_IDENTIFYING_COLUMNS = ["seed", "fold", "status", "n", "mape", "rmse_s", "bias", "interval_width"]
+_IDENTIFYING_COLUMNS = ["seed", "fold", "status", "n", "mape", "rmse", "bias", "interval_width"]
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~$@]|://|www\.")
 
 
@@ -140,6 +139,9 @@ def _record(
     report: Sequence[_ReportFile],
 ) -> Record:
     entry = (line["protocol"], line["model"])
+    identifying = [
+        run.target.named("rmse") if name == "rmse" else name for name in _IDENTIFYING_COLUMNS
+    ]
     return Record(
         group=line["protocol"],
         model=line["model"],
@@ -150,7 +152,7 @@ def _record(
         metrics=_metrics(line | _by_fold(run, folds)),
         folds=folds,
         files={file.name: run.path.absolute() / file.name for file in report},
-        result=digest(entry, params, folds[_IDENTIFYING_COLUMNS].to_csv(index=False)),
+        result=digest(entry, params, folds[identifying].to_csv(index=False)),
         files_hash=digest(folds.to_csv(index=False), {f.name: f.checksum for f in report}),
     )
 
@@ -178,6 +180,8 @@ def _params(run: Run, protocol: dict[str, Any], model: dict[str, Any]) -> dict[s
     given["split_params"] = given.pop("params")
     given |= {key: model.get(key) for key in ("kind", *MODEL_KEYS) if key != "params"}
     given |= {"data": data["source"], "data_hash": data["hash"], "seeds": run.info["spec"]["seeds"]}
+    if not run.target.is_time:
+        given["target"] = run.target.column
     for key, value in model["params"].items():
         given[f"{key}_" if key in given else key] = value
     return _as_params(given)
@@ -196,7 +200,8 @@ def _by_fold(run: Run, folds: pd.DataFrame) -> dict[str, float]:
     """Return each fold's main scores, averaged over seeds, under keys like ``fold_mape/T4``."""
     if folds["fold"].nunique() > _MAX_NAMED_FOLDS:
         return {}
-    wanted = {*_SHOWN_BY_FOLD, run.rank_by.fold_column, *(run.scores.keys() - SCORES.keys())}
+    own = [name for name, score in run.scores.items() if not score.is_built_in]
+    wanted = {*_SHOWN_BY_FOLD, run.target.named("rmse"), run.rank_by.fold_column, *own}
     means = folds.groupby("fold")[[name for name in folds if name in wanted]].mean()
     return {
         f"fold_{name}/{_fold_key(str(fold))}": value

@@ -10,7 +10,6 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from evalkit.data.columns import TARGET
 from evalkit.report.plotting import axes, layout
 from evalkit.report.render import FigureSpec
 from evalkit.report.styles import PlotOptions
@@ -40,7 +39,7 @@ _MARGIN_INCHES = 0.8
 _PANEL_INCHES = 0.82
 _BOX_WIDTH = 0.66  # of a slot
 _CAPTION = (
-    f"Predicted over measured {TARGET.label}, which Amaris et al. call accuracy: 1 is perfect. "
+    "Predicted over measured values, which Amaris et al. call accuracy: 1 is perfect. "
     "A box spans the quartiles, with a line at the median, and whiskers reach the 5th and 95th "
     "percentiles."
 )
@@ -137,7 +136,7 @@ def _draw(
     heads = [options.model_label(model, protocol) for model in models]
     _name_models(panels[0], heads, (width - _MARGIN_INCHES) / len(models))
     space = " " if len(kernels) > 1 else "\n"
-    ylabel = f"Predicted /{space}measured {TARGET.label}"
+    ylabel = f"Predicted /{space}measured {options.target.label}"
     layout.label_axes(figure, "", ylabel)
     return figure
 

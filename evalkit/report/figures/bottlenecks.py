@@ -32,8 +32,8 @@ def figure_specs(view: RunView) -> Iterator[FigureSpec]:
         yield FigureSpec(
             title="Bottlenecks",
             caption=join_sentences(
-                f"How many doublings of time {view.label(model)} puts down to each group of "
-                "counters, against the average training row, as a mean over folds.",
+                f"How many doublings of {view.target.label} {view.label(model)} puts down to each "
+                "group of counters, against the average training row, as a mean over folds.",
                 "A frame marks the group that adds most.",
                 note,
             ),
@@ -56,7 +56,9 @@ def _finding(name: str, table: pd.DataFrame) -> str:
 
 def _draw(options: PlotOptions, table: pd.DataFrame, *, title: str) -> PaperFigure:
     grid = heat_map.pivot(table, "kernel", "group", "contribution")
-    figure, ax = heat_map.signed_map(options, grid, "Added time (doublings)", title)
+    figure, ax = heat_map.signed_map(
+        options, grid, f"Added {options.target.label} (doublings)", title
+    )
     for cell in table[table["first"] & table["shown"]].itertuples():
         corner = (grid.columns.get_loc(cell.group) + 0.02, grid.index.get_loc(cell.kernel) + 0.04)
         ax.add_patch(Rectangle(corner, 0.96, 0.92, fill=False, edgecolor="black", linewidth=1))

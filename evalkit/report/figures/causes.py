@@ -12,7 +12,7 @@ from evalkit.data.columns import KEY
 from evalkit.report.plotting import layout
 from evalkit.report.render import FigureSpec
 from evalkit.report.styles import PlotOptions
-from evalkit.report.text import join_sentences
+from evalkit.report.text import capitalised, join_sentences
 from evalkit.report.theme import PaperFigure
 from evalkit.report.view import RunView
 
@@ -52,10 +52,10 @@ def figure_specs(view: RunView) -> Iterator[FigureSpec]:
         some = f"Of {len(sizes):,} kernels, the {len(kernels)} with the most rows are shown."
         own_fills = {cause: fill for cause, fill in fills.items() if cause in set(table["cause"])}
         yield FigureSpec(
-            title="Time by cause",
+            title=f"{capitalised(view.target.label)} by cause",
             caption=join_sentences(
-                f"The share of its predicted time that {view.label(model)} puts down to each "
-                "cause, averaged over a kernel's rows.",
+                f"The share of its predicted {view.target.label} that {view.label(model)} "
+                "puts down to each cause, averaged over a kernel's rows.",
                 "This is the model's account, not a measurement.",
                 some if len(kernels) < len(sizes) else "",
             ),
@@ -103,9 +103,10 @@ def _shares(view: RunView, protocol: str, model: str) -> pd.DataFrame:
     """Return each cause's mean share of a kernel's predictions, and their number ``n``."""
     texts = ["fold", *KEY, "cause"]
     filters = [("protocol", "=", protocol), ("model", "=", model)]
-    rows = view.read_parquet("causes.parquet", texts, ["seed", "seconds"], filters)
+    amount = view.target.unit_name
+    rows = view.read_parquet("causes.parquet", texts, ["seed", amount], filters)
     prediction = rows.groupby(["seed", "fold", *KEY]).ngroup()
-    rows["share"] = rows["seconds"] / rows["seconds"].groupby(prediction).transform("sum")
+    rows["share"] = rows[amount] / rows[amount].groupby(prediction).transform("sum")
     table = rows.groupby(["kernel", "cause"], as_index=False)["share"].sum()
     table = table.astype({"kernel": "str", "cause": "str"})
     table["n"] = table["kernel"].map(prediction.groupby(rows["kernel"]).nunique().rename(str))
@@ -142,6 +143,6 @@ def _draw(
         handles[options.column_label(cause)] = Patch(**style)
     layout.name_rows(ax, [options.label(kernel) for kernel in grid.index], title)
     ax.set_xlim(left_ends.min(), max(100, right_ends.max()))
-    ax.set_xlabel("Share of the predicted time (%)")
+    ax.set_xlabel(f"Share of the predicted {options.target.label} (%)")
     layout.add_legend(figure, handles)
     return figure

@@ -42,5 +42,5 @@ def _draw(options: PlotOptions, table: pd.DataFrame, *, model: str) -> PaperFigu
     fits = table.groupby(["seed", "fold"]).ngroups
     kept = [f"{number} of {fits} fits" for number in by_counter.size()[medians.index]]
     layout.add_columns([ax], [pd.DataFrame({"kept in": kept})])
-    figure.supxlabel("Coefficient (doublings of time per standard deviation)")
+    figure.supxlabel(f"Coefficient (doublings of {options.target.label} per standard deviation)")
     return figure

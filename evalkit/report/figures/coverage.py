@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from evalkit._support.formatting import share
-from evalkit.data.columns import TARGET
 from evalkit.report.plotting import axes, curves, layout
 from evalkit.report.render import FigureSpec
 from evalkit.report.styles import PlotOptions
@@ -22,7 +21,7 @@ _KEYS = ["protocol", "model"]
 _INSIDE = "interval_coverage"
 _ESTIMATE = [_INSIDE, f"{_INSIDE}_low", f"{_INSIDE}_high"]
 _CAPTION = (
-    f"The share of measured {TARGET.label}s that fall inside a model's 90% interval: the mean "
+    "The share of measured values that fall inside a model's 90% interval: the mean "
     "over folds, with its 95% bootstrap interval. Width is the interval's upper end over its lower "
     "end."
 )
@@ -71,7 +70,7 @@ def _draw(options: PlotOptions, table: pd.DataFrame) -> PaperFigure:
         widths = board["interval_width"].map(factor_text)
         cells.append(pd.DataFrame({"inside": board[_INSIDE].map(share), "width": widths}))
     layout.add_columns(panels, cells)
-    panels[-1].set_xlabel(f"{TARGET.label.capitalize()}s inside the interval (%)")
+    panels[-1].set_xlabel("Measurements inside the interval (%)")
     handles = layout.family_handles(options, means["model"]) | curves.fold_handle()
     layout.add_legend(figure, handles | {"the aim": layout.handle(**aim)})
     return figure

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY
 from evalkit.report.plotting import axes, density, layout
 from evalkit.report.render import FigureSpec
 from evalkit.report.styles import PlotOptions
@@ -24,22 +24,23 @@ _GUIDES = {1: "-", 2: ":", 0.5: ":"}  # the style of the line at each predicted 
 
 
 def figure_specs(view: RunView) -> Iterator[FigureSpec]:
+    target = view.target
     for protocol in view.one_per_source():
         models = view.top_models(protocol, _MOST_MODELS)
         rows = view.predictions(protocol)
         table = rows.loc[
-            rows["model"].isin(models), ["model", *KEY, TARGET.measured, TARGET.predicted]
+            rows["model"].isin(models), ["model", *KEY, target.measured, target.predicted]
         ]
         marks = "Each point is one prediction."
         if view.aggregate_only or density.is_crowded(table["model"]):
-            times = (TARGET.measured, TARGET.predicted)
-            table = density.binned(table, "model", *times, spread_of=TARGET.measured)
+            times = (target.measured, target.predicted)
+            table = density.binned(table, "model", *times, spread_of=target.measured)
             marks = "Predictions are counted on a grid, and a darker cell holds more."
         board = view.scored(protocol).set_index("model").loc[models]
         scores = board[view.ranking.name].map(view.ranking.text)
         subtitles = scores + ", bias " + board["bias"].map(bias_text)
         yield FigureSpec(
-            title=f"Predicted against measured {TARGET.label}",
+            title=f"Predicted against measured {target.label}",
             caption=join_sentences(
                 marks,
                 "The solid line is a perfect prediction, and the dotted ones twice and half of it.",
@@ -58,8 +59,9 @@ def figure_specs(view: RunView) -> Iterator[FigureSpec]:
 def _draw(
     options: PlotOptions, table: pd.DataFrame, *, protocol: str, subtitles: dict[str, str]
 ) -> PaperFigure:
-    measured = density.values_of(table, TARGET.measured)
-    predicted = density.values_of(table, TARGET.predicted)
+    target = options.target
+    measured = density.values_of(table, target.measured)
+    predicted = density.values_of(table, target.predicted)
     limits = axes.log_limits(
         [*measured, *predicted], measured.min() / _MOST_OVERSHOOT, measured.max() * _MOST_OVERSHOOT
     )
@@ -71,12 +73,12 @@ def _draw(
     diagonal = np.array(limits)
     levels = density.shade_levels(table)
     for ax, (model, subtitle) in zip(panels, subtitles.items(), strict=True):
-        axes.log_axis(ax, "x", limits, text=axes.time_tick)
-        axes.log_axis(ax, "y", limits, text=axes.time_tick)
+        axes.log_axis(ax, "x", limits, text=partial(axes.time_tick, target=target))
+        axes.log_axis(ax, "y", limits, text=partial(axes.time_tick, target=target))
         ax.set(xticks=ticks, yticks=ticks)
         own = table[table["model"] == model]
         density.draw(
-            ax, own, TARGET.measured, TARGET.predicted, options.styles[model].point(), levels
+            ax, own, target.measured, target.predicted, options.styles[model].point(), levels
         )
         for factor, style in _GUIDES.items():
             ax.plot(
@@ -84,6 +86,6 @@ def _draw(
             )
         name = shorten(options.model_label(model, protocol), letters_in(side - 0.1))
         ax.set_title(f"{name}\n{subtitle}")
-    layout.label_axes(figure, f"Measured {TARGET.label}", f"Predicted {TARGET.label}")
+    layout.label_axes(figure, f"Measured {target.label}", f"Predicted {target.label}")
     layout.add_legend(figure, density.legend_handles(table))
     return figure

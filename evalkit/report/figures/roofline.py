@@ -16,7 +16,7 @@ from evalkit.report.theme import PaperFigure, text_colour
 from evalkit.report.view import RunView
 
 ORDER = 91
-NEEDS = "`flops` and `bytes`, or their counters, on a GPU whose peak and bandwidth are known"
+NEEDS = "times, with `flops` and `bytes` or their counters, on a GPU whose peaks are known"
 
 _MOST_GPUS = 9
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))  # one for each precision
@@ -26,6 +26,8 @@ _ROOF = ["peak_flops", "bandwidth_bytes_s"]
 
 
 def figure_specs(view: RunView) -> Iterator[FigureSpec]:
+    if not view.target.is_time:
+        return
     for protocol in view.one_per_source():
         data = view.measurements(protocol)
         placeable = _rates(data)

@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
-from evalkit._support.formatting import seconds
+from evalkit.data.columns import TARGET, Target
 from evalkit.report.text import shorten_uniquely, tick_text
 from evalkit.report.theme import em, figure_of, small_text_size, text_colour
 from evalkit.results.scores import Score
@@ -84,10 +84,10 @@ def score_limits(score: Score, means: Any, *others: Any) -> Limits | None:
     return None if (known == 0).any() else log_limits(known)
 
 
-def time_tick(value_s: float) -> str:
-    """Format a round time in the unit that suits it, such as ``10 µs``."""
-    number, _, unit = seconds(value_s).partition(" ")
-    return f"{tick_text(float(number.replace(',', '')))} {unit}"
+def time_tick(value: float, target: Target = TARGET) -> str:
+    """Format a round time, or another target's value, in the unit that suits it: ``10 µs``."""
+    number, _, unit = target.text(value).partition(" ")
+    return f"{tick_text(float(number.replace(',', '')))} {unit}".strip()
 
 
 def round_ticks(low: float, high: float, room: int) -> list[float]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalkit._support.errors import listing
 from evalkit._support.formatting import percent, seconds, share
-from evalkit.data.columns import KEY, TARGET
+from evalkit.data.columns import KEY
 from evalkit.report import captions, groups
 from evalkit.report.styles import PARTIAL
 from evalkit.report.tables.table import (
@@ -32,7 +32,7 @@ from evalkit.report.text import (
 )
 from evalkit.report.view import RunView
 from evalkit.results.leaderboard import CLOSE
-from evalkit.results.scores import SCORES, Score
+from evalkit.results.scores import Score
 
 _TIE = "≈"
 _MOST_PROTOCOLS_IN_A_COLUMN = 4
@@ -86,9 +86,9 @@ def _leaderboard(view: RunView, protocol: str) -> Table:
     ranking["Error ratio"] = number_column(board["error_ratio"], factor_text)
     ranking["Folds won"] = number_column(board["folds_won"], folds_won_text(board))
 
-    own = [other for name, other in view.scores.items() if name not in SCORES and not other.pooled]
+    own = [other for other in view.scores.values() if not (other.is_built_in or other.pooled)]
     pooled = ["log_error_pooled"] if score.name == "log_error" else []
-    extra = score_columns(board, [*own, *(SCORES[name] for name in [*pooled, "mape_pooled"])])
+    extra = score_columns(board, [*own, *(view.scores[name] for name in [*pooled, "mape_pooled"])])
     extra["Median (%)"] = number_column(board["median_ape_pooled"], percent)
     if f"{score.name}_seed_std" in board:
         extra["Seed sd"] = number_column(board[f"{score.name}_seed_std"], to_text)
@@ -104,7 +104,7 @@ def _leaderboard(view: RunView, protocol: str) -> Table:
             _context(view, [protocol], board["model"]),
         ),
         data=board.drop(columns="reason").dropna(axis=1, how="all"),
-        columns=leaderboard_columns(board, models, ranking, extra),
+        columns=leaderboard_columns(board, models, ranking, extra, view.target),
     )
 
 
@@ -233,22 +233,22 @@ def _worst(view: RunView, protocol: str) -> Table:
     model = view.leader(protocol)
     rows = view.predictions(protocol, model)
     if view.aggregate_only:
-        score = view.row_score if view.uses_log_error else SCORES["mape"]
+        score = view.row_score if view.uses_log_error else view.scores["mape"]
         data = groups.score_groups(view, rows, ["kernel", "gpu"]).nlargest(_WORST_ROWS, score.name)
         numbers = {"Predictions": number_column(data["n"], "{:,}".format)}
-        numbers |= score_columns(data, [score, SCORES["mape"]])
+        numbers |= score_columns(data, [score, view.scores["mape"]])
         caption = "The kernel and GPU pairs with the highest error, for the leading model."
     else:
         data = rows.sort_values("error", ascending=False, kind="stable").drop_duplicates(list(KEY))
-        data = data.head(_WORST_ROWS)[[*KEY, TARGET.measured, TARGET.predicted, "error"]]
+        data = data.head(_WORST_ROWS)[[*KEY, view.target.measured, view.target.predicted, "error"]]
         numbers = {
-            "Measured": number_column(data[TARGET.measured], seconds),
-            "Predicted": number_column(data[TARGET.predicted], seconds),
+            "Measured": number_column(data[view.target.measured], view.target.text),
+            "Predicted": number_column(data[view.target.predicted], view.target.text),
             "Error (%)": number_column(data["error"], percent),
         }
         caption = "The rows with the highest error, for the leading model."
         if view.uses_log_error:
-            caption += " An error is in percent of the shorter of the two times."
+            caption += " An error is in percent of the smaller of the two values."
     data = data.astype({key: "str" for key in KEY if key in data})
     (label,) = _model_labels(view, protocol, [model])
     return Table(
@@ -271,8 +271,8 @@ def _effort(view: RunView, protocol: str) -> Table:
     return Table(
         title=f"Effort and error: {view.label(protocol)}",
         caption=join_sentences(
-            "What each model needs and fits, whether it splits its time by cause and so names a "
-            "bottleneck, and its error and time to fit and predict, as means over folds.",
+            "What each model needs and fits, whether it splits its prediction by cause and so "
+            "names a bottleneck, and its error and time to fit and predict, as means over folds.",
             elsewhere if data["mape"].isna().any() else "",
             _context(view, [protocol], data["model"]),
         ),
@@ -296,7 +296,7 @@ def _effort_row(view: RunView, protocol: str, rows: pd.DataFrame) -> dict[str, A
     roles = view.data_info(entry["protocol"])["roles"]
     inputs = entry["features"] or entry["needs"]
     scores = list(
-        dict.fromkeys(["mape", view.score.name, TARGET.named("rmse"), "fit_s", "predict_s"])
+        dict.fromkeys(["mape", view.score.name, view.target.named("rmse"), "fit_s", "predict_s"])
     )
     return {
         "protocol": protocol,
@@ -380,7 +380,9 @@ def _left_out(view: RunView) -> list[Table]:
         data = data.groupby(["kernel", "gpu", "reason"]).size().reset_index(name="n")
         numbers = {"Rows": number_column(data["n"].head(_MOST_ROWS), "{:,}".format)}
     else:
-        numbers = {"Measured": number_column(data[TARGET.column].head(_MOST_ROWS), seconds)}
+        numbers = {
+            "Measured": number_column(data[view.target.column].head(_MOST_ROWS), view.target.text)
+        }
     shown = data.head(_MOST_ROWS)
     table = Table(
         title="Measurements that were left out",

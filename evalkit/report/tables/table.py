@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.data.columns import TARGET
+from evalkit.data.columns import TARGET, Target
 from evalkit.report.text import bias_text, one_line
-from evalkit.results.scores import SCORES, Score
+from evalkit.results.scores import Score, scores_for
 
 
 @dataclass(frozen=True)
@@ -109,11 +109,16 @@ def score_columns(rows: pd.DataFrame, scores: Iterable[Score]) -> dict[str, Colu
 
 def with_mape_and_rmse(score: Score) -> list[Score]:
     """Return a score, followed by MAPE and RMSE, which every ranking also reports."""
-    return [score, *(SCORES[name] for name in ("mape", TARGET.named("rmse")) if name != score.name)]
+    names = ("mape", score.target.named("rmse"))
+    return [score, *(scores_for(score.target)[name] for name in names if name != score.name)]
 
 
 def leaderboard_columns(
-    board: pd.DataFrame, models: Column, ranking: Mapping[str, Column], extra: Mapping[str, Column]
+    board: pd.DataFrame,
+    models: Column,
+    ranking: Mapping[str, Column],
+    extra: Mapping[str, Column],
+    target: Target = TARGET,
 ) -> dict[str, Column]:
     """Lay out the leaderboard of a run or of a benchmark, whose ``board`` has a row for each model.
 
@@ -125,7 +130,7 @@ def leaderboard_columns(
         "Model": models,
         "Family": text_column(board["family"]),
     }
-    errors = score_columns(board, with_mape_and_rmse(SCORES["log_error"]))
+    errors = score_columns(board, with_mape_and_rmse(scores_for(target)["log_error"]))
     return {**columns, **ranking, **errors, **extra}
 
 
