@@ -2,7 +2,7 @@
 
 MLflow applies a shared view once, and loses its columns on a reload or on Back. Only a view in the
 browser's local storage survives those. So ``keep_view.js`` stores the leaderboard's view there
-before the page starts, as the button "Override saved view" would.
+before the page reads it, as the button "Override saved view" would.
 """
 
 from importlib import resources

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from evalkit.spec.schema import MODEL_KEYS, PROTOCOL_KEYS
 from evalkit.tracking.store import Store
 
 FOLDS_FILE = "folds.csv"
+OWN = "your_model"  # a tag of the user's own models on a benchmark
 MAX_VALUE_LENGTH = 5000
 _MAX_KEY_LENGTH = 250
 _MAX_FOLD_NAME_LENGTH = 100
@@ -25,6 +26,8 @@ _MAX_NAMED_FOLDS = 100
 _SHOWN_BY_FOLD = ("mape", "log_error")
 # With the parameters, these columns identify a result. Timings and ranks change between runs.
 _IDENTIFYING_COLUMNS = ["seed", "fold", "status", "n", "mape", "rmse", "bias", "interval_width"]
+# These parameters change no prediction, or are set anew for each fit.
+_UNLOGGED_DEFAULTS = ("features", "random_state", "n_jobs", "verbose", "verbosity")
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~$@]|://|www\.")
 
 
@@ -56,19 +59,29 @@ class Record:
 
 
 @dataclass(frozen=True)
+class Ranking:
+    """How a benchmark's runs are ranked: by the highest metric ``score`` within a tag ``group``."""
+
+    group: str
+    score: str
+
+
+@dataclass(frozen=True)
 class LogRequest:
     """A leaderboard to log: its records in order, and the saved view that shows them.
 
     ``folder_keys`` are the hashes by which runs from the same folder are known in the store. New
-    runs get the first.
+    runs get the first. ``experiments`` are the names to try, in order: one that holds another
+    folder's runs is passed over, unless it is the last. ``ranking`` is given for a benchmark.
     """
 
     store: Store
-    experiment: str
+    experiments: tuple[str, ...]
     user: str
     folder_keys: tuple[str, ...]
     view: str
     records: list[Record]
+    ranking: Ranking | None = None
 
 
 @dataclass(frozen=True)
@@ -98,8 +111,30 @@ def records_of(run: Run) -> list[Record]:
             entry = (name, line["model"])
             shown = [file for file in report if file.shows(*entry)]
             params = _params(run, protocol, models[entry])
-            records.append(_record(run, line, params, folds.get_group(entry), shown))
-    return records
+            record = _record(run, line, params, folds.get_group(entry), shown)
+            records.append(replace(record, params=_default_params(models[entry]) | params))
+    return _with_same_params(records, [models[r.group, r.model] for r in records])
+
+
+def _default_params(model: dict[str, Any]) -> dict[str, str]:
+    """Return the parameters that a model had without the spec's naming them."""
+    defaults = model.get("default_params", {}) | dict.fromkeys(model.get("tune") or (), "tuned")
+    reserved = {*_UNLOGGED_DEFAULTS, *MODEL_KEYS, *PROTOCOL_KEYS}
+    return _as_params({key: value for key, value in defaults.items() if key not in reserved})
+
+
+def _with_same_params(records: list[Record], models: list[dict[str, Any]]) -> list[Record]:
+    """Give every record every parameter. MLflow's Compare chart invents a value for a missing one.
+
+    A parameter is ``none`` where it is unset or does not apply, and ``not given`` in a run folder
+    from before defaults were recorded.
+    """
+    keys = dict.fromkeys(key for record in records for key in record.params)
+    fillers = ["none" if "default_params" in model else "not given" for model in models]
+    return [
+        replace(record, params=dict.fromkeys(keys, filler) | record.params)
+        for record, filler in zip(records, fillers, strict=True)
+    ]
 
 
 def records_of_table(
@@ -109,6 +144,7 @@ def records_of_table(
     params: Mapping[str, Any],
     files: Mapping[str, Path],
     description: str,
+    own: Collection[str],
 ) -> list[Record]:
     """Return a record for each row of a leaderboard that combines tasks, like the benchmark's."""
     as_params = _as_params(params)
@@ -120,7 +156,7 @@ def records_of_table(
             failed=False,
             description=_as_markdown(description),
             params=as_params,
-            tags=_tags(line),
+            tags=_tags(line) | ({OWN: "yes"} if line["model"] in own else {}),
             metrics=_metrics(line),
             folds=None,
             files=dict(files),

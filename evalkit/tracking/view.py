@@ -1,9 +1,10 @@
 """The saved view in which MLflow's UI shows an experiment as a leaderboard."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from evalkit.tracking.records import OWN, Record
 from evalkit.tracking.store import every_page
 
 if TYPE_CHECKING:
@@ -15,16 +16,21 @@ SUPERSEDED_POSITION = "superseded"
 _VIEW = "leaderboard"
 VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
 
-# In pixels. A run's columns up to its protocol fit a window of 1,280.
+# In pixels. A run's columns up to its RMSE fit a window of 1,280.
 _RUN_NAME_WIDTH = 250
 _METRIC_WIDTH = 88
+_WHOLE_NUMBER_WIDTH = 200
+_TAG_WIDTHS = {"standing": 360, OWN: 100}
 _TAG_WIDTH = 190
+# MLflow prints a metric with all its digits, and cuts off those that do not fit. Outside this range
+# that would hide its size: 1.01e-07 would read as 1.013343...
+_LEGIBLE_WHEN_CUT = (1e-3, 1e6)
 
 
-def view_of(metrics: Iterable[str], tags: Iterable[str]) -> str:
+def view_of(records: Sequence[Record], metrics: Iterable[str], tags: Iterable[str]) -> str:
     """Return the JSON of a view with these columns. MLflow hides the metrics that it omits."""
-    widths = {f"metrics.`{name}`": _METRIC_WIDTH for name in metrics}
-    widths |= {f"tags.`{name}`": _TAG_WIDTH for name in tags}
+    widths = {f"metrics.`{name}`": _metric_width(records, name) for name in metrics}
+    widths |= {f"tags.`{name}`": _TAG_WIDTHS.get(name, _TAG_WIDTH) for name in tags}
     state = {
         "selectedColumns": list(widths),
         "columnOrder": list(widths),
@@ -35,6 +41,13 @@ def view_of(metrics: Iterable[str], tags: Iterable[str]) -> str:
     }
     # The name lists it in the UI's menu of views.
     return json.dumps({"name": "Leaderboard", "createdAt": 0, "state": json.dumps(state)})
+
+
+def _metric_width(records: Sequence[Record], name: str) -> int:
+    low, high = _LEGIBLE_WHEN_CUT
+    values = (abs(record.metrics.get(name, 0)) for record in records)
+    fits = all(value == 0 or low <= value < high for value in values)
+    return _METRIC_WIDTH if fits else _WHOLE_NUMBER_WIDTH
 
 
 def leaderboards(client: "MlflowClient", base: str) -> dict[str, str]:

@@ -2,13 +2,14 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 from helpers import run_bare, small_table
 from tracking.reading import by_name, client_of, runs_in
 
 import evalkit
 from evalkit._support.fingerprint import digest
-from evalkit.tracking.log import log_run
+from evalkit.tracking.log import log_leaderboard, log_run
 
 SAME = "constant | leave-one-gpu-out"
 CHANGED = "roofline | leave-one-gpu-out"
@@ -81,7 +82,7 @@ def test_a_superseded_run_is_kept_whole_and_returns_with_its_result(client, reru
         return kept.data.tags
 
     rerun()
-    assert check_kept()["evalkit.superseded"] == "true"
+    assert (check_kept()["evalkit.superseded"], check_kept()["standing"]) == ("true", "superseded")
     assert run_id not in ids(client) and len(ids(client)) == 2
     assert rerun() == ""
 
@@ -102,11 +103,30 @@ def test_a_run_of_release_0_1_is_kept_and_superseded(client, rerun, tmp_path):
 
 
 @pytest.mark.parametrize(("user", "folder"), [("colleague", "runs/test"), ("", "elsewhere/test")])
-def test_another_users_or_folders_runs_of_the_same_name_are_left_alone(
+def test_another_users_or_folders_study_of_the_same_name_gets_its_own_table(
     client, rerun, monkeypatch, user, folder
 ):
     before = {run.info.run_id: run.data.tags for run in runs_in(client)}
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", user)
-    assert rerun(folder=folder) == ""
-    after = {run.info.run_id: run.data.tags for run in runs_in(client)}
-    assert len(after) == 4 and all(after[run_id] == tags for run_id, tags in before.items())
+    assert f'in the experiment "test ({folder})"' in rerun(folder=folder)
+    assert {run.info.run_id: run.data.tags for run in runs_in(client)} == before
+    assert by_name(client, f"test ({folder})").keys() == {SAME, CHANGED}
+
+
+def test_a_second_own_model_joins_the_first_on_a_benchmark(client, tmp_path):
+    def logged(tasks="a", **own):
+        table = pd.Series({"good": 0.5, "poor": 0.1} | own, name="skill").rename_axis("model")
+        table = table.sort_values(ascending=False).reset_index().assign(track="all", rank=[1, 2, 3])
+        options = {"group": "track", "shown": ["skill"], "params": {"tasks": tasks}, "own": own}
+        log_leaderboard("benchmark", tmp_path / "runs/benchmark/leaderboard.csv", table, **options)
+        runs = sorted(runs_in(client, "benchmark"), key=lambda r: r.data.tags["evalkit.position"])
+        return [
+            (run.data.tags["model"], run.data.metrics["rank"], "your_model" in run.data.tags)
+            for run in runs
+        ]
+
+    logged(first=0.3)
+    both = [("second", 1, True), ("good", 2, False), ("first", 3, True), ("poor", 4, False)]
+    assert logged(second=0.7) == both
+    assert logged(tasks="b", third=0.9) == both  # other tasks make another leaderboard
+    assert logged(first=0.0)[2:] == [("poor", 3, False), ("first", 4, True)]

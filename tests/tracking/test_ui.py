@@ -9,6 +9,7 @@ from helpers import EVALKIT, free_port, launch_chromium
 from tracking.reading import client_of
 
 import evalkit
+from evalkit.tracking.log import log_run
 
 sync_api = pytest.importorskip("playwright.sync_api", reason="needs playwright")
 WINDOW = {"width": 1280, "height": 800}
@@ -60,7 +61,8 @@ def column(page, name):
 
 
 def check_leaderboard(page, summary):
-    assert column(page, "tags.`protocol`") == summary["protocol"].tolist()
+    names = summary["model"] + " | " + summary["protocol"]
+    assert column(page, "attributes.`Run Name`") == names.tolist()
     for name in ("rank", "coverage", "log_error", "mape", "bias", "rmse_s"):
         shown = [
             float("nan" if text == "-" else text) for text in column(page, f"metrics.`{name}`")
@@ -84,11 +86,32 @@ def test_the_leaderboard_is_in_order_and_survives_a_reload_and_back(page, logged
 
     page.get_by_role("link", name="roofline | leave-one-gpu-out").click()
     page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("report.html").first.click()
+    report = page.frame_locator("iframe.mlflow-html-iframe")
+    report.get_by_role("link", name="Versions and credits").click()
+    sync_api.expect(report.locator("#credits")).to_be_in_viewport()
     page.get_by_text("figures", exact=True).click()
     page.get_by_text("leaderboard.png").click()
     page.wait_for_function(
         "[...document.images].some(image => image.naturalWidth > 600 && /^blob:/.test(image.src))"
     )
+
+
+def test_a_study_logged_while_the_tab_is_open_has_its_columns_with_a_whole_rmse(
+    page, logged, monkeypatch
+):
+    page.locator(".ag-cell").first.wait_for()
+    monkeypatch.chdir(logged)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "later")
+    run = evalkit.load_run("runs/test")
+    run.summary["rmse_s"] = 1.0133433333333333e-07
+    log_run(run)
+    experiment = client_of(logged).get_experiment_by_name("later").experiment_id
+    page.evaluate(f"location.hash = '#/experiments/{experiment}/runs'")
+    cell = page.get_by_text("1.0133433333333333e-7").first
+    cell.wait_for()
+    check_leaderboard(page, run.summary)
+    assert cell.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
 
 
 def test_it_listens_on_loopback_alone(server):
