@@ -52,3 +52,4 @@ protocols:
       - {name: svr-fitted, model: svr, params: {kernel: linear}, per_kernel: true, fit_scale: true, features: *features}
 compare_to: bsp
 rank_by: mape
+report: {figures: all}

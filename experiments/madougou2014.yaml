@@ -45,3 +45,4 @@ models:
   # To score a simulator beside them, copy this spec and add its predictions:
   # - {name: gpgpu-sim, model: external, params: {table: simulated.csv}}
 rank_by: mape
+report: {figures: all}

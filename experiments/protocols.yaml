@@ -20,3 +20,4 @@ models:
   - bsp
   - linear
   - {model: random-forest, params: {n_estimators: 30}}
+report: {figures: all}

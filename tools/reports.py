@@ -28,7 +28,7 @@ from evalkit.report.view import RunView
 from evalkit.spec.schema import ReportSpec
 
 ROOT = Path(__file__).parent.parent
-MOST_BYTES = 8_000_000
+MOST_BYTES = 9_000_000
 SUMMARY = "summary.json"  # in each report's folder: its part of the index
 _DPI = 130
 _PNG_COLOURS = 256
@@ -36,8 +36,9 @@ _INTRODUCTION = """# Reports
 
 Each answers one question, and `make reports` writes them all. They hold aggregates only: no single
 measured time. Each figure has its table beside it. Download a `report.html` for the whole report,
-with each figure as a PDF and each table as LaTeX. `evalkit run NAME` draws every other figure, and
-runs any of the [other specs](../experiments)."""
+with each figure as a PDF and each table as LaTeX. `evalkit run NAME` runs one again, or any of
+the [other specs](../experiments). Then `evalkit report runs/NAME --figure all` draws every figure.
+""".strip()
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ TOPICS = {
     "benchmark": Topic("Analytical or learned, over ten datasets?", ("families",)),
     "quickstart": Topic(
         "Which model best predicts a current GPU that it has not seen?",
-        ("leaderboard", "families", "predicted-measured", "error-size", "kernel-gpu", "cost"),
+        ("leaderboard", "error-slices", "families", "predicted-measured", "kernel-gpu", "cost"),
     ),
     "neusight-steps": Topic(
         "Who best predicts a whole step of training or inference on a new GPU?",
@@ -170,11 +171,11 @@ def _with_palette(image: Image.Image) -> Image.Image:
 
 
 def summarise(topic: Topic, figures: list[dict[str, Any]], verdict: list[str]) -> Summary:
-    """Answer the topic's question in two sentences, from the main figure and the verdict."""
+    """Answer the topic's question by the main figure's finding, who wins, and how sure that is."""
     main = next((figure for figure in figures if figure["figure"] == topic.figures[0]), None)
     if main is None:
         raise evalkit.InputError(f"its main figure, {topic.figures[0]}, was not drawn.")
-    texts = [text for text in (main["finding"], *verdict) if text][:2]
+    texts = [text for text in (main["finding"], *verdict) if text]
     return Summary(topic.question, " ".join(texts), main["name"], main["title"])
 
 

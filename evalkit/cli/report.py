@@ -28,7 +28,9 @@ def command(
     aggregate_only: Annotated[
         bool, typer.Option("--aggregate-only", help="Leave out every row-level measured time.")
     ] = False,
-    figure: Annotated[Repeated, _repeatable("--figure", "NAME", "Draw only this figure.")] = None,
+    figure: Annotated[
+        Repeated, _repeatable("--figure", "NAME", "Draw only this figure, or `all` of them.")
+    ] = None,
     model: Annotated[Repeated, _repeatable("--model", "NAME", "Show only this model.")] = None,
     protocol: Annotated[
         Repeated, _repeatable("--protocol", "NAME", "Show only this protocol, in full.")
@@ -36,7 +38,10 @@ def command(
     metric: Annotated[
         str | None, _single("--metric", "NAME", "The score to show. [default: the spec's rank_by]")
     ] = None,
-    by: Annotated[Repeated, _repeatable("--by", "COLUMN", "Split the scores by a column.")] = None,
+    by: Annotated[
+        Repeated,
+        _repeatable("--by", "COLUMN", "Split the scores by a column, or by a formula of columns."),
+    ] = None,
     label: Annotated[
         Repeated, _repeatable("--label", "NAME=TEXT", "Show a name as other text.")
     ] = None,

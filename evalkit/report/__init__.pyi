@@ -15,6 +15,7 @@ embeddings: FigureFunction
 error_by: FigureFunction
 error_distribution: FigureFunction
 error_size: FigureFunction
+error_slices: FigureFunction
 families: FigureFunction
 importance: FigureFunction
 kernel_gpu: FigureFunction

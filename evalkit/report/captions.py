@@ -4,10 +4,12 @@ Each function returns an empty string where it has nothing to say.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import PurePath
 
 import pandas as pd
 
 from evalkit._support.errors import listing
+from evalkit._support.formatting import count
 from evalkit.data.findings import Finding
 from evalkit.hardware.source_counts import SOURCE_COUNTS
 from evalkit.report.styles import PARTIAL
@@ -57,7 +59,7 @@ def verdicts(score: Score, *, with_evidence: bool = True) -> str:
     label = score.label.removeprefix("pooled ") if score.pooled else score.label
     test = (
         f"Verdicts are from a paired test of {label} over folds against the best or the "
-        "reference model, with Holm's correction."
+        "reference model, with Holm's correction. A gap is significant if p is under 0.05."
     )
     if not with_evidence:
         return test
@@ -163,6 +165,21 @@ def models_knew(view: RunView, protocols: Iterable[str]) -> str:
     if len(set(own.values())) > 1:
         known_to.append(_alternatives(own))
     return f"Each model predicted {predicted}. It knew {'; and '.join(known_to)}."
+
+
+def data_and_folds(view: RunView, protocols: Iterable[str]) -> str:
+    """Name the measurements of these protocols, and count the folds that were scored."""
+    data = {}
+    folds = {}
+    for protocol in protocols:
+        info = view.data_info(protocol)
+        sources = join_names((shorten(PurePath(name).name, 40) for name in info["source"]), 4)
+        data[view.label(protocol)] = (
+            f"{sources}, with {count(info['rows'], 'measurement')} of "
+            f"{count(info['kernels'], 'kernel')} on {count(info['gpus'], 'GPU')}"
+        )
+        folds[view.label(protocol)] = count(int(view.scored(protocol)["n_folds"].max()), "fold")
+    return f"The data are {_alternatives(data)}. The scores cover {_alternatives(folds)}."
 
 
 def _external_models(view: RunView, protocols: Collection[str], models: Collection[str]) -> str:

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit._support.formatting import count, figures, share
+from evalkit._support.formatting import count, share
 from evalkit.data.columns import KEY
 from evalkit.report import captions
-from evalkit.report.text import bias_text, join_names, join_sentences, shorten
+from evalkit.report.slices import searched_models, slice_finding, slices_of
+from evalkit.report.text import bias_text, factor_text, join_names, join_sentences, shorten
 from evalkit.report.view import RunView
-from evalkit.results.leaderboard import CLOSE
+from evalkit.results.leaderboard import AHEAD, BEHIND, BETTER, CLOSE, WORSE, p_value_text
 
 _FAMILIES = ("analytical", "learned", "hybrid")
 _NOTABLE_GAP = 1.1  # MAPE's winner is mentioned if its log error is over this many times the best
@@ -20,11 +21,11 @@ _MOST_OUTLIERS = 5
 _FEWEST_ROWS = 20  # with fewer, every single row affects the score, which is not worth saying
 _NOTABLE_FALL = 0.2  # the share of a score that a few rows must cause to be mentioned
 _STANDINGS = {
-    "better": "clearly better",
-    "ahead, unproven": "ahead but unproven",
-    CLOSE: "close",
-    "behind, unproven": "behind but unproven",
-    "worse": "clearly worse",
+    BETTER: BETTER,
+    AHEAD: "ahead, but not significantly",
+    CLOSE: CLOSE,
+    BEHIND: "behind, but not significantly",
+    WORSE: WORSE,
 }
 
 
@@ -47,6 +48,12 @@ def findings_of(view: RunView) -> tuple[list[str], list[str]]:
             _unranked(view, board, best),
             _hardest_fold(view, best),
         ]
+    for position, (protocol, table) in enumerate(slices_of(view).items()):
+        for rank, model in enumerate(searched_models(view, protocol)):
+            has_slice = (table["model"] == model).sum() > 1
+            if has_slice or rank == 0:
+                is_headline = has_slice and position == rank == 0
+                (headlines if is_headline else details).append(slice_finding(view, protocol, model))
     headlines += [*warnings, *_run_findings(view)]
     return list(filter(None, headlines)), list(filter(None, details))
 
@@ -129,21 +136,28 @@ def _runner_up(view: RunView, ranked: pd.DataFrame) -> str:
     rivals = ranked.iloc[1:]
     if rivals.empty:
         return ""
+
+    def described(row: pd.Series) -> str:
+        return f"{view.label(row['model'])} ({_value(view, row)}, {p_value_text(row['p_holm'])})"
+
     close = rivals[rivals["standing"] == CLOSE]
     if len(close):
-        names = join_names((_with_value(view, row) for _, row in close.iterrows()), 2)
-        return f"{names} {'is' if len(close) == 1 else 'are'} too close to call."
+        names = join_names((described(row) for _, row in close.iterrows()), 2)
+        return f"{names} {'is' if len(close) == 1 else 'are'} {CLOSE}."
     second = rivals.iloc[0]
-    if second["standing"] == "worse":
-        return f"The next, {_with_value(view, second)}, is clearly worse."
     start = f"The next, {_with_value(view, second)},"
-    if pd.isna(second["folds_won"]):
-        return f"{start} cannot be tested against it."
+    if pd.isna(second["p_holm"]):
+        return f"{start} cannot be tested against it, so the lead is not proven."
+    p_value = p_value_text(second["p_holm"])
+    if second["standing"] == WORSE:
+        return f"{start} is {WORSE} ({p_value})."
     evidence = f"wins {second['folds_won']} of {count(int(second['n_folds']), 'fold')}"
     if pd.notna(second["error_ratio"]):
-        ratio = figures(second["error_ratio"])
+        ratio = factor_text(second["error_ratio"]).removesuffix("×")
         evidence = f"has {ratio} times its error in a typical fold and {evidence}"
-    return f"{start} {evidence}, which is not proof."
+    if second["standing"] == BETTER:  # by fold, where the ranking is by a mean or over all rows
+        return f"{start} {evidence}, so fold by fold it is {BETTER} ({p_value})."
+    return f"{start} {evidence}; the gap is not significant ({p_value})."
 
 
 def _disagreement(view: RunView, ranked: pd.DataFrame) -> str:
@@ -191,7 +205,10 @@ def _against_reference(view: RunView, protocol: str, best: pd.Series) -> str:
         return ""
     parts = []
     for standing, words in _STANDINGS.items():
-        names = [view.label(model) for model in board.loc[board["standing"] == standing, "model"]]
+        names = [
+            f"{view.label(row.model)} ({p_value_text(row.p_holm)})"
+            for row in board[board["standing"] == standing].itertuples()
+        ]
         if names:
             parts.append(f"{join_names(names, 4)} {'is' if len(names) == 1 else 'are'} {words}")
     if not parts:

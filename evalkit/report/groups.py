@@ -1,11 +1,13 @@
-"""Score groups of predictions: by kernel and GPU, by any column, or by whole step."""
+"""Score groups of predictions: by kernel and GPU, by any column or formula, or by whole step."""
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
+from evalkit._support.errors import InputError
 from evalkit._support.formatting import number, seconds
 from evalkit.data.columns import KEY
+from evalkit.data.derived import Formula
 from evalkit.data.steps import STEP_PARTS, is_step
 from evalkit.report.text import capitalised, tick_text
 from evalkit.report.view import RunView
@@ -30,7 +32,9 @@ def badness(score: Score, values: pd.Series) -> pd.Series:
 
 
 def column_title(view: RunView, column: str) -> str:
-    return capitalised(view.plot_options.column_label(column))
+    label = view.plot_options.column_label(column)
+    is_formula = _inputs(view, column) != [column]
+    return label if is_formula else capitalised(label)
 
 
 def chosen_splits(view: RunView) -> list[tuple[str, str]]:
@@ -43,20 +47,40 @@ def chosen_splits(view: RunView) -> list[tuple[str, str]]:
     ]
 
 
+def _inputs(view: RunView, column: str) -> list[str]:
+    """List the columns that an entry of ``by`` uses: itself, or those of its formula."""
+    is_column = column == "fold" or any(column in data["roles"] for data in view.run.info["data"])
+    return [column] if is_column else Formula.parse(column).inputs
+
+
 def has_column(view: RunView, protocol: str, column: str) -> bool:
-    return column == "fold" or column in view.data_info(protocol)["roles"]
+    """Whether a protocol's measurements have a column, or every column of a formula."""
+    return set(_inputs(view, column)) <= {"fold", *view.data_info(protocol)["roles"]}
+
+
+def values_of(view: RunView, protocol: str, column: str) -> pd.Series:
+    """Return a column of a protocol's measurements, or a formula's value on each row."""
+    data = view.measurements(protocol)
+    if column in data:
+        return data[column]
+    formula = Formula.parse(column)
+    for name in formula.inputs:
+        if not is_numeric_dtype(data[name]):
+            raise InputError(f"`{name}` is text, so a formula cannot use it.", ("report", "by"))
+    return formula.of(data)
 
 
 def is_number(view: RunView, protocol: str, column: str) -> bool:
     if column == "fold":
         return False
-    values = view.measurements(protocol)[column]
+    values = values_of(view, protocol, column)
     return is_numeric_dtype(values) and not is_bool_dtype(values)
 
 
 def is_timing(view: RunView, protocol: str, column: str) -> bool:
-    """Whether a column holds the measured time, or a quantity that reveals it."""
-    return view.data_info(protocol)["roles"].get(column) == "timing"
+    """Whether a column or formula holds the measured time, or a quantity that reveals it."""
+    roles = view.data_info(protocol)["roles"]
+    return any(roles.get(name) == "timing" for name in _inputs(view, column))
 
 
 def score_groups(view: RunView, rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -102,9 +126,11 @@ def _with_groups(view: RunView, protocol: str, rows: pd.DataFrame, column: str) 
         return rows.assign(group=_in_order(rows[column].astype("str")))
     data = view.measurements(protocol)
     if is_number(view, protocol, column):
-        groups = _range_names(data[column], column, is_timing(view, protocol, column))
+        groups = _range_names(
+            values_of(view, protocol, column), column, is_timing(view, protocol, column)
+        )
     else:
-        groups = _in_order(data[column].astype("str"))
+        groups = _in_order(values_of(view, protocol, column).astype("str"))
     joined = rows.merge(data[list(KEY)].assign(group=groups), on=list(KEY), how="left")
     if joined["group"].isna().any():
         names = dict.fromkeys([*joined["group"].cat.categories, _NO_VALUE])
@@ -118,7 +144,7 @@ def _in_order(texts: pd.Series) -> pd.Series:
 
 def _range_names(values: pd.Series, column: str, hide_values: bool) -> pd.Series:
     ranges = ranges_of(values, hide_values=hide_values)
-    text = seconds if column.endswith("time_s") else _number
+    text = seconds if column.isidentifier() and column.endswith("time_s") else _number
     names = {}
     for low, high in sorted(set(zip(ranges["low"], ranges["high"], strict=True))):
         names[low] = f"{low:,.10g}" if low == high else f"{text(low)} to {text(high)}"

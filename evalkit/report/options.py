@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from evalkit._support.errors import InputError, unknown
-from evalkit.data.columns import Target
+from evalkit._support.errors import InputError, under, unknown
+from evalkit.data.columns import TEXT, Target
+from evalkit.data.derived import Formula
 from evalkit.plugins import modules_of
 from evalkit.report.styles import FAMILIES
 from evalkit.results.folder import Run
@@ -16,6 +17,7 @@ from evalkit.results.user_scores import user_score
 from evalkit.spec.schema import ReportSpec
 
 FIGURE_MODULES = modules_of("evalkit.report.figures")
+ALL_FIGURES = "all"
 
 
 def check_report_options(
@@ -54,11 +56,12 @@ def check_report_options(
     coloured = [name for name in report_spec.colors if not _is_sweep(name, models)]
     columns = None if column_names is None else [*column_names, "fold"]
     metrics = None if report_spec.metric is None else [report_spec.metric]
-    _check_names("figures", "figure", report_spec.figures, FIGURE_MODULES)
+    _check_names("figures", "figure", report_spec.figures, [*FIGURE_MODULES, ALL_FIGURES])
     _check_names("models", "model", chosen_models, models)
     _check_names("protocols", "protocol", report_spec.protocols, protocol_names)
     _check_names("metric", "score", metrics, score_names)
-    _check_names("by", "column", report_spec.by, columns)
+    if columns is not None:
+        _check_by(report_spec.by or [], columns)
     _check_names("colors", "model or family", coloured, [*models, *FAMILIES])
     _check_labels(report_spec.labels, models)
     if report_spec.style is None and not report_spec.colors:
@@ -86,6 +89,17 @@ def _check_names(
     for name in given:
         if name not in choices:
             raise InputError(unknown(what, name, choices), ("report", key))
+
+
+def _check_by(given: list[str], columns: list[str]) -> None:
+    """Refuse an entry of ``by`` that is neither a column nor a formula of columns of numbers."""
+    for text in (text for text in given if text not in columns):
+        with under("report", "by"):
+            inputs = Formula.parse(text).inputs
+        _check_names("by", "column", inputs, columns)
+        for name in inputs:
+            if name in (*TEXT, "fold"):
+                raise InputError(f"`{name}` is text, so a formula cannot use it.", ("report", "by"))
 
 
 def _check_labels(labels: dict[str, str], models: list[str]) -> None:
@@ -116,7 +130,7 @@ def resolve_options(runs: list[Run], given: dict[str, Any]) -> tuple[ReportSpec,
 
     entries = [model for run in runs for model in run.info["models"]]
     options = check_report_options(
-        _validated(chosen),
+        validated_options(chosen),
         [entry["model"] for entry in entries],
         [entry["protocol"] for entry in entries],
         score_names=scores,
@@ -143,7 +157,8 @@ def _own_score(metric: Any, scores: list[str], target: Target) -> Score | None:
     return score
 
 
-def _validated(chosen: dict[str, Any]) -> ReportSpec:
+def validated_options(chosen: dict[str, Any]) -> ReportSpec:
+    """Make a ``report`` section from its keys, or raise ``InputError``."""
     for key in chosen:
         if key not in ReportSpec.model_fields:
             raise InputError(unknown("report option", key, ReportSpec.model_fields))

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,12 @@ from evalkit.data.findings import Finding
 from evalkit.report import captions
 from evalkit.report.comparison import Comparison
 from evalkit.report.findings import findings_of
+from evalkit.report.registry import chosen_kinds, figure_modules
 from evalkit.report.render import FigureSpec
 from evalkit.report.tables.latex import bibliography, figure_floats, latex
 from evalkit.report.tables.run import tables_of
 from evalkit.report.tables.table import Table, Tables, markdown
+from evalkit.report.text import join_names
 from evalkit.report.view import RunView
 from evalkit.results.folder import Run
 from evalkit.results.scores import Score
@@ -28,6 +31,7 @@ from evalkit.spec.dump import plain_yaml
 _NO_SCORE = "No model has a score."
 _SCREEN_DPI = 130  # shows a figure's 7-point text about as large as the page's notes
 _LARGEST_DOWNLOAD = 1_000_000  # bytes. A larger file is not embedded in the page
+_LONGEST_TABLE_NAME = 60
 _MEDIA_TYPES = {
     "png": "image/png",
     "pdf": "application/pdf",
@@ -71,6 +75,7 @@ class Page:
     headlines: list[str]
     details: list[str] = field(default_factory=list)
     method: str
+    figures_note: str = ""
     sections: list[Section]
     audit: list[Finding] | None = None
     sources: list[Source]
@@ -95,7 +100,12 @@ def run_page(view: RunView) -> Page:
     every_row = "Every model predicted every row."
     sections = [
         Section("leaderboard", "Leaderboard", named("paper", "leaderboard"), _NO_SCORE),
-        Section("worst", "Where the errors are", named("by", "steps", "worst"), _NO_SCORE),
+        Section(
+            "worst",
+            "Where the errors are",
+            named("error-slices", "by", "steps", "worst"),
+            _NO_SCORE,
+        ),
         Section("unscored", "Failed or not applicable", named("unscored"), every_row),
         Section("models", "Models", named("effort", "nearest"), items=summaries),
     ]
@@ -108,6 +118,7 @@ def run_page(view: RunView) -> Page:
         headlines=headlines,
         details=details,
         method=_method(view.ranking),
+        figures_note=_other_figures(view),
         sections=sections,
         audit=audit,
         sources=[_source(view.run.name, view.run)],
@@ -137,6 +148,18 @@ def _method(score: Score) -> str:
     )
 
 
+def _other_figures(view: RunView) -> str:
+    """Say how to get the figures that are not drawn by default."""
+    if view.options.figures:
+        return ""
+    chosen = chosen_kinds(view)
+    others = join_names(kind for kind in figure_modules() if kind not in chosen)
+    return (
+        f"More figures are drawn on request: {others}. Run evalkit report on the run's folder, "
+        "with --figure NAME or --figure all."
+    )
+
+
 def _credits(run: Run) -> list[dict[str, Any]]:
     credits = (credit for table in run.info["data"] for credit in table["credits"])
     return list({credit["text"]: credit for credit in credits}.values())
@@ -161,7 +184,7 @@ def write_page(
     ``figures`` come from ``save_figures``, which wrote them in ``formats``.
     """
     of_figures = [figure.finding for figure in figures if figure.finding]
-    page = replace(page, details=[*of_figures, *page.details])
+    page = replace(page, details=[*of_figures, *page.details], sections=_named(page.sections))
     entries = [_figure_entry(figure, formats) for figure in figures]
     if entries:
         (path.parent / "figures/captions.tex").write_bytes(figure_floats(entries).encode())
@@ -175,6 +198,29 @@ def write_page(
         "figures": entries,
         "tables": tables,
     }
+
+
+def _named(sections: list[Section]) -> list[Section]:
+    """Name each table: the first of a file after the file, and the others by their titles too."""
+    taken: set[str] = set()
+
+    def named(file: str, position: int, table: Table) -> Table:
+        subject = re.findall("[a-z0-9]+", table.title.rpartition(": ")[2].lower())
+        name = "-".join([file, *subject])[:_LONGEST_TABLE_NAME] if position > 1 else file
+        if name in taken:
+            name += f"-{position}"
+        taken.add(name)
+        return replace(table, name=name)
+
+    def all_named(file: str, tables: list[Table]) -> list[Table]:
+        return [named(file, position, table) for position, table in enumerate(tables, 1)]
+
+    return [
+        replace(
+            section, tables={file: all_named(file, some) for file, some in section.tables.items()}
+        )
+        for section in sections
+    ]
 
 
 def _figure_entry(figure: FigureSpec, formats: list[str]) -> dict[str, Any]:
@@ -227,7 +273,7 @@ def _screen_size(png: bytes) -> list[int]:
 
 
 def _rows(table: Table) -> list[Any]:
-    """List a table's rows. Each cell is (its text, the number to sort by or None, is it bold)."""
+    """List a table's rows. A cell is its text, its sort key or None, and whether it is bold."""
     columns = []
     for column in table.columns.values():
         values = column.values

@@ -15,7 +15,7 @@ from evalkit._support.errors import InputError
 from evalkit._support.events import listener
 from evalkit._support.text import file_name
 from evalkit.report import captions
-from evalkit.report.options import FIGURE_MODULES
+from evalkit.report.options import ALL_FIGURES, FIGURE_MODULES
 from evalkit.report.render import FigureSpec, draw_figure
 from evalkit.report.text import join_names
 from evalkit.report.theme import use_style
@@ -29,12 +29,27 @@ def figure_modules() -> dict[str, ModuleType]:
     return dict(sorted(modules.items(), key=lambda item: item[1].ORDER))
 
 
+def chosen_kinds(view: RunView) -> list[str]:
+    """List the kinds of figure to draw: those that the user named, or else the default ones.
+
+    A figure whose module sets ``ON_REQUEST`` is not a default, unless it shows the user's ``by``.
+    """
+    named = view.options.figures
+    if named:
+        return list(figure_modules() if ALL_FIGURES in named else dict.fromkeys(named))
+    return [
+        kind
+        for kind, module in figure_modules().items()
+        if not hasattr(module, "ON_REQUEST") or (view.options.by and hasattr(module, "TAKES_BY"))
+    ]
+
+
 def figures_of_report(view: RunView) -> list[FigureSpec]:
     """List the figures of a run's report. Warn of any that the user chose and the run lacks."""
     specs = []
-    for kind in dict.fromkeys(view.options.figures or figure_modules()):
+    for kind in chosen_kinds(view):
         found = list(figures_of_kind(view, kind))
-        if view.options.figures and not found:
+        if not found and kind in (view.options.figures or ()):
             needs = figure_modules()[kind].NEEDS
             listener().say(f"{kind} is not drawn. It needs {needs}.", "warning")
         specs += found

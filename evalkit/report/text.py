@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import pandas as pd
 
-from evalkit.data.columns import OUTCOMES
+from evalkit.data.columns import OUTCOMES, Target
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # A number that stands alone. The digits in names such as H100 and l2_bytes do not match.
@@ -34,7 +34,12 @@ _ACRONYMS = ("dram", "gpu", "l1", "l2", "sm")
 
 
 def column_label(name: str) -> str:
-    """Turn the name of a column or parameter into words: ``l2_hits`` becomes ``L2 hits``."""
+    """Turn the name of a column or parameter into words: ``l2_hits`` becomes ``L2 hits``.
+
+    A formula stays as it was written.
+    """
+    if re.search(r"[*/+(`]| - ", name):
+        return name
     words = (word.upper() if word in _ACRONYMS else word for word in name.split("_"))
     return _COLUMN_LABELS.get(name, " ".join(words))
 
@@ -67,6 +72,18 @@ def factor_text(ratio: float) -> str:
     if pd.isna(ratio):
         return ""
     return f"{ratio:.2f}×" if 0.8 <= ratio < 1.25 else f"{_two_figures(ratio)}×"
+
+
+def miss_text(ratio: float, target: Target) -> str:
+    """Word a ratio of predicted to measured, such as ``53 times too short`` or ``8% too high``."""
+    over, under = ("long", "short") if target.is_time else ("high", "low")
+    return f"{miss_size(ratio)} too {over if ratio >= 1 else under}"
+
+
+def miss_size(ratio: float) -> str:
+    """Word how far a ratio is from 1: in percent if it is near, and otherwise as a factor."""
+    factor = max(ratio, 1 / ratio) if ratio else float("inf")
+    return f"{abs(ratio - 1):.0%}" if factor < 1.5 else f"{_two_figures(factor)} times"
 
 
 def _two_figures(value: float) -> str:

@@ -108,7 +108,7 @@ class RunView:
         return table[[pair in self.entries for pair in pairs]]
 
     def _with_standings(self, summary: pd.DataFrame) -> pd.DataFrame:
-        """Add the column ``standing``: each model's verdict in words, such as ``close``."""
+        """Add the column ``standing``: each model's verdict in words, such as ``best``."""
         boards = summary.groupby("protocol", sort=False)
         words = [standings(board, self.ranking) for _, board in boards]
         return summary.assign(standing=pd.concat(words))

@@ -136,3 +136,25 @@ def opencl(tmp_path_factory):
         run = run_bare(spec | {"name": "quickstart"}, folder / "quickstart", jobs=1, report=True)
     (folder / "paper.mplstyle").unlink()  # the run folder has its settings
     return run
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """Two sets of noisy predictions. One is 4 times too long where data fits in an Ada GPU's L2."""
+    folder, random = tmp_path_factory.mktemp("planted"), np.random.default_rng(0)
+    rows = pd.DataFrame({"config": range(150), "bytes": 10 ** random.uniform(5, 10, 150)})
+    rows["kernel"] = random.choice(["copy", "scale", "add"], 150)
+    rows["flops"] = rows["bytes"] * 10 ** random.uniform(-1, 1, 150)
+    l2_mib = {"L4": 48, "L40S": 96, "T4": 4, "H100 SXM": 50, "A10": 6}
+    rows = rows.merge(pd.DataFrame({"gpu": list(l2_mib)}), how="cross")
+    true_s = 4e-6 + rows["bytes"] / 1e11
+    rows["time_s"] = true_s * random.lognormal(0, 0.15, len(rows))
+    fits = rows["gpu"].isin(["L4", "L40S"]) & (rows["bytes"] < rows["gpu"].map(l2_mib) * 2**20)
+    models = []
+    for name, predicted in {"cacheless": true_s * np.where(fits, 4, 1), "noisy": true_s}.items():
+        table = rows[["kernel", "config", "gpu"]].assign(predicted_s=predicted)
+        table.to_csv(folder / f"{name}.csv", index=False)
+        params = {"table": str(folder / f"{name}.csv")}
+        models.append({"name": name, "model": "external", "params": params})
+    spec = {"name": "planted", "data": rows, "protocols": "leave-one-gpu-out", "models": models}
+    return run_bare(spec, folder / "run", jobs=1)

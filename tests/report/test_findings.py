@@ -37,7 +37,7 @@ def test_the_winner_comes_first_with_its_bias_and_how_safe_its_lead_is(small):
     found, details = findings_of(view_of(small))
     assert found[1] == (
         "Under leave-one-kernel-out, linear is first of 3 ranked models, with a MAPE of 45.3% and "
-        "a bias of 0.93. roofline (52.9%) is too close to call."
+        "a bias of 0.93. roofline (52.9%, p = 0.47) is too close to call."
     )
     assert all(text.count(". ") <= 1 for text in found[:2] + details)
 

@@ -56,9 +56,9 @@ def test_names_stay_text_whatever_matplotlibs_settings(awkward):
     assert faults(figure) == []
 
 
-def test_every_figure_has_a_caption_for_a_paper(small, rich, learning, stepped):
+def test_every_figure_has_a_caption_for_a_paper(small, rich, learning, stepped, planted):
     waiting = list(figure_modules())
-    for run in (small, learning, stepped, rich):
+    for run in (small, learning, stepped, rich, planted):
         view = view_of(run, by="kernel")
         firsts = [next(figures_of_kind(view, kind), None) for kind in waiting]
         for spec in filter(None, firsts):

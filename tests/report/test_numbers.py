@@ -77,7 +77,7 @@ def test_leaderboard_has_each_mean_interval_fold_and_verdict(small, draw):
         )
     beside = [[text.get_text() for text in ax.texts if text.xy[1] == row] for row in range(4)]
     assert [texts[0] for texts in beside] == ["45.3%", "52.9%", "217%", "not applicable"]
-    assert [texts[-1] for texts in beside[:3]] == ["best", "close", "worse"]
+    assert [texts[-1] for texts in beside[:3]] == ["best", "too close to call", "clearly worse"]
     rows = rows_of(small, "leave-one-kernel-out", "roofline")
     logs = np.log(rows["predicted_s"] / rows["measured_s"]).groupby(rows["fold"]).mean()
     assert float(beside[1][1]) == pytest.approx(np.exp(logs.mean()), abs=0.005)

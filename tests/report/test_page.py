@@ -96,3 +96,14 @@ def test_a_phone_shows_the_verdict_and_enlarges_a_figure_without_scrolling_sidew
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
         image.click(position={"x": 20, "y": 20})
     assert widths[0] == widths[2] <= PHONE < widths[1] / 2
+
+
+def test_a_phone_keeps_the_models_names_in_view_as_a_table_scrolls(opened):
+    page = opened[0]
+    page.set_viewport_size({"width": PHONE, "height": 700})
+    table = page.locator("table.leaderboard").first
+    assert table.evaluate(
+        "table => (table.parentNode.scrollLeft = 1e4, table.parentNode.scrollLeft)"
+    )
+    box = table.locator("td").nth(1).bounding_box()
+    assert box["x"] >= 0 and box["x"] + box["width"] < PHONE / 2

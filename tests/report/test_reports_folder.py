@@ -53,7 +53,7 @@ def check_folder(reports, names):
 
 def test_the_folder_has_the_reports_that_people_come_for_and_is_small():
     check_folder(REPORTS, KEPT)
-    assert sum(path.stat().st_size for path in REPORTS.rglob("*") if path.is_file()) < 8e6
+    assert sum(path.stat().st_size for path in REPORTS.rglob("*") if path.is_file()) < 9e6
 
 
 def test_it_quotes_no_measured_time(mirror):

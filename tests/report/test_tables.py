@@ -36,10 +36,16 @@ def typeset(body, folder):
 def test_latex_compiles_within_the_page_and_names_stay_text(awkward_report, tmp_path):
     shutil.copytree(awkward_report, tmp_path, dirs_exist_ok=True)
     files = [path.relative_to(tmp_path).as_posix() for path in sorted(tmp_path.glob("*/*.tex"))]
-    assert len(files) == 6
+    assert len(files) == 7
     text = typeset([rf"\input{{{file}}}" for file in files], tmp_path)
     assert re.search(r"a.b & 5% \$x\$ \\y.* 18.4 +best", text)  # TeX draws an underscore as a rule
     assert "<b>z</b>" in text
+    labels = re.findall(r"newlabel\{(tab:.*?)\}", (tmp_path / "paper.aux").read_text())
+    assert {"tab:paper", "tab:paper-rmse", "tab:leaderboard"} <= set(labels)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    downloads = re.findall(r'download="(.*?)\.tex"', page)
+    assert sorted(labels) == sorted(f"tab:{name}" for name in set(downloads))
+    assert len(downloads) == page.count("<table")
 
 
 def test_the_papers_table_has_the_best_in_bold_and_ties_marked(small):
@@ -79,9 +85,10 @@ def test_the_worst_predictions_are_the_worst(awkward, awkward_report):
         "protocol == 'leave-one-gpu-out'"
     )
     rows = awkward.predictions.query("protocol == 'leave-one-gpu-out' and model == @AWKWARD")
-    errors = 100 * abs(rows["predicted_s"] / rows["measured_s"] - 1)
-    assert worst["error"].tolist() == pytest.approx(errors.nlargest(10).tolist())
-    assert worst["kernel"].tolist()[:6] == [AWKWARD] * 6
+    ratios = (rows["predicted_s"] / rows["measured_s"]).sort_values().tolist()
+    assert ratios[4] < 1 < ratios[-5]
+    assert sorted(worst["ratio"]) == pytest.approx(ratios[:5] + ratios[-5:])
+    assert worst["kernel"].tolist()[:5] == [AWKWARD] * 5
 
 
 def test_cells_are_rounded_from_the_summary_and_every_caption_says_what_the_models_knew(small):
@@ -108,4 +115,4 @@ def test_every_table_that_ranks_by_log_error_has_mape_and_rmse_too(small):
 
 def test_the_bibliography_has_each_source_once(small):
     keys = re.findall(r"@\w+\{(\w+),", run_page(view_of(small)).bibliography)
-    assert keys == ["amaris2016", "williams2009"]
+    assert keys == ["amaris2016", "evalkit", "williams2009"]

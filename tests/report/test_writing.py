@@ -27,7 +27,8 @@ from evalkit.spec.schema import ReportSpec
 @pytest.fixture(scope="module")
 def whole(small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
-    return write_report(small, folder, jobs=1, protocols="leave-one-gpu-out", dpi=50).parent
+    options = {"protocols": "leave-one-gpu-out", "figures": "all", "dpi": 50}
+    return write_report(small, folder, jobs=1, **options).parent
 
 
 def test_eight_figures_in_three_formats_each_with_its_table(whole):
@@ -54,6 +55,7 @@ def test_another_process_on_every_core_writes_the_same_bytes(small, whole, cli, 
         "again",
         "--protocol=leave-one-gpu-out",
         "--dpi=50",
+        "--figure=all",
         env=elsewhere,
     )
     assert "roofline is first of 3 ranked models, with a MAPE of 52.9%" in " ".join(

@@ -28,6 +28,7 @@ from evalkit.report.view import RunView
 
 ORDER = 100
 NEEDS = "scored rows on two or more GPUs"
+ON_REQUEST = True
 
 _QUANTILES = {"p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 _KEYS = ["kernel", "model", "gpu"]

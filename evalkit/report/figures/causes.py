@@ -18,6 +18,7 @@ from evalkit.report.view import RunView
 
 ORDER = 90
 NEEDS = "a model that gives its time by cause, as analytical ones do"
+ON_REQUEST = True
 
 Fill = tuple[str, str]  # a colour and a hatching
 

@@ -16,6 +16,7 @@ from evalkit.results.scores import Score
 
 ORDER = 85
 NEEDS = "two or more models with scores under one protocol"
+ON_REQUEST = True
 
 _COLUMNS = ["protocol", "model", "family", "coverage", "fit_s", "predict_s", "mape"]
 _MOST_IN_ONE_COLUMN = 6

@@ -15,6 +15,7 @@ from evalkit.report.view import RunView
 
 ORDER = 92
 NEEDS = "a model that gives intervals"
+ON_REQUEST = True
 
 _AIM = 90  # percent
 _KEYS = ["protocol", "model"]

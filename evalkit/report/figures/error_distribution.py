@@ -15,6 +15,7 @@ from evalkit.report.view import RunView
 
 ORDER = 50
 NEEDS = "a model with a score"
+ON_REQUEST = True
 
 _THRESHOLDS = np.array([float(f"{error:.3g}") for error in np.logspace(-1, 3, 49)])  # percent
 _MARKER_STRIDE = 10  # a curve has a marker at every tenth threshold

@@ -19,6 +19,7 @@ from evalkit.results.scores import Score
 
 ORDER = 60
 NEEDS = "rows of several sizes: a `problem_size`, `bytes` or `flops` column, or numbers in `by`"
+ON_REQUEST = True
 TAKES_BY = True
 
 _SIZES = {"problem_size": "Problem size", "bytes": "Size (bytes)", "flops": "Size (operations)"}
@@ -67,7 +68,7 @@ def _sizes(view: RunView, protocol: str) -> tuple[pd.DataFrame, str]:
     ]
     if chosen:
         hidden = groups.is_timing(view, protocol, chosen[0])
-        ranges = groups.ranges_of(data[chosen[0]], hide_values=hidden)
+        ranges = groups.ranges_of(groups.values_of(view, protocol, chosen[0]), hide_values=hidden)
         xlabel = groups.column_title(view, chosen[0])
     else:
         size = size_of(data)

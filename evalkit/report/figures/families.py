@@ -16,6 +16,7 @@ from evalkit.results.scores import Score
 
 ORDER = 30
 NEEDS = "ranked models of two families, such as analytical and learned"
+ON_REQUEST = True
 
 _NAME_SHARE = 0.24  # of the figure's width, for the name of a family's best
 _LONGEST_HEADING = 12  # letters

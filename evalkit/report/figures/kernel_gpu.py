@@ -16,6 +16,7 @@ from evalkit.results.scores import Score
 
 ORDER = 71
 NEEDS = "scored rows of two or more kernels on two or more GPUs"
+ON_REQUEST = True
 
 
 def figure_specs(view: RunView) -> Iterator[FigureSpec]:

@@ -13,16 +13,33 @@ from evalkit.report.styles import PlotOptions
 from evalkit.report.text import bias_text, factor_text, folds_won_text, join_sentences
 from evalkit.report.theme import PaperFigure
 from evalkit.report.view import RunView
+from evalkit.results.leaderboard import AHEAD, BEHIND, BETTER, CLOSE, WORSE, p_value_text
 from evalkit.results.scores import Score
 
 ORDER = 10
 NEEDS = "a model with a score"
 
 _KEYS = ["protocol", "model", "family", "status", "rank", "coverage"]
-_VERDICT = ["bias", "compared_to", "verdict", "standing", "error_ratio", "folds_won", "n_folds"]
+_VERDICT = [
+    "bias",
+    "compared_to",
+    "verdict",
+    "standing",
+    "error_ratio",
+    "folds_won",
+    "n_folds",
+    "p_holm",
+]
 _MOST_INAPPLICABLE = 3  # if more models than this do not apply, none of them gets a row
 _NARROW_INCHES = 5
-_BRIEF = {"ahead, unproven": "ahead?", "behind, unproven": "behind?", "not applicable": "n/a"}
+_BRIEF = {
+    BETTER: "better",
+    WORSE: "worse",
+    CLOSE: "close",
+    AHEAD: "unclear",
+    BEHIND: "unclear",
+    "not applicable": "n/a",
+}
 
 
 def figure_specs(view: RunView) -> Iterator[FigureSpec]:
@@ -57,7 +74,9 @@ def _caption(view: RunView, has_all: bool) -> str:
         captions.markers_and_bars(view.score),
         captions.BIAS,
         captions.verdicts(view.ranking, with_evidence=not is_narrow),
-        "A question mark is a gap that the test cannot prove." if is_narrow else "",
+        "A gap that is not significant is close if it is small, and unclear if it is large."
+        if is_narrow
+        else "",
         "" if has_all else "Where many models do not apply, they are left out.",
     )
 
@@ -96,6 +115,11 @@ def _cells(means: pd.DataFrame, score: Score, is_narrow: bool) -> pd.DataFrame:
     if not is_narrow and means["folds_won"].notna().any():
         cells["ratio"] = means["error_ratio"].map(factor_text)
         cells["won"] = folds_won_text(means)
+        p_values = means["p_holm"].dropna().map(p_value_text).astype("str")
+        if len(p_values):
+            cells["p"] = p_values.str.replace(r"^p (= )?", "", regex=True).reindex(
+                means.index, fill_value=""
+            )
     remarks = means["standing"].where(means["status"] == "ok", means["status"])
     remarks = remarks.replace("not-applicable", "not applicable")
     is_partial = (means["status"] == "ok") & (means["coverage"] < 1)

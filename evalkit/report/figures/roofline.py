@@ -17,6 +17,7 @@ from evalkit.report.view import RunView
 
 ORDER = 91
 NEEDS = "times, with `flops` and `bytes` or their counters, on a GPU whose peaks are known"
+ON_REQUEST = True
 
 _MOST_GPUS = 9
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))  # one for each precision

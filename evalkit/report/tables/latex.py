@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+from evalkit import __version__
 from evalkit.report.tables.table import Column, Table
 from evalkit.report.text import one_line, shorten, shorten_uniquely
 
@@ -44,6 +45,11 @@ _ROWS_PER_FLOAT = 30
 _WRAPPED_ROWS_PER_FLOAT = 10
 _GAP_SHARE = 0.03  # of the table's width, between two of its columns
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+_EVALKIT_BIBTEX = f"""@misc{{evalkit,
+  author = {{{{The evalkit authors}}}},
+  title  = {{evalkit: a benchmark for analytical and learned models of {{GPU}} kernel time}},
+  note   = {{Version {__version__}}}
+}}"""
 
 
 def latex_text(text: object) -> str:
@@ -77,13 +83,13 @@ def figure_floats(figures: Iterable[dict[str, Any]]) -> str:
 
 
 def bibliography(texts: Iterable[str]) -> str:
-    """Merge BibTeX texts into one, sorted by key and with each key once."""
+    """Merge BibTeX texts and evalkit's own entry into one, sorted by key and with each key once."""
     entries: dict[str, str] = {}
-    for entry in re.split(r"(?m)^\s*(?=@\w+\s*\{)", "\n".join(texts)):
+    for entry in re.split(r"(?m)^\s*(?=@\w+\s*\{)", "\n".join([_EVALKIT_BIBTEX, *texts])):
         found = re.match(r"@\w+\s*\{\s*([^,\s]+)", entry)
         if found:
             entries.setdefault(found[1].lower(), entry.strip())
-    comment = "% The models and measurements of this report."
+    comment = "% evalkit, and the models and measurements of this report."
     return "\n\n".join([comment, *(entries[key] for key in sorted(entries))]) + "\n"
 
 
@@ -107,10 +113,11 @@ def _floats(table: Table) -> str:
     lines = []
     for start in range(0, len(rows), step):
         caption = f"{table.title}, continued." if start else f"{table.title}. {table.caption}"
+        label = rf"\label{{tab:{table.name}}}" if table.name and not start else ""
         lines += [
             rf"\begin{{{environment}}}[tp]",
             r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-            rf"\caption{{{latex_text(caption)}}}\smallskip",
+            rf"\caption{{{latex_text(caption)}}}{label}\smallskip",
             rf"{resize}{{\begin{{tabular}}{{{alignments}}}",
             r"\toprule",
             headings + r" \\",

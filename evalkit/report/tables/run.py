@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import listing
 from evalkit._support.formatting import percent, seconds, share
 from evalkit.data.columns import KEY
-from evalkit.report import captions, groups
+from evalkit.report import captions, groups, slices
 from evalkit.report.styles import PARTIAL
 from evalkit.report.tables.table import (
     Column,
@@ -27,11 +28,12 @@ from evalkit.report.text import (
     factor_text,
     folds_won_text,
     join_sentences,
+    miss_text,
     shorten_uniquely,
     without_numbers,
 )
 from evalkit.report.view import RunView
-from evalkit.results.leaderboard import CLOSE
+from evalkit.results.leaderboard import CLOSE, p_value_text
 from evalkit.results.scores import Score
 
 _TIE = "≈"
@@ -52,6 +54,7 @@ def tables_of(view: RunView) -> Tables:
         "leaderboard": [_leaderboard(view, name) for name in view.with_scores],
         "by": [_by_column(view, *split) for split in groups.chosen_splits(view)],
         "steps": [_steps(view, name) for name in groups.step_protocols(view)],
+        "error-slices": [_error_slices(view, *found) for found in slices.slices_of(view).items()],
         "worst": [_worst(view, name) for name in view.first_protocols(2)],
         "effort": [_effort(view, name) for name in view.first_protocols(1)],
         "nearest": [_nearest(view, *found) for found in neighbours[:2]],
@@ -76,7 +79,10 @@ def _leaderboard(view: RunView, protocol: str) -> Table:
     score = view.score
     to_text = score_formatter(score)
     ranking = score_columns(board, [score])
-    ranking["Verdict"] = text_column(board["standing"].replace("", "not ranked"))
+    verdicts = board["standing"].replace("", "not ranked")
+    is_compared = board["rank"].notna() & (board["model"] != board["compared_to"])
+    p_values = " (" + board["p_holm"].map(p_value_text).astype("str") + ")"
+    ranking["Verdict"] = text_column(verdicts.mask(is_compared, verdicts + p_values))
     ranking["Bias"] = number_column(board["bias"], bias_text)
     if not score.pooled:
         low, high = (board[f"{score.name}_{end}"] for end in ("low", "high"))
@@ -142,8 +148,11 @@ def _paper_table(view: RunView, protocols: list[str], score: Score) -> Table:
     taken = "over all rows" if score.pooled else "as a mean over folds"
     caption = join_sentences(
         f"{captions.score_name(score)}{unit}, {taken}. The best is in bold.",
-        f"{_TIE} Too close to the best to call, by a paired test." if board["tied"].any() else "",
+        f"{_TIE} Too close to the best to call (p of 0.05 or more in a paired test)."
+        if board["tied"].any()
+        else "",
         "A dash is a model with no score." if len(board) < len(models) * len(protocols) else "",
+        captions.data_and_folds(view, protocols),
         _context(view, protocols, models),
     )
     scores = [other.name for other in with_mape_and_rmse(view.ranking)]
@@ -228,27 +237,81 @@ def _key_columns(view: RunView, data: pd.DataFrame) -> dict[str, Column]:
     }
 
 
+def _error_slices(view: RunView, protocol: str, table: pd.DataFrame) -> Table:
+    """List each searched model's slices, or say why it has none. The CSV file has only slices."""
+    models = slices.searched_models(view, protocol)
+    lines = []
+    for model in models:
+        own = table[table["model"] == model]
+        if len(own) < 2:
+            lines.append({"model": model, "slice": f"none: {slices.no_slice_text(own)}"})
+        else:
+            lines += [
+                {**line, "effect": slices.effect_text(view, line)} for _, line in own.iterrows()
+            ]
+    shown = pd.DataFrame(lines, columns=[*slices.COLUMNS, "effect"])
+    p_values = shown["p_value"].map(p_value_text).where(shown["p_value"].notna(), "")
+    return Table(
+        title=f"Error slices: {view.label(protocol)}",
+        caption=join_sentences(
+            "The simple conditions that explain the most of each model's error.",
+            slices.METHOD,
+            captions.models_not_shown(view, [protocol], models),
+            _context(view, [protocol], models),
+        ),
+        data=table[table["p_value"].notna()],
+        columns={
+            "Model": text_column(_model_labels(view, protocol, shown["model"]), 0.14),
+            "Slice": text_column(shown["slice"], 0.32),
+            "Predictions are": text_column(shown["effect"].astype("str").fillna(""), 0.16),
+            "Share of rows": number_column(shown["share_of_rows"], share),
+            "Share of error": number_column(shown["share_of_error"], share),
+            "Log error (%)": number_column(shown["log_error"], percent),
+            "Confirmed at": number_column(shown["p_value"], p_values),
+        },
+    )
+
+
+def _worst_both_ways(rows: pd.DataFrame, sizes: pd.Series, is_over: pd.Series) -> pd.DataFrame:
+    """Pick the rows with the largest errors, half of them from each side if it has enough."""
+    turns = sizes.groupby(is_over).rank(method="first", ascending=False)
+    picked = sizes[turns.nsmallest(_WORST_ROWS).index]
+    return rows.loc[picked.sort_values(ascending=False, kind="stable").index]
+
+
 def _worst(view: RunView, protocol: str) -> Table:
     """List the leader's worst rows, or in an aggregate report its worst (kernel, GPU) pairs."""
     model = view.leader(protocol)
     rows = view.predictions(protocol, model)
+    target = view.target
+    with np.errstate(divide="ignore"):
+        logs = np.log(rows["ratio"])
     if view.aggregate_only:
-        score = view.row_score if view.uses_log_error else view.scores["mape"]
-        data = groups.score_groups(view, rows, ["kernel", "gpu"]).nlargest(_WORST_ROWS, score.name)
+        errors = rows.assign(log=logs, size=logs.abs(), ape=100 * (rows["ratio"] - 1).abs())
+        pairs = errors.groupby(["kernel", "gpu"], observed=True)
+        data = pairs.agg(n=("log", "size"), mape=("ape", "mean"))
+        data["log_error"] = 100 * np.expm1(pairs["size"].mean())
+        data["bias"] = np.exp(pairs["log"].mean())
+        data = data.reset_index()
+        data = _worst_both_ways(data, data["log_error"], data["bias"] > 1)
         numbers = {"Predictions": number_column(data["n"], "{:,}".format)}
-        numbers |= score_columns(data, [score, view.scores["mape"]])
-        caption = "The kernel and GPU pairs with the highest error, for the leading model."
+        numbers |= score_columns(
+            data, [view.scores[name] for name in ("log_error", "bias", "mape")]
+        )
+        caption = "The kernel and GPU pairs with the highest log error, for the leading model:"
     else:
-        data = rows.sort_values("error", ascending=False, kind="stable").drop_duplicates(list(KEY))
-        data = data.head(_WORST_ROWS)[[*KEY, view.target.measured, view.target.predicted, "error"]]
+        rows = rows.loc[logs.abs().sort_values(ascending=False, kind="stable").index]
+        rows = rows.drop_duplicates(list(KEY))
+        data = _worst_both_ways(rows, logs[rows.index].abs(), rows["ratio"] > 1)
+        data = data[[*KEY, target.measured, target.predicted, "error", "ratio"]]
+        misses = [miss_text(ratio, target) for ratio in data["ratio"]]
         numbers = {
-            "Measured": number_column(data[view.target.measured], view.target.text),
-            "Predicted": number_column(data[view.target.predicted], view.target.text),
-            "Error (%)": number_column(data["error"], percent),
+            "Measured": number_column(data[target.measured], target.text),
+            "Predicted": number_column(data[target.predicted], target.text),
+            "Prediction is": number_column(data["ratio"], misses),
         }
-        caption = "The rows with the highest error, for the leading model."
-        if view.uses_log_error:
-            caption += " An error is in percent of the smaller of the two values."
+        caption = "The rows that the leading model misses by the largest factor:"
+    caption += " the worst overestimates, and the worst underestimates."
     data = data.astype({key: "str" for key in KEY if key in data})
     (label,) = _model_labels(view, protocol, [model])
     return Table(

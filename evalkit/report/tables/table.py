@@ -47,6 +47,8 @@ class Table:
         Whether LaTeX sets it in one column of a two-column paper.
     collapsed
         Whether the page shows only its title until that is clicked.
+    name
+        Unique on its page, which sets it. It names the table's download and its LaTeX label.
     """
 
     title: str
@@ -55,6 +57,7 @@ class Table:
     columns: dict[str, Column]
     one_column: bool = False
     collapsed: bool = False
+    name: str = ""
 
     def __post_init__(self) -> None:
         self.columns = {name: column for name, column in self.columns.items() if any(column.texts)}
@@ -63,6 +66,11 @@ class Table:
     def cells(self) -> pd.DataFrame:
         """The text of every cell."""
         return pd.DataFrame({name: column.texts for name, column in self.columns.items()})
+
+    @property
+    def row_heading(self) -> str:
+        """The heading of the column that names the rows. It stays in view as a table scrolls."""
+        return "Model" if "Model" in self.columns else next(iter(self.columns), "")
 
     @property
     def numbers(self) -> dict[str, pd.Series]:
