@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from evalkit._support.errors import NotApplicable
 from evalkit._support.frames import column
 from evalkit.data.columns import WORKLOAD
-from evalkit.models.base import Model, Times
+from evalkit.models.base import Model, Times, check_numbers
 from evalkit.models.gpu_pairs import SPECIFICATIONS
 from evalkit.models.learned._matrix import Matrix
 
 # Variances are relative to that of a workload's slope on one log specification at the start.
 _LEVEL_VARIANCE = 1e4  # so large that a workload's level comes from its own times alone
 _START = {"smooth": 0.3, "decay": 0.5, "architecture": 0.1, "noise": 0.02}
+_LEAST_ROUGHNESS = 0.01
 _PRIOR_SPREAD = 1.0  # of the ln of each hyperparameter around its start
 _FARTHEST = 5.0  # from its start, which keeps the covariance well conditioned
 _LIKELIHOOD_WORKLOADS = 300
@@ -49,9 +50,18 @@ class GaussianProcess(Model):
     Each workload is a draw from one Gaussian process over GPUs, whose covariance is fitted by
     marginal likelihood. Timed runs on the target GPU then correct the result by a second process,
     over workloads. A workload that has no time on another GPU gets no prediction.
+
+    ``roughness`` multiplies the prior variance of all that is not linear in the log specifications.
+    A higher value extrapolates less, and follows the most similar GPUs more.
     """
 
     fitted = "10 hyperparameters; keeps the training times"
+
+    def __init__(self, *, roughness: float = 1.0) -> None:
+        self.roughness = roughness
+
+    def check_params(self) -> None:
+        check_numbers(self, roughness=_LEAST_ROUGHNESS)
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
         self.matrix_ = matrix = Matrix(X, np.log(np.asarray(y, float)))
@@ -64,7 +74,7 @@ class GaussianProcess(Model):
         informative = np.flatnonzero(matrix.known.sum(axis=1) > 2)
         random = np.random.default_rng(self.context.seed)
         sample = random.permutation(informative)[:_LIKELIHOOD_WORKLOADS]
-        self.hyperparameters_ = _most_likely(self._workloads(sample))
+        self.hyperparameters_ = _most_likely(self._workloads(sample), self.roughness)
         return self
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
@@ -189,9 +199,10 @@ def _masked(covariance: np.ndarray, known: np.ndarray) -> np.ndarray:
     return np.where(known[:, :, None] & known[:, None, :], covariance, np.eye(known.shape[1]))
 
 
-def _most_likely(workloads: _Workloads) -> np.ndarray:
+def _most_likely(workloads: _Workloads, roughness: float) -> np.ndarray:
     """Find the most probable hyperparameters. Each workload has its own scale, profiled out."""
-    start = np.log([*np.ones(len(SPECIFICATIONS)), *_START.values()])
+    others = [value if name == "decay" else roughness * value for name, value in _START.items()]
+    start = np.log([*np.ones(len(SPECIFICATIONS)), *others])
     n = len(workloads.logs)
     if not n:
         return np.exp(start)

@@ -104,3 +104,12 @@ def test_timed_runs_show_the_gaussian_process_what_specifications_do_not():
     is_run = on_target & rows["config"].isin([f"0-{at}" for at in range(8)])
     found = ratios(build(model="gaussian-process"), rows, times, on_target & ~is_run)
     assert found == pytest.approx(1, rel=0.1)
+
+
+def test_pretrained_trees_bring_the_law_to_a_table_of_one_gpu():
+    rows, times, held_out = table()
+    other, other_times, on_target = table(seed=1)
+    model = build(model="pretrained-trees")
+    pretrain_model(model, other[~on_target].assign(dataset="other"), other_times[~on_target])
+    found = ratios(model, rows, times, held_out, train=rows["gpu"] == "gpu 4")
+    assert found == pytest.approx(1, rel=0.15)
