@@ -319,6 +319,7 @@ def _describe_entry(entry: ModelEntry) -> dict[str, Any]:
         "entry": entry.spec.name,
         "kind": settings["model"],
         "swept": entry.swept_as_json(),
+        "default_params": entry.default_params(),
         "family": str(getattr(built, "family", Model.family)),
         "pretrains": bool(can_pretrain(built)),
         **notes,

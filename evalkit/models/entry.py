@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from evalkit._support.errors import InputError, describe, under, unknown
 from evalkit._support.libraries import is_library_module
@@ -90,6 +91,25 @@ class ModelEntry:
         if isinstance(self.spec.model, str):
             return MODELS.find(self.spec.model, self.folder, self.code)
         return self.spec.model
+
+    def default_params(self) -> dict[str, Any]:
+        """Return the value of each parameter when the spec gives none, where that is plain data."""
+        found = self.found()
+        if issubclass(class_of(found), BuiltInRegressor):
+            model = found() if isinstance(found, type) else found
+            robust = model.robust_params if self.base or self.spec.transfer else {}
+            params = {**model.regressor().get_params(deep=False), **robust}
+        elif isinstance(found, type):
+            signature = inspect.signature(found).parameters
+            params = {name.removesuffix("_"): each.default for name, each in signature.items()}
+        else:
+            params = found.get_params(deep=False) if isinstance(found, BaseEstimator) else {}
+        return {
+            name: as_json(value)
+            for name, value in params.items()
+            if isinstance(value, int | str | tuple | list)
+            or (isinstance(value, float) and math.isfinite(value))
+        }
 
     def build(self, context: Context) -> Any:
         """Build a new, unfitted estimator, with every wrapper that the entry asks for."""
