@@ -80,19 +80,19 @@ def command(
     from evalkit.prediction.programs import ProgramOptions
     from evalkit.prediction.workloads import make_request
 
-    files, targets, prices = _split_arguments(data, on or [], price or [])
+    files, targets, prices = split_arguments(data, on or [], price or [])
     options = ProgramOptions(precision, batch, prompt, generate)
     outputs = {"-o": out, "--steps": steps}
     with reporting() as terminal:
         if model is None:
             request = make_request(files, gpu, gpus, options)
-            _check_outputs(outputs, [*request.paths(), *map(Path, files)])
+            check_outputs(outputs, [*request.paths(), *map(Path, files)])
             result = forecast(request, targets, public=public or (), prices=prices)
         elif public or gpu:
             option = "--with" if public else "--gpu"
             raise InputError(f"{option} does not go with --model. Remove one of them.")
         else:
-            _check_outputs(outputs, [*map(Path, files), *filter(None, [gpus])])
+            check_outputs(outputs, [*map(Path, files), *filter(None, [gpus])])
             result = forecast_with(load_model(model), files, targets, gpus, options, prices)
         for finding in result.findings:
             terminal.say(finding.message, finding.level)
@@ -102,12 +102,12 @@ def command(
         raise InputError(
             "--steps: only a PyTorch trace or a config.json has steps. Give one, or remove --steps."
         )
-    written = [_write(result.table, out), _write(result.steps, steps)]
+    written = [write_table(result.table, out), write_table(result.steps, steps)]
     show_forecast(result, abridged=out is not None)
     _report_written(written)
 
 
-def _split_arguments(
+def split_arguments(
     data: list[str], on: list[str], price: list[str]
 ) -> tuple[list[str], list[str], dict[str, float]]:
     """Sort the arguments into files, GPUs and prices.
@@ -162,7 +162,7 @@ def _parse_price(word: str) -> tuple[str, float]:
     return name.strip(), per_hour
 
 
-def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
+def check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
     """Refuse an output that would overwrite an input or another output, or is not named as CSV."""
     taken = {path.expanduser().resolve(): "an input" for path in inputs if path.is_file()}
     for option, path in outputs.items():
@@ -178,7 +178,7 @@ def _check_outputs(outputs: dict[str, Path | None], inputs: list[Path]) -> None:
         taken[path.resolve()] = f"the file after {option}"
 
 
-def _write(table: "pd.DataFrame | None", path: Path | None) -> str | None:
+def write_table(table: "pd.DataFrame | None", path: Path | None) -> str | None:
     """Write a table if a path was given, and return the line that reports it."""
     from evalkit._support.formatting import count
     from evalkit._support.storage import output_file

@@ -28,6 +28,7 @@ from evalkit.prediction.program_times import (
 from evalkit.prediction.programs import Program, ProgramOptions, read_program
 from evalkit.prediction.steps import forecast_steps
 from evalkit.prediction.targets import find_locked_clocks, resolve_targets, target_rows
+from evalkit.prediction.timed_runs import Data, split_timed_runs
 from evalkit.prediction.validation import resolve_gpu
 from evalkit.prediction.workloads import (
     Request,
@@ -73,7 +74,7 @@ class Forecast:
 
 
 def predict(
-    data: pd.DataFrame | PathLike | Sequence[PathLike],
+    data: pd.DataFrame | PathLike | Sequence[PathLike | pd.DataFrame],
     on: str | Sequence[str],
     *,
     gpu: str | None = None,
@@ -93,6 +94,7 @@ def predict(
         Measurements, a profiler's exports or their folder, or rows with no time. Such rows give
         `operator`, its dimensions and `precision`, or else `flops` and `bytes`. A PyTorch trace
         from the CPU or the meta device, or a language model's ``config.json``, gives such rows.
+        A list may add the table that `suggest` gave, with its times filled in.
     on : str or sequence of str
         The GPUs to predict for: names from ``evalkit list gpus``, or from ``gpus``.
     gpu : str, optional
@@ -130,7 +132,7 @@ def predict(
     0  H100 SXM  compute
     1      B200  compute
     """
-    source = data if isinstance(data, pd.DataFrame) else _file_names(data)
+    source = sources_of(data)
     options = ProgramOptions(precision, batch, prompt, generate)
     own_gpus = None if gpus is None else Path(gpus)
     targets = [on] if isinstance(on, str) else list(map(str, on))
@@ -148,12 +150,16 @@ def predict(
     return result.steps
 
 
-def _file_names(data: PathLike | Sequence[PathLike]) -> list[str]:
+def sources_of(data: pd.DataFrame | PathLike | Sequence[PathLike | pd.DataFrame]) -> Data:
+    """Turn the ``data`` of a Python call into a DataFrame, or a list of them and of file names."""
+    if isinstance(data, pd.DataFrame):
+        return data
     given = list(data) if isinstance(data, list | tuple) else [data]
-    paths = [Path(path) for path in given if isinstance(path, str | os.PathLike)]
-    if not paths or len(paths) < len(given):
+    if not given or not all(isinstance(part, str | os.PathLike | pd.DataFrame) for part in given):
         raise InputError("data must be a DataFrame, a file or a list of files.")
-    return [str(path.expanduser()) for path in paths]
+    return [
+        part if isinstance(part, pd.DataFrame) else str(Path(part).expanduser()) for part in given
+    ]
 
 
 def forecast(
@@ -174,7 +180,7 @@ def forecast(
         workloads = read_workloads(request, catalogue)
     names = [spec.gpu_names.get(name, name) for name in on]
     gpus, renamed = resolve_targets(names, workloads.measured, catalogue)
-    rows, assumptions = _predict_rows(workloads, gpus, public, catalogue)
+    rows, assumptions = predict_rows(workloads, gpus, public, catalogue)
 
     findings = request.guesses.findings() + workloads.findings + renamed + assumptions
     if request.program is not None:
@@ -192,7 +198,7 @@ def forecast(
 
 def forecast_with(
     model: FittedModel,
-    data: pd.DataFrame | Sequence[str],
+    data: Data,
     on: Sequence[str],
     gpus: Path | None,
     options: ProgramOptions,
@@ -203,6 +209,12 @@ def forecast_with(
         raise InputError(
             f"--model: {model.name} predicts {model.target.label}, and `evalkit predict` only "
             "predicts time. In Python, use `evalkit.load_model(FOLDER).table(ROWS)`."
+        )
+    data, runs = split_timed_runs(data)
+    if runs:
+        raise InputError(
+            "--model takes no timed runs. Add them to the model's data, and fit it again with "
+            "`adapt: true`."
         )
     names = [] if isinstance(data, pd.DataFrame) else expand_folders(data)
     program = read_program(names, options)
@@ -245,7 +257,7 @@ def _program_forecast(
     return Forecast(table, _totals(rows), steps, list(dict.fromkeys(findings)), program)
 
 
-def _predict_rows(
+def predict_rows(
     workloads: Workloads, gpus: list[str], public: Sequence[str], catalogue: Catalogue
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Give every workload a time on every GPU.
@@ -274,7 +286,8 @@ def _predict_rows(
             rows[~is_collective], training, workloads.roles, public, catalogue
         )
         rows.loc[~is_collective, "limit"] = estimates["limit"]
-        rows.loc[is_predicted, [*TIME_COLUMNS, "assumed"]] = estimates[[*TIME_COLUMNS, "assumed"]]
+        for name in (*TIME_COLUMNS, "assumed"):
+            rows[name] = rows[name].mask(is_predicted, estimates[name])
         findings += warnings
 
     findings += flag_rows(

@@ -27,7 +27,7 @@ from evalkit.data.profilers import is_export
 from evalkit.data.profilers.pytorch import is_host_only_trace
 from evalkit.data.readers.columns import fractional_titles, no_time_error
 from evalkit.data.readers.model_config import CONFIG_NAME
-from evalkit.data.readers.sheet import Sheet
+from evalkit.data.readers.sheet import Sheet, Source
 from evalkit.data.readers.titles import titles_for
 from evalkit.data.readers.user_table import ONE_KERNEL, read_user_sheet
 from evalkit.data.table import ROLES_ATTRIBUTE, Measurements
@@ -38,6 +38,7 @@ from evalkit.prediction.assumptions import flag_rows
 from evalkit.prediction.programs import Program, ProgramOptions, read_program
 from evalkit.prediction.steps import per_rank
 from evalkit.prediction.throughput import recover_work
+from evalkit.prediction.timed_runs import Data, add_timed_runs, split_timed_runs
 from evalkit.prediction.validation import (
     REQUIRED_SPECIFICATIONS,
     is_specified,
@@ -63,12 +64,14 @@ class Request:
     ``origin`` locates the spec's lines, if the user gave one. Otherwise ``guesses`` has the keys
     that were guessed from the tables. ``program`` is what a model's configuration or a CPU's trace
     among the sources describes. The other sources are then only measurements to learn from.
+    ``timed_runs`` are the tables that `suggest` wrote, which are not among the sources.
     """
 
     spec: DataSpec
     origin: Origin = field(default_factory=lambda: Origin("", Path()))
     guesses: Guesses = field(default_factory=Guesses)
     program: Program | None = None
+    timed_runs: Sequence[Source] = ()
 
     def paths(self) -> list[Path]:
         """List the files that the request reads."""
@@ -85,7 +88,7 @@ class Request:
 
 
 def make_request(
-    data: pd.DataFrame | Sequence[str],
+    data: Data,
     gpu: str | None = None,
     gpus: Path | None = None,
     options: ProgramOptions | None = None,
@@ -95,6 +98,7 @@ def make_request(
     ``gpu`` is the measured GPU, ``gpus`` a table of the user's own GPUs, and ``options`` says how
     a program runs.
     """
+    data, timed_runs = split_timed_runs(data)
     names = [] if isinstance(data, pd.DataFrame) else expand_folders(data)
     program = read_program(names, options or ProgramOptions())
     if isinstance(data, pd.DataFrame):
@@ -112,7 +116,7 @@ def make_request(
         request.spec.gpu = gpu
     if gpus:
         request.spec.gpus = str(gpus.absolute())
-    return request
+    return replace(request, timed_runs=timed_runs)
 
 
 def _measured_sources(names: Sequence[str], program: Program | None) -> list[str]:
@@ -189,7 +193,17 @@ class Workloads:
 
 
 def read_workloads(request: Request, catalogue: Catalogue) -> Workloads:
-    """Load every source of a request."""
+    """Load every source of a request, and add its timed runs."""
+    given = _read_sources(request, catalogue)
+    if not request.timed_runs:
+        return given
+    measured, untimed, findings = add_timed_runs(
+        request.timed_runs, given.measured, given.untimed, catalogue
+    )
+    return replace(given, measured=measured, untimed=untimed, findings=given.findings + findings)
+
+
+def _read_sources(request: Request, catalogue: Catalogue) -> Workloads:
     if request.program is not None:
         return _program_workloads(request, request.program, catalogue)
     spec = request.spec
@@ -235,7 +249,7 @@ def _program_workloads(request: Request, program: Program, catalogue: Catalogue)
         return Workloads(untimed.iloc[:0], untimed, shapes.roles, list(program.findings), [])
 
     spec = request.spec.model_copy(update={"source": others})
-    given = read_workloads(replace(request, spec=spec, program=None), catalogue)
+    given = _read_sources(replace(request, spec=spec, program=None), catalogue)
     if given.timelines:
         raise InputError(
             f"{listing(program.paths)}: has no GPU in it, and a GPU's trace was given beside it. "
