@@ -14,6 +14,7 @@ from .prediction.fit import fit as fit
 from .prediction.forecast import predict as predict
 from .prediction.model import FittedModel as FittedModel
 from .prediction.model import load_model as load_model
+from .prediction.suggestions import suggest as suggest
 from .results.folder import Run as Run
 from .results.folder import load_run as load_run
 

@@ -25,6 +25,7 @@ _ORDER = (
     "import",
     "fit",
     "predict",
+    "suggest",
     "benchmark",
     "list",
     "fetch",
