@@ -48,6 +48,17 @@ def test_the_calibrated_roofline_finds_the_floor_and_each_kernels_efficiency():
     assert found["launch_s"].tolist() == pytest.approx([FLOOR_S] * 2, rel=0.01)
 
 
+@pytest.mark.parametrize("sharpness", [1.1, 4])
+def test_the_calibrated_roofline_takes_the_overlap_from_the_training_rows(sharpness):
+    rows = streams(["T4"])
+    dram_s = rows["time_s"] - FLOOR_S
+    compute_s = dram_s * np.resize([0.1, 0.5, 1, 2, 10], len(rows))
+    rows["flops"] = 0.5 * rows["peak_flops"] * compute_s
+    times = FLOOR_S + (compute_s**sharpness + dram_s**sharpness) ** (1 / sharpness)
+    model = CalibratedRoofline().fit(rows, times)
+    assert 1 + model.overlap == pytest.approx(sharpness, rel=0.05)
+
+
 def test_in_a_step_it_pays_for_a_queued_launch_and_not_for_the_host():
     rows = streams()
     model = CalibratedRoofline().fit(rows, rows["time_s"])

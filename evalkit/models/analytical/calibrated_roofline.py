@@ -5,8 +5,8 @@ import pandas as pd
 from evalkit.data.steps import launch_paid
 from evalkit.models.equations import AnalyticalModel, Terms, added, overlapping
 
-# Between adding the two times (1) and taking the longer (infinity). Chosen on the development data.
-_SHARPNESS = 1.3
+# Between adding the times of arithmetic and DRAM traffic (0) and taking the longer (infinity).
+_STARTING_OVERLAP = 0.3
 
 
 class CalibratedRoofline(AnalyticalModel):
@@ -17,14 +17,20 @@ class CalibratedRoofline(AnalyticalModel):
     """
 
     needs = ("flops", "bytes", "peak_flops", "bandwidth_bytes_s")
-    fitted = "3 constants for each kernel"
+    fitted = "4 constants for each kernel"
     requires_fit = True
-    parameters = {"launch_s": 5e-6, "compute_efficiency": 0.6, "dram_efficiency": 0.7}
+    parameters = {
+        "launch_s": 5e-6,
+        "compute_efficiency": 0.6,
+        "dram_efficiency": 0.7,
+        "overlap": _STARTING_OVERLAP,
+    }
     varies_by: tuple[str, ...] = ("kernel",)
 
     def terms(self, work: pd.DataFrame) -> Terms:
+        overlap = self.parameters.get("overlap", _STARTING_OVERLAP)  # a saved model may lack it
         return added(launch=launch_paid(work, self.launch_s)) + overlapping(
-            _SHARPNESS,
+            1 + overlap,
             compute=work["flops"] / (self.compute_efficiency * work["peak_flops"]),
             dram=work["bytes"] / (self.dram_efficiency * work["bandwidth_bytes_s"]),
         )
