@@ -9,7 +9,7 @@ import pandas as pd
 
 from evalkit._support.errors import InputError, listing
 from evalkit._support.frames import column
-from evalkit.data.columns import BOOKKEEPING, GPU, KEY, KNOWN_ROLES, STAND_INS
+from evalkit.data.columns import BOOKKEEPING, GPU, KEY, KNOWN_ROLES, SETTINGS, STAND_INS
 from evalkit.data.selection import sample_configs
 from evalkit.data.table import Measurements, workload_numbers
 from evalkit.engine.fit import fit_and_predict
@@ -33,6 +33,7 @@ _NEEDS_OF_SPLIT = {
     "leave-both-out": "measure two kernels on each of two GPUs",
     "missing-cells": "measure several kernels on each of several GPUs",
     "larger-sizes": "measure a kernel at several sizes, with `problem_size`, `bytes` or `flops`",
+    "top-of-range": "measure at several clocks or power limits",
     "leave-one-group-out": "add a static column that has two or more values",
 }
 
@@ -74,6 +75,8 @@ def _has_fold(rows: pd.DataFrame, name: str) -> bool:
     protocol = ProtocolSpec(split=name)
     if "group" in split.keys:
         own = rows.columns.difference([*KEY, *GPU, *BOOKKEEPING], sort=False)
+        if name == "top-of-range":
+            own = pd.Index([one for one in SETTINGS if _varies_on_a_gpu(rows, one)])
         groups = (one for one in own if rows[one].notna().all() and rows[one].nunique() > 1)
         group = next(groups, None)
         if group is None:
@@ -85,6 +88,10 @@ def _has_fold(rows: pd.DataFrame, name: str) -> bool:
             if cut.held_out.any() and train.any():
                 return True
     return False
+
+
+def _varies_on_a_gpu(rows: pd.DataFrame, name: str) -> bool:
+    return bool(column(rows, name).groupby(rows["gpu"]).nunique().max() > 1)
 
 
 def _missing_columns(frame: pd.DataFrame, model: type[Model]) -> list[str]:

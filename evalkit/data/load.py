@@ -15,7 +15,17 @@ import pandas as pd
 from evalkit.data.checks.audit import audit
 from evalkit.data.checks.leakage import check_leakage
 from evalkit.data.checks.outliers import drop_impossible_repeats, drop_outliers, kept_spike_findings
-from evalkit.data.columns import GPU, KEY, KNOWN_ROLES, SPECIFICATIONS, TARGET, Target, assign_roles
+from evalkit.data.columns import (
+    GPU,
+    KEY,
+    KNOWN_ROLES,
+    OUTCOMES,
+    SPECIFICATIONS,
+    TARGET,
+    Target,
+    assign_roles,
+)
+from evalkit.data.conditions import hide_chosen_clocks, with_rated_memory_clocks
 from evalkit.data.datasets import dataset_names
 from evalkit.data.derived import (
     derived_findings,
@@ -26,6 +36,12 @@ from evalkit.data.derived import (
     with_implied,
 )
 from evalkit.data.findings import Finding
+from evalkit.data.outcomes import (
+    keep_rows_with_target,
+    refuse_absent_target,
+    with_outcomes,
+    with_target_role,
+)
 from evalkit.data.readers.columns import has_times
 from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.readers.sheet import Sheet, Source
@@ -67,14 +83,24 @@ def load_measurements(
     target : Target, default the time
         What models will predict. Rows without it are left out, and its role is ``timing``.
     """
+    spec = with_target_role(spec, target)
     formulas = parse_formulas(spec)
     catalogue = load_catalogue(folder / spec.gpus if spec.gpus else None)
-    data = read_sources(spec, folder, catalogue, [*labels, *inputs_of(formulas)])
-    data.target = target
+    data = read_sources(spec, folder, catalogue, [*labels, *inputs_of(formulas)], target)
+    if not target.is_time:
+        data.frame = with_outcomes(data.frame, [name for name in OUTCOMES if name not in formulas])
+        if target.column not in (*OUTCOMES, *formulas):
+            refuse_absent_target(data.frame, target)
+    hide_chosen_clocks(data, spec.trust)
+    catalogue, rated = with_rated_memory_clocks(catalogue, data.frame)
+    data.catalogue = catalogue
+    data.findings += rated
     is_public = all(source in dataset_names() for source in spec.source)
     # GPU specifications are joined as late as the spec allows, when there are fewest rows.
     needs_gpus = not set(GPU).isdisjoint([*spec.where, *spec.require, *inputs_of(formulas)])
     _add_columns(data, spec, catalogue if needs_gpus else None, labels)
+    if not target.is_time:
+        keep_rows_with_target(data)
     _select_rows(data, spec, catalogue, has_repeats=not is_public)
 
     # A spike shows only beside all its neighbours, and a small sample would hide a leak. The
@@ -82,7 +108,9 @@ def load_measurements(
     unsampled = data.frame.reset_index(drop=True)
     data.frame = sample_configs(unsampled, spec.configs_per_kernel, spec.sample_seed)
     if audited:
-        data.findings += check_leakage(data.frame if is_public else unsampled, data.roles, spec)
+        data.findings += check_leakage(
+            data.frame if is_public else unsampled, data.roles, spec, target
+        )
     data.frame, gaps = with_specifications(data.frame, catalogue)
     drop_outliers(data, unsampled, spec.drop, catalogue)
     data.findings += gaps + derived_findings(data.frame, formulas, data.roles)

@@ -28,7 +28,7 @@ class Terms:
     ----------
     parts : DataFrame
         Seconds, with a row for each row of the work and a column for each cause. ``slowest`` and
-        ``added`` make it.
+        ``added`` make it. In a model of another target, they are in that target's unit.
 
     Examples
     --------
@@ -140,6 +140,8 @@ class AnalyticalModel(Model):
         Free constants and their starting values. They are fitted by a robust loss on log time, and
         keep their sign. ``terms`` reads each as an attribute of the model, and ``tables()`` lists
         the fitted values.
+    targets : tuple of str, optional
+        What ``terms`` predicts, if not the time. With several, read ``context.target``.
     varies_by : tuple
         Columns that group the rows, such as ``("kernel",)``. Each group gets its own constants,
         shrunk towards the shared ones, and in ``terms`` a constant is then a Series. An item may

@@ -7,10 +7,14 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from evalkit._support.frames import column
-from evalkit.data.columns import ENERGY, KEY, POWER
+from evalkit.data.columns import ENERGY, KEY, POWER, SETTINGS
+from evalkit.data.conditions import has_opaque_configs, jobs_of
 from evalkit.hardware.power import power_limits
 from evalkit.models.base import Model, Times
 from evalkit.models.gpu_pairs import SPECIFICATIONS, GpuPairs
+
+_COMPARED = tuple(dict.fromkeys([*SPECIFICATIONS, *SETTINGS]))
+_OTHER_GPU = 1e3  # added to a distance, which it outweighs
 
 
 class NearestGpu(Model):
@@ -20,15 +24,20 @@ class NearestGpu(Model):
     it is the limit over the GPU's speed, which is the geometric mean of its SM cycles a second and
     its bandwidth. Any other target is copied as it is, and so is a value with no known scale.
 
-    A workload that no other GPU ran gets the median of the training rows. Measured runs on the
-    row's own GPU correct the result by one factor.
+    Measured runs on the row's own GPU correct the result by one factor. A workload that no other
+    GPU ran takes the value of its job at the nearest clocks and limit, on its own GPU if possible.
+    Failing that, it gets the median of its kernel, or else of all the training rows.
     """
 
     family = "baseline"
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
+        self.by_work_ = has_opaque_configs(X)
         rows = self._described(X).assign(value=np.asarray(y, float))
-        self.median_share_ = float((rows["value"] / rows["scale"]).median())
+        shares = rows["value"] / rows["scale"]
+        self.shares_ = shares.groupby(rows["kernel"]).median()
+        self.medians_ = rows.groupby("kernel")["value"].median()
+        self.median_share_ = float(shares.median())
         self.median_ = float(rows["value"].median())
         self.measured_ = rows
         return self
@@ -36,15 +45,35 @@ class NearestGpu(Model):
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         check_is_fitted(self)
         rows = self._described(X)
+        values = self._uncorrected(rows)
         runs = self.measured_[self.measured_["gpu"].isin(rows["gpu"].unique())]
-        if runs.empty:
-            return self._uncorrected(rows)
-        factors = (runs["value"] / self._uncorrected(runs)).groupby(runs["gpu"]).median()
-        return self._uncorrected(rows) * factors.reindex(rows["gpu"], fill_value=1.0).to_numpy()
+        if len(runs):
+            factors = (runs["value"] / self._uncorrected(runs)).groupby(runs["gpu"]).median()
+            values *= factors.reindex(rows["gpu"], fill_value=1.0).to_numpy()
+        unpaired = rows.drop(index=np.unique(GpuPairs.of(rows, self.measured_).target_rows))
+        nearest = self._from_same_job(unpaired)
+        values[nearest.index] = nearest
+        return values
+
+    def _from_same_job(self, rows: pd.DataFrame) -> pd.Series:
+        """Predict the rows whose job ran under other conditions, on their own GPU if it did."""
+        pairs = rows.reset_index(names="row").merge(
+            self.measured_, on=["kernel", "job"], suffixes=("", "_run")
+        )
+        ratios = pd.DataFrame({name: pairs[name] / pairs[f"{name}_run"] for name in _COMPARED})
+        is_elsewhere = pairs["gpu"] != pairs["gpu_run"]
+        distance = (np.log(ratios.where(ratios > 0)) ** 2).sum(axis=1) + _OTHER_GPU * is_elsewhere
+        nearest = distance.groupby(pairs["row"]).idxmin()
+        # On one GPU, a lower limit takes less power for longer, so the energy is left as it is.
+        is_scaled = is_elsewhere | (self.context.target == POWER)
+        factors = (pairs["scale"] / pairs["scale_run"]).where(is_scaled).fillna(1.0)
+        return (pairs["value"] * factors)[nearest].set_axis(nearest.index)
 
     def _uncorrected(self, rows: pd.DataFrame) -> np.ndarray:
         """Predict each row without the measured runs on its own GPU."""
-        values = (self.median_share_ * rows["scale"]).fillna(self.median_).to_numpy(copy=True)
+        shares = rows["kernel"].map(self.shares_).astype(float).fillna(self.median_share_)
+        medians = rows["kernel"].map(self.medians_).astype(float).fillna(self.median_)
+        values = (shares * rows["scale"]).fillna(medians).to_numpy(copy=True)
         pairs = GpuPairs.of(rows, self.measured_)
         nearest = pd.Series(pairs.distance()).groupby(pairs.target_rows).idxmin().to_numpy(int)
         moved = pairs.source("value") / pairs.slowdown("scale")
@@ -53,8 +82,12 @@ class NearestGpu(Model):
 
     def _described(self, X: pd.DataFrame) -> pd.DataFrame:
         """Keep the columns that the rule reads, and add each row's ``scale``."""
-        columns = {name: column(X, name) for name in (*KEY, "architecture", *SPECIFICATIONS)}
+        columns = {name: column(X, name) for name in (*KEY, "architecture", *_COMPARED)}
         speed = np.sqrt(columns["sm_count"] * columns["clock_mhz"] * columns["bandwidth_bytes_s"])
         scales = {POWER: power_limits(X), ENERGY: power_limits(X) / speed}
         scale = scales.get(self.context.target, np.nan)
-        return pd.DataFrame(columns).assign(scale=scale).reset_index(drop=True)
+        return (
+            pd.DataFrame(columns)
+            .assign(scale=scale, job=jobs_of(X, by_work=self.by_work_))
+            .reset_index(drop=True)
+        )

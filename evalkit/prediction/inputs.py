@@ -69,7 +69,7 @@ class ModelInputs:
         if len(gpus) == 1:
             keys["gpu"] = gpus[0]  # so that new rows need not name it
 
-        catalogue = load_catalogue(folder / spec.gpus if spec.gpus else None)
+        catalogue = data.catalogue or built_in_catalogue()
         is_kept = catalogue.table.index.isin([*gpus, *_users_gpus(catalogue).index])
         counters = data.having("counter")
         references = frame[[*frame.columns.intersection(REFERENCE_COLUMNS), *counters]]
