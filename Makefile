@@ -13,7 +13,9 @@ PYTEST = -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 demo: .venv/demo.stamp
 	@$(BIN)/python tools/demo.py
 
+# The tests start many processes. With PYTHONDONTWRITEBYTECODE set, each would compile evalkit anew.
 test: .venv/dev.stamp
+	@$(BIN)/python -m compileall -q evalkit
 	$(BIN)/python $(PYTEST)
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.

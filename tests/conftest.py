@@ -1,5 +1,6 @@
 """Fixtures for every test. None touches the user's cache, MLflow store or the network."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -182,6 +183,12 @@ def quick_cli(tmp_path, monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from searching the imported libraries' objects repeatedly."""
+    gc.set_threshold(50_000)
+    gc.freeze()
 
 
 def pytest_sessionfinish(session):
