@@ -42,8 +42,8 @@ _RUNS_FOR_EACH_WILD = 4
 _PRIOR_FREEDOM = 12  # the prior's scale counts as much as so many runs
 _MOST_CHANCE = 1 - 1e-6  # keeps a wild run's own miss computable
 
-# The half-width of a 90% interval, in standard deviations, is the first plus the second over the
-# number of runs. Few runs leave the variances themselves in doubt.
+# A 90% interval's usual half-width, in standard deviations, is the first plus the second over the
+# number of runs. It exceeds a normal distribution's, as the variances themselves are in doubt.
 _USUAL_DEVIATIONS = 2.1
 _DOUBT_DEVIATIONS = 1.0
 _COVERAGE = 0.9

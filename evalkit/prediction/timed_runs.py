@@ -19,6 +19,7 @@ from evalkit.data.findings import Finding
 from evalkit.data.profilers import is_export
 from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.readers.sheet import Source
+from evalkit.data.readers.titles import find_title
 from evalkit.data.readers.user_table import read_user_sheet, to_measurements
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.roofline import roofline_time
@@ -101,7 +102,7 @@ def _is_suggested(part: str | pd.DataFrame) -> bool:
     path = Path(part)
     if not path.is_file() or path.suffix.lower() in _NOT_TABLES or is_export(path):
         return False
-    return SUGGESTED in read_user_sheet(path, _PLAIN).titles
+    return find_title(SUGGESTED, read_user_sheet(path, _PLAIN).titles) is not None
 
 
 def add_timed_runs(

@@ -17,7 +17,8 @@ from evalkit.data.columns import KNOWN_ROLES, STAND_INS, WORK, WORKLOAD
 from evalkit.hardware.roofline import BYTES_PER_MIB, roofline_time
 from evalkit.spec.schema import Role
 
-# The prior variance of each term of ``similarities``, in squared ln(time).
+# The prior variance of each term of ``similarities``, in squared ln(time). They come from the
+# development datasets, and are rounded: four times any one of them moves the error by about 1%.
 VARIANCES = {
     "machine": 0.04,
     "floor": 0.03,
