@@ -5,6 +5,7 @@ from .registry import FigureFunction
 
 accuracy_boxes: FigureFunction
 bottlenecks: FigureFunction
+budget: FigureFunction
 caches: FigureFunction
 calibration: FigureFunction
 causes: FigureFunction

@@ -24,7 +24,7 @@ from evalkit.spec.schema import PROTOCOL_KEYS, ReportSpec
 RunLike = Run | str | os.PathLike[str]
 
 _PROTOCOLS_IN_MEMORY = 4
-_SERIES_KEYS = ("calibration", "known_share", "train_gpus")
+_SERIES_KEYS = ("calibration", "known_share", "train_gpus", "budget")
 _LONGEST_SERIES_IN_FULL = 2
 _MOST_SOURCES = 3
 _RANDOM_IN_FORMAT_1 = ("random-rows", "missing-cells")

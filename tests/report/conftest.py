@@ -51,11 +51,13 @@ def rich(simulated, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def learning(tmp_path_factory):
-    """A learning curve, permutation importance, and a score of the user's."""
+    """A learning curve, two budgets, permutation importance, and a score of the user's."""
     models = [invented("Scaled", "scaled"), {"model": "linear", "importance": True}]
     protocols = [
         {"name": "all-gpus", "split": "leave-one-gpu-out"},
         {"name": "one-gpu", "split": "leave-one-gpu-out", "train_gpus": 1},
+        {"name": "no-runs", "split": "leave-one-gpu-out", "budget": 0, "models": models[:1]},
+        {"name": "two-runs", "split": "leave-one-gpu-out", "budget": 2, "models": models[:1]},
     ]
     spec = {"name": "learning", "data": small_table(), "protocols": protocols, "models": models}
     spec |= {"metrics": [f"{MODELS}:worst_error"], "rank_by": "mape"}

@@ -160,6 +160,13 @@ def test_curves_over_protocols(rich, draw, name, model, marker, settings):
     assert markers(ax, marker) == pytest.approx(np.array(expected))
 
 
+def test_error_against_budget(learning, draw):
+    ax = draw("budget", learning).axes[0]
+    assert names(ax.xaxis) == ["0", "2"]
+    expected = [scores(learning, name)["mape"]["scaled"] for name in ("no-runs", "two-runs")]
+    assert markers(ax, "s")[:, 1] == pytest.approx(expected)
+
+
 def test_sweep_keeps_the_order_of_the_values(rich, draw):
     ax = draw("sweep", rich).axes[0]
     assert names(ax.xaxis) == ["0.5", "1", "2"]
