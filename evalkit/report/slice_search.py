@@ -14,10 +14,12 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 MOST_SLICES = 3
-# The search ends at the first slice that fails its test, so this also bounds the chance that pure
-# noise gives any slice.
+# Each round tests two slices at most, and the search ends when neither passes. So pure noise gives
+# a slice with a chance of twice this, or less.
 ALPHA = 0.005
 FEWEST_WORKLOADS = 20
+# Rows err one way if their bias is this share of their mean error, both as logs.
+ONE_WAY = 0.7
 
 _FEWEST_ROWS = 5  # on each side of a slice, among the rows that choose it
 _SMALLEST_SHARE = 0.01  # of those rows
@@ -108,16 +110,18 @@ def find_slices(
 
     slices: list[Slice] = []
     is_left = np.ones(len(log_ratios), bool)
-    while len(slices) < MOST_SLICES and (best := search.best(is_left[choosing])):
-        conditions, direction = best
-        holds = [each.holds(features[each.feature].values.to_numpy()) for each in conditions]
-        rows = is_left & np.all(holds, axis=0)
-        outcome = direction * log_ratios if direction else np.abs(log_ratios)
-        p_value = _p_value(outcome, workloads, confirms & rows, confirms & is_left & ~rows)
-        if p_value >= ALPHA:
+    for _ in range(MOST_SLICES):
+        for conditions, direction in search.candidates(is_left[choosing]):
+            holds = [each.holds(features[each.feature].values.to_numpy()) for each in conditions]
+            rows = is_left & np.all(holds, axis=0)
+            outcome = direction * log_ratios if direction else np.abs(log_ratios)
+            p_value = _p_value(outcome, workloads, confirms & rows, confirms & is_left & ~rows)
+            if p_value < ALPHA:
+                slices.append(Slice(conditions, rows, p_value))
+                is_left = is_left & ~rows
+                break
+        else:
             break
-        slices.append(Slice(conditions, rows, p_value))
-        is_left = is_left & ~rows
     return slices
 
 
@@ -202,30 +206,35 @@ class _Search:
         other_bias, other_size = outside[1:] / np.maximum(n_outside, 1)
 
         shift = (np.sign(bias) * (bias - other_bias)).clip(min=0)
-        shift *= size >= _LEAST_ERROR_SHARE * other_size
+        shift *= (size >= _LEAST_ERROR_SHARE * other_size) & (np.abs(bias) >= ONE_WAY * size)
         gap = np.maximum(shift, size - other_size)
         gains = gap**2 * n_inside * n_outside / max(is_left.sum(), 1)
         gains *= (np.minimum(n_inside, n_outside) >= self.fewest) & (gap >= _SMALLEST_EFFECT)
         return gains, np.where(shift == gap, np.sign(bias), 0)
 
-    def best(self, is_left: np.ndarray) -> tuple[tuple[Condition, ...], int] | None:
-        """Return the best slice's conditions and direction, or None if none explains enough."""
+    def candidates(self, is_left: np.ndarray) -> Iterator[tuple[tuple[Condition, ...], int]]:
+        """Yield the conditions and direction of the best pair, and then of the best one alone.
+
+        Either is left out if it explains too little, and the pair if it explains no more.
+        """
         if not self.conditions:
-            return None
+            return
         every_row = np.ones((1, len(is_left)), np.float32)
         alone = self._gains(every_row, self.masks, is_left)[0][0] * self.weights
         firsts = self._first_conditions(is_left)
         paired = self._gains(self.masks[firsts], self.masks, is_left)[0]
         paired *= _SECOND_CONDITION * np.outer(self.weights[firsts], self.weights)
-        if max(alone.max(), paired.max()) <= _SMALLEST_GAIN * np.square(self.errors).sum():
-            return None
-        if alone.max() >= paired.max():
-            chosen = [self.conditions[alone.argmax()]]
-        else:
+        enough = _SMALLEST_GAIN * np.square(self.errors).sum()
+        if paired.max() > max(enough, alone.max()):
             first, second = np.unravel_index(paired.argmax(), paired.shape)
-            chosen = [self.conditions[firsts[first]], self.conditions[second]]
+            yield self._refined([self.conditions[firsts[first]], self.conditions[second]], is_left)
+        if alone.max() > enough:
+            yield self._refined([self.conditions[alone.argmax()]], is_left)
 
-        # Each limit came from a coarse grid, and the first without regard to the second.
+    def _refined(
+        self, chosen: list[Condition], is_left: np.ndarray
+    ) -> tuple[tuple[Condition, ...], int]:
+        """Choose each limit again from a finer grid, given the other condition."""
         for position, condition in enumerate(chosen):
             others = self._masks(chosen[:position] + chosen[position + 1 :])
             finer = self._conditions(condition.feature, _FINE_QUANTILES)

@@ -14,12 +14,13 @@ from evalkit.hardware.occupancy import resident_blocks
 from evalkit.hardware.roofline import BYTES_PER_MIB, roofline_time, roofline_times
 from evalkit.report.slice_search import (
     FEWEST_WORKLOADS,
+    ONE_WAY,
     Condition,
     Feature,
     confirming_half,
     find_slices,
 )
-from evalkit.report.text import miss_size, miss_text, shorten
+from evalkit.report.text import join_names, miss_size, miss_text, shorten
 from evalkit.report.view import RunView
 
 OTHER_ROWS = "all other rows"
@@ -38,8 +39,6 @@ _MOST_MODELS = 3
 _MOST_CHOSEN_MODELS = 8
 _LARGEST_LOG_RATIO = 100  # stands in for a ratio that overflowed
 _MIDDLE_80 = (0.1, 0.9)
-# A slice errs one way if its bias is this share of its error, both as logs.
-_ONE_WAY = 0.7
 _NOT_SEARCHED = ("config", "source_hash", "bandwidth_bytes_s", STEP_PARTS)
 # With few GPUs, almost any specification tells them apart. So their names come first.
 _SPECIFICATION_PREFERENCE = 0.85
@@ -56,6 +55,7 @@ _RATIOS = {
     "time/floor": ("time on other GPUs", "the launch floor"),
 }
 _PLACES = ("gpu", "architecture", "vendor")
+_MOST_GPUS_NAMED = 3
 
 _found: "WeakKeyDictionary[RunView, dict[str, pd.DataFrame]]" = WeakKeyDictionary()
 
@@ -97,7 +97,9 @@ def _lines(view: RunView, protocol: str, model: str) -> list[dict[str, object]]:
     features = _features(rows, view.data_info(protocol)["roles"], floors)
     slices = find_slices(features, log_ratios, workloads)
     others = ~np.any([np.zeros(len(rows), bool), *(found.rows for found in slices)], axis=0)
-    parts = [(_in_words(view, found.conditions), found.rows, found.p_value) for found in slices]
+    parts = [
+        (_in_words(view, found.conditions, rows), found.rows, found.p_value) for found in slices
+    ]
     confirms = confirming_half(workloads)
     total = np.abs(log_ratios[confirms]).sum() or 1
     lines = []
@@ -167,10 +169,23 @@ def _physical_ratios(rows: pd.DataFrame, floors: pd.Series) -> dict[str, pd.Seri
     return ratios
 
 
-def _in_words(view: RunView, conditions: tuple[Condition, ...]) -> str:
-    """Word a slice, as in ``bytes under the L2's size, on Ada``."""
-    ordered = sorted(conditions, key=lambda each: each.feature in _PLACES)
-    return ", ".join(_condition_in_words(view, each) for each in ordered)
+def _in_words(view: RunView, conditions: tuple[Condition, ...], rows: pd.DataFrame) -> str:
+    """Word a slice, as in ``bytes under the L2's size, on Ada``.
+
+    A specification that picks only a few GPUs may have nothing to do with their error, so they are
+    named.
+    """
+    texts = []
+    for each in sorted(conditions, key=lambda each: each.feature in (*_PLACES, *GPU)):
+        text = _condition_in_words(view, each)
+        if each.feature in GPU and each.feature not in _PLACES:
+            holds = each.holds(rows[each.feature].to_numpy())
+            gpus = sorted(set(rows["gpu"][holds]))
+            if len(gpus) <= _MOST_GPUS_NAMED and not rows["gpu"][~holds].isin(gpus).any():
+                names = join_names(shorten(view.label(gpu), 40) for gpu in gpus)
+                text = f"on {names}" if len(gpus) == 1 else f"on {names} ({text})"
+        texts.append(text)
+    return ", ".join(texts)
 
 
 def _condition_in_words(view: RunView, condition: Condition) -> str:
@@ -191,7 +206,7 @@ def _condition_in_words(view: RunView, condition: Condition) -> str:
 def effect_text(view: RunView, line: pd.Series) -> str:
     """Say how wrong a slice is: ``4.0 times too long``, or ``2.1 times off, both ways``."""
     factor = 1 + line["log_error"] / 100
-    if abs(np.log(line["bias"])) >= _ONE_WAY * np.log(factor):
+    if abs(np.log(line["bias"])) >= ONE_WAY * np.log(factor):
         return miss_text(line["bias"], view.target)
     return f"{miss_size(factor)} off, both ways"
 
@@ -212,7 +227,7 @@ def slice_finding(view: RunView, protocol: str, model: str) -> str:
         return f"{start} has no error slice: {no_slice_text(lines)}."
     first = lines.iloc[0]
     return (
-        f"{start} errs most in this slice: {first['slice']}. There it predicts "
+        f"{start} errs most in this slice: {first['slice']}. There its predictions are "
         f"{effect_text(view, first)}: {share(first['share_of_rows'])} of the rows, and "
         f"{share(first['share_of_error'])} of its error."
     )

@@ -27,7 +27,7 @@ def test_a_planted_cause_is_found_and_worded_and_noise_has_none(planted):
     said = " ".join(findings_of(view)[1])
     assert (
         "noisy has no error slice" in said
-        and "on Ada. There it predicts 4.0 times too long" in said
+        and "on Ada. There its predictions are 4.0 times too long" in said
     )
 
 

@@ -18,6 +18,7 @@ NEEDS = "a model with a confirmed error slice"
 
 _NAMES_SHARE = 0.4  # of the figure's width
 _NARROW_INCHES = 5
+_MOST_LINES = 6
 _RATIO_LIMITS = (1e-4, 1e4)
 
 
@@ -48,16 +49,17 @@ def _draw(options: PlotOptions, table: pd.DataFrame) -> PaperFigure:
     table = table.assign(score=table["bias"], low=table["ratio_low"], high=table["ratio_high"])
     by_model = list(table.groupby("model", sort=False))
     is_narrow = options.width < _NARROW_INCHES
-    n_lines = 4 if is_narrow else 2
-    heights = [len(lines) for _, lines in by_model]
-    figure, panels = layout.stacked(options.width, heights, row_ems=1.3 * n_lines)
-    limits = axes.log_limits([*table["low"], *table["high"], *table["bias"], 1], *_RATIO_LIMITS)
     letters = letters_in(_NAMES_SHARE * options.width)
+    names = table["slice"].map(lambda words: wrap(words, letters, _MOST_LINES))
+    n_lines = max(2, names.str.count("\n").max() + 1)
+    heights = [len(lines) for _, lines in by_model]
+    figure, panels = layout.stacked(options.width, heights, row_ems=1.25 * n_lines)
+    limits = axes.log_limits([*table["low"], *table["high"], *table["bias"], 1], *_RATIO_LIMITS)
     for ax, (model, lines) in zip(panels, by_model, strict=True):
         axes.log_axis(ax, "x", limits)
         ax.axvline(1, color=text_colour(), linewidth=0.6)
         layout.name_rows(ax, lines["slice"], options.model_label(model, *lines["protocol"]))
-        ax.set_yticklabels([wrap(words, letters, n_lines) for words in lines["slice"]])
+        ax.set_yticklabels(names[lines.index])
         for y, line in enumerate(lines.itertuples()):
             style = options.styles[model].outlined()
             axes.estimate(
