@@ -50,7 +50,7 @@ class Topic:
 
 
 TOPICS = {
-    "benchmark": Topic("Analytical or learned, over ten datasets?", ("families",)),
+    "benchmark": Topic("Analytical or learned, over fourteen datasets?", ("families",)),
     "quickstart": Topic(
         "Which model best predicts a current GPU that it has not seen?",
         ("leaderboard", "error-slices", "families", "predicted-measured", "kernel-gpu", "cost"),
@@ -67,6 +67,14 @@ TOPICS = {
         "How much does the choice of split decide a model's score?",
         ("protocols", "families", "source-target"),
     ),
+    "energy": Topic(
+        "Which model predicts a training epoch's energy at a higher power limit?",
+        ("leaderboard", "predicted-measured"),
+    ),
+    "energy-time": Topic(
+        "Which model predicts a training epoch's time at a higher power limit?", ("leaderboard",)
+    ),
+    "energy-power": Topic("Which family predicts power on a new GPU?", ("leaderboard",)),
     "amaris2016": Topic(
         "What is a timed run on the new GPU worth (Amaris et al., 2016)?",
         ("calibration", "leaderboard", "accuracy-boxes", "predicted-measured"),

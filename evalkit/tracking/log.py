@@ -16,7 +16,7 @@ from evalkit._support.errors import InputError, listing
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest
 from evalkit.results.folder import Run
-from evalkit.tracking.records import OWN, LogRequest, Ranking, Record, records_of, records_of_table
+from evalkit.tracking.records import LogRequest, Ranking, Record, records_of, records_of_table
 from evalkit.tracking.store import Store, cause_of, find_store, opened
 from evalkit.tracking.view import view_of
 
@@ -51,7 +51,8 @@ def log_run(run: Run, send: Callable[[LogRequest], Reply] = log_results) -> Stor
     records = records_of(run)
     scores = [run.rank_by.name, "log_error", "mape", "bias", run.target.named("rmse")]
     tags = ["standing", "protocol", "model", "family", "status"]
-    view = view_of(records, ["rank", "coverage", *scores], tags)
+    is_partial = run.summary["coverage"].between(0, 1, "neither").any()
+    view = view_of(records, ["rank", *(["coverage"] if is_partial else []), *scores], tags)
     request = _request(run.path, run.name, view, records)
     later = f"Log them later with `evalkit log {shlex.quote(str(run.path))}`."
     return _log(request, send, f"They are safe in {run.path}. {later}")
@@ -91,7 +92,7 @@ def log_leaderboard(
     """
     artifacts = {file: table_file.absolute().parent / file for file in files}
     records = records_of_table(table, group, shown[0], params or {}, artifacts, description, own)
-    tags = [OWN, *(column for column in (group, "model", "family") if column in table)]
+    tags = [column for column in (group, "model", "family") if column in table]
     view = view_of(records, ["rank", *shown], tags)
     request = _request(table_file, name, view, records, params)
     request = replace(request, ranking=Ranking(group, shown[0]))

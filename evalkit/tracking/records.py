@@ -55,7 +55,8 @@ class Record:
 
     @property
     def name(self) -> str:
-        return f"{self.model} | {self.group}"[:_MAX_KEY_LENGTH]
+        mark = "★ " if OWN in self.tags else ""
+        return f"{mark}{self.model} | {self.group}"[:_MAX_KEY_LENGTH]
 
 
 @dataclass(frozen=True)

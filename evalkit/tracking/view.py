@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from evalkit.tracking.records import OWN, Record
+from evalkit.tracking.records import Record
 from evalkit.tracking.store import every_page
 
 if TYPE_CHECKING:
@@ -16,11 +16,13 @@ SUPERSEDED_POSITION = "superseded"
 _VIEW = "leaderboard"
 VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
 
-# In pixels. A run's columns up to its RMSE fit a window of 1,280.
-_RUN_NAME_WIDTH = 250
+# In pixels. The run's name takes the room that the metrics leave in a window of 1,280.
+_ROOM = 865
+_LEAST_NAME_WIDTH = 250
+_RANK_WIDTH = 70
 _METRIC_WIDTH = 88
-_WHOLE_NUMBER_WIDTH = 200
-_TAG_WIDTHS = {"standing": 360, OWN: 100}
+_WHOLE_NUMBER_WIDTH = 190
+_TAG_WIDTHS = {"standing": 360}
 _TAG_WIDTH = 190
 # MLflow prints a metric with all its digits, and cuts off those that do not fit. Outside this range
 # that would hide its size: 1.01e-07 would read as 1.013343...
@@ -30,11 +32,12 @@ _LEGIBLE_WHEN_CUT = (1e-3, 1e6)
 def view_of(records: Sequence[Record], metrics: Iterable[str], tags: Iterable[str]) -> str:
     """Return the JSON of a view with these columns. MLflow hides the metrics that it omits."""
     widths = {f"metrics.`{name}`": _metric_width(records, name) for name in metrics}
+    name_width = max(_LEAST_NAME_WIDTH, _ROOM - sum(widths.values()))
     widths |= {f"tags.`{name}`": _TAG_WIDTHS.get(name, _TAG_WIDTH) for name in tags}
     state = {
         "selectedColumns": list(widths),
         "columnOrder": list(widths),
-        "columnWidths": widths | {"attributes.`Run Name`": _RUN_NAME_WIDTH},
+        "columnWidths": widths | {"attributes.`Run Name`": name_width},
         "searchFilter": f"tags.`{POSITION}` != '{SUPERSEDED_POSITION}'",
         "orderByKey": f"tags.`{POSITION}`",
         "orderByAsc": True,
@@ -44,6 +47,8 @@ def view_of(records: Sequence[Record], metrics: Iterable[str], tags: Iterable[st
 
 
 def _metric_width(records: Sequence[Record], name: str) -> int:
+    if name == "rank":
+        return _RANK_WIDTH
     low, high = _LEGIBLE_WHEN_CUT
     values = (abs(record.metrics.get(name, 0)) for record in records)
     fits = all(value == 0 or low <= value < high for value in values)

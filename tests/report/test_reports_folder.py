@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[2]
 REPORTS = ROOT / "reports"
 PAPERS = {"amaris2016", "karami2015", "madougou2014", "poppl2015", "salaria2019"}
 KEPT = PAPERS | {"quickstart", "protocols", "benchmark", "neusight-steps", "llm-steps"}
+ENERGY = {"energy", "energy-time", "energy-power"}
 
 
 @pytest.fixture
@@ -52,7 +53,9 @@ def check_folder(reports, names):
 
 
 def test_the_folder_has_the_reports_that_people_come_for_and_is_small():
-    check_folder(REPORTS, KEPT)
+    names = {path.name for path in REPORTS.iterdir() if path.is_dir()}
+    assert KEPT <= names <= KEPT | ENERGY
+    check_folder(REPORTS, names)
     assert sum(path.stat().st_size for path in REPORTS.rglob("*") if path.is_file()) < 9e6
 
 
@@ -62,8 +65,15 @@ def test_it_quotes_no_measured_time(mirror):
 
 
 def test_the_tool_names_specs_and_figures_that_exist(tool):
-    assert set(tool.TOPICS) == KEPT <= set(shipped_specs())
+    assert set(tool.TOPICS) == KEPT | ENERGY <= set(shipped_specs())
     assert {kind for topic in tool.TOPICS.values() for kind in topic.figures} <= set(FIGURE_MODULES)
+
+
+def test_the_index_says_how_sure_a_win_is_whatever_the_figure_found(tool):
+    figure = {"figure": "caches", "finding": "Caches help.", "name": "caches", "title": "Caches"}
+    verdict = ["A is first.", "B is too close to call."]
+    summary = tool.summarise(tool.Topic("Do they?", ("caches",)), [figure], verdict)
+    assert summary.answer == "Caches help. A is first. B is too close to call."
 
 
 def test_the_tool_writes_what_it_can_and_removes_only_old_reports(tool, opencl, tmp_path, capsys):

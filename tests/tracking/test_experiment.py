@@ -9,7 +9,9 @@ from tracking.reading import by_name, client_of, runs_in
 
 import evalkit
 from evalkit._support.fingerprint import digest
+from evalkit.models.learned.random_forest import RandomForest
 from evalkit.tracking.log import log_leaderboard, log_run
+from evalkit.tracking.records import records_of
 
 SAME = "constant | leave-one-gpu-out"
 CHANGED = "roofline | leave-one-gpu-out"
@@ -121,7 +123,7 @@ def test_a_second_own_model_joins_the_first_on_a_benchmark(client, tmp_path):
         log_leaderboard("benchmark", tmp_path / "runs/benchmark/leaderboard.csv", table, **options)
         runs = sorted(runs_in(client, "benchmark"), key=lambda r: r.data.tags["evalkit.position"])
         return [
-            (run.data.tags["model"], run.data.metrics["rank"], "your_model" in run.data.tags)
+            (run.data.tags["model"], run.data.metrics["rank"], "★" in run.info.run_name)
             for run in runs
         ]
 
@@ -130,3 +132,20 @@ def test_a_second_own_model_joins_the_first_on_a_benchmark(client, tmp_path):
     assert logged(second=0.7) == both
     assert logged(tasks="b", third=0.9) == both  # other tasks make another leaderboard
     assert logged(first=0.0)[2:] == [("poor", 3, False), ("first", 4, True)]
+
+
+def test_every_run_has_every_parameter_and_its_own_defaults(tmp_path):
+    shallow = {"name": "shallow", "model": "random-forest", "params": {"max_depth": 2}}
+    forest = {"name": "small", "model": "random-forest", "params": {"n_estimators": 3}}
+    protocol = {"split": "random-rows", "n_folds": 2}
+    spec = {"name": "test", "data": small_table(), "protocols": [protocol]}
+    run = run_bare(spec | {"models": ["roofline", shallow, forest]}, tmp_path / "run", jobs=1)
+    params = {record.model: record.params for record in records_of(run)}
+    assert params["roofline"].keys() == params["shallow"].keys() == params["small"].keys()
+    trees = str(RandomForest().get_params()["n_estimators"])
+    assert [params[name]["n_estimators"] for name in ("roofline", "shallow", "small")] == [
+        "none",
+        trees,
+        "3",
+    ]
+    assert params["shallow"]["max_depth"] == "2"

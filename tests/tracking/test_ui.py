@@ -62,7 +62,8 @@ def column(page, name):
 
 def check_leaderboard(page, summary):
     names = summary["model"] + " | " + summary["protocol"]
-    assert column(page, "attributes.`Run Name`") == names.tolist()
+    shown_names = column(page, "attributes.`Run Name`")  # each follows its colour's code
+    assert [text.splitlines()[-1] for text in shown_names] == names.tolist()
     for name in ("rank", "coverage", "log_error", "mape", "bias", "rmse_s"):
         shown = [
             float("nan" if text == "-" else text) for text in column(page, f"metrics.`{name}`")

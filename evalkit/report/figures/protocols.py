@@ -17,6 +17,7 @@ from evalkit.results.scores import Score
 
 ORDER = 20
 NEEDS = "a model with scores under two or more protocols"
+ON_REQUEST = True
 
 _MOST_MARKERS = 5  # with more models, the figure is a heat map
 _NAMES_SHARE = 0.45  # of the width. Nothing else is written beside the panel
