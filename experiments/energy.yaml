@@ -14,4 +14,3 @@ models:
   - {model: linear, per_kernel: true}
   - {model: random-forest, params: {n_estimators: 50}}
   - xgboost
-  - {name: xgboost-transfer, model: xgboost, transfer: true}

@@ -1,6 +1,7 @@
 """A target other than time, from the table to the run folder, the report and a saved model."""
 
 import re
+import shutil
 import warnings
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import NOT_FOR_SIMULATED, QUICKER, protocol, run_bare, small_table
+from helpers import NOT_FOR_SIMULATED, QUICKER, protocol, run_bare, small_table, write
 
 import evalkit
 from evalkit.data.columns import ENERGY, KEY, POWER, target_named
@@ -17,6 +18,7 @@ from evalkit.data.simulated import simulated_measurements
 from evalkit.engine.fit import fit_and_predict
 from evalkit.models.entry import entries_of
 from evalkit.models.registry import built_in_models, find_class
+from evalkit.pipeline import prepare
 from evalkit.protocols.folds import make_folds
 from evalkit.protocols.views import make_view
 from evalkit.results.scores import scores_for
@@ -140,6 +142,15 @@ def test_no_figure_or_table_of_an_energy_run_says_seconds(energy_run):
     assert "Measured energy" in (energy_run.path / "figures/predicted-measured.svg").read_text(
         "utf-8"
     )
+
+
+def test_the_manuals_spec_is_valid_for_the_example_table(tmp_path):
+    root = Path(__file__).parent.parent
+    page = (root / "docs" / "energy.md").read_text("utf-8")
+    shutil.copy(root / "examples" / "clocks.csv", tmp_path)
+    plan = prepare(write(tmp_path / "clocks.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1]))
+    assert plan.data[0].frame["energy_j"].max() < 5  # so milliseconds and watts were understood
+    assert len(plan.fits) == 4 * (3 + 6 + 3)
 
 
 def test_a_saved_model_predicts_in_its_targets_unit(tmp_path):

@@ -64,7 +64,7 @@ def hide_chosen_clocks(data: Measurements, trusted: Collection[str]) -> None:
 
 def _was_set(rows: pd.DataFrame, name: str, levels: pd.Series) -> bool:
     """Whether one GPU's configs state their clock, or several jobs each ran at all the levels."""
-    if rows["config"].str.contains(f"{name}=", regex=False).any():
+    if rows["config"].str.contains(f"(?:^| ){name}=").any():
         return True
     stated = zip(as_text(rows[name].dropna()), rows.loc[rows[name].notna(), "config"], strict=True)
     if (

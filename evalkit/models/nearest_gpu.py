@@ -24,9 +24,9 @@ class NearestGpu(Model):
     it is the limit over the GPU's speed, which is the geometric mean of its SM cycles a second and
     its bandwidth. Any other target is copied as it is, and so is a value with no known scale.
 
-    Measured runs on the row's own GPU correct the result by one factor. A workload that no other
-    GPU ran takes the value of its job at the nearest clocks and limit, on its own GPU if possible.
-    Failing that, it gets the median of its kernel, or else of all the training rows.
+    Measured runs on the row's own GPU correct the result by one factor. If they include its job,
+    the run at the nearest clocks and limit is copied instead. A workload that no GPU ran takes its
+    job's nearest run on any, or else the median of its kernel, or else of all the training rows.
     """
 
     family = "baseline"
@@ -50,8 +50,10 @@ class NearestGpu(Model):
         if len(runs):
             factors = (runs["value"] / self._uncorrected(runs)).groupby(runs["gpu"]).median()
             values *= factors.reindex(rows["gpu"], fill_value=1.0).to_numpy()
-        unpaired = rows.drop(index=np.unique(GpuPairs.of(rows, self.measured_).target_rows))
-        nearest = self._from_same_job(unpaired)
+        job = ["kernel", "job", "gpu"]
+        is_own = pd.MultiIndex.from_frame(rows[job]).isin(pd.MultiIndex.from_frame(runs[job]))
+        is_paired = rows.index.isin(GpuPairs.of(rows, self.measured_).target_rows)
+        nearest = self._from_same_job(rows[is_own | ~is_paired])
         values[nearest.index] = nearest
         return values
 

@@ -150,6 +150,13 @@ def test_a_limit_is_shown_and_the_clock_reached_under_it_is_not(target):
     assert trusted.frame["clock_mhz"].nunique() > 9
 
 
+def test_a_swept_memory_clock_does_not_vouch_for_the_core_clock():
+    rows = limit_sweep().rename(columns={"power_limit_w": "memory_clock_mhz"})
+    data = load(rows.assign(memory_clock_mhz=50 * rows["memory_clock_mhz"]), "power_w")
+    assert data.frame["memory_clock_mhz"].nunique() == 3
+    assert (data.frame.groupby("gpu")["clock_mhz"].nunique() == 1).all()
+
+
 @pytest.mark.parametrize("config", [None, "at {clock_mhz:.0f}", "run {index}"])
 def test_a_clock_that_was_set_is_shown_however_the_config_is_written(config):
     rows = noisy().merge(pd.DataFrame({"clock_mhz": [600, 900, 1200]}), how="cross")
@@ -157,6 +164,12 @@ def test_a_clock_that_was_set_is_shown_however_the_config_is_written(config):
         cells = rows.reset_index().to_dict("records")
         rows["config"] = [f"{row['problem_size']} {config.format(**row)}" for row in cells]
     assert set(load(rows, "power_w").frame["clock_mhz"]) == {600, 900, 1200}
+
+
+def test_a_time_that_follows_a_set_clock_exactly_is_no_leak():
+    cells = itertools.product((1e9, 7e9, 3e10), range(500, 1001, 100))
+    rows = pd.concat(one_row(flops=f, clock_mhz=c, time_s=f / c / 2e9) for f, c in cells)
+    assert load(rows, None).frame["clock_mhz"].nunique() == 6
 
 
 def test_bandwidth_follows_the_memory_clock(tmp_path):

@@ -114,12 +114,22 @@ def _leaks_of_outcomes(frame: pd.DataFrame, roles: dict[str, Role], target: Targ
     leaks: dict[str, Leak] = {}
     for outcome in outcomes:
         for leak in find_leaks(frame, roles, outcome) if outcome.column in frame else []:
-            # A setting comes before the run. A GPU at its limit draws just that, and it is no leak.
-            if leak.column in SETTINGS and not target.is_time:
+            if _is_setting(leak.column, frame, target):
                 continue
             if leak.column not in leaks or leak.certain > leaks[leak.column].certain:
                 leaks[leak.column] = replace(leak, outcome=outcome.label)
     return list(leaks.values())
+
+
+def _is_setting(name: str, frame: pd.DataFrame, target: Target) -> bool:
+    """Whether a column was set before the run, and so is no leak however well it fits.
+
+    A GPU at its limit draws just that, and a kernel's time may follow its clock exactly. Under a
+    target other than time, a clock that was not set has been hidden already.
+    """
+    if name not in SETTINGS:
+        return False
+    return not target.is_time or bool(frame["config"].str.contains(f"(?:^| ){name}=").any())
 
 
 def find_leaks(frame: pd.DataFrame, roles: dict[str, Role], outcome: Target = TARGET) -> list[Leak]:

@@ -45,6 +45,7 @@ class EnergyRoofline(AnalyticalModel):
   doi       = {10.1109/IPDPS.2013.77},
   year      = {2013}
 }"""
+    requires_fit = True
     # They start low, since a power that is held at the limit says nothing of which way to move.
     parameters = {"compute_share": 0.2, "dram_share": 0.15, "constant_share": 0.15}
     varies_by = ("gpu", "kernel")
@@ -72,7 +73,7 @@ class EnergyRoofline(AnalyticalModel):
 
     def inputs(self, work: pd.DataFrame) -> pd.DataFrame:
         """Add the limit, and what each constant would be if it took the whole TDP at peak rate."""
-        core, memory = clock_shares(work, getattr(self, "highest_", pd.DataFrame()))
+        core, memory = clock_shares(work, self.highest_)
         tdp_w = rated_power(work)
         return work.assign(
             limit_w=power_limits(work).fillna(np.inf),
@@ -98,13 +99,12 @@ class EnergyRoofline(AnalyticalModel):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Add the table ``constants``: each training GPU's, in joules and watts."""
-        if not hasattr(self, "parameters_"):
-            return {}
+        tables = super().tables()
         rows = self.gpus_.assign(kernel=None)  # no kernel's factors apply
         model = self._with_constants(self.parameters_.of(rows), rows.index)
         constants = dict(zip(_CONSTANTS, model._constants(self.inputs(rows)), strict=True))
         keys = {"gpu": rows["gpu"], "precision": precisions_of(rows)}
-        return super().tables() | {"constants": pd.DataFrame(keys | constants)}
+        return tables | {"constants": pd.DataFrame(keys | constants)}
 
     def _constants(self, work: pd.DataFrame) -> list["pd.Series | float"]:
         """Return each of ``_CONSTANTS``: as it was given, or else from its fitted share."""

@@ -32,9 +32,10 @@ def for_target(model, target):
 def test_energy_roofline_by_hand(limit_w, time_s, energy_j):
     row = pd.DataFrame(
         {"flops": [1e12], "bytes": 4e10, "peak_flops": 1e13, "bandwidth_bytes_s": 5e11}
-    ).assign(power_limit_w=limit_w)
+    ).assign(kernel="k", gpu="any", power_limit_w=limit_w)
     model = EnergyRoofline(joules_per_flop=10e-12, joules_per_byte=100e-12, constant_w=60)
-    predicted = [for_target(model, one).predict(row).item() for one in (TARGET, ENERGY, POWER)]
+    fitted = [for_target(model, one).fit(row, [1.0]) for one in (TARGET, ENERGY, POWER)]
+    predicted = [one.predict(row).item() for one in fitted]
     assert predicted == pytest.approx([time_s, energy_j, energy_j / time_s])
 
 
