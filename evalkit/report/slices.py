@@ -43,7 +43,7 @@ _NOT_SEARCHED = ("config", "source_hash", "bandwidth_bytes_s", STEP_PARTS)
 # With few GPUs, almost any specification tells them apart. So their names come first.
 _SPECIFICATION_PREFERENCE = 0.85
 _FLOOR_QUANTILE = 0.02
-_LONGEST_FLOOR_S = 30e-6
+_LONGEST_FLOOR_S = 100e-6
 _TILE = 128  # the side of a matrix product's usual output tile
 # What each physical ratio divides, and by what.
 _RATIOS = {
@@ -87,7 +87,7 @@ def _lines(view: RunView, protocol: str, model: str) -> list[dict[str, object]]:
     # A row that was scored under several seeds or folds counts once.
     by_row = logs.groupby([predictions[key].astype("str") for key in KEY]).mean()
     data = view.measurements(protocol).set_index(list(KEY), drop=False)
-    floors = _floors(data)
+    floors = _floors(data) if view.target.is_time else pd.Series(dtype=float)
     rows = data.reindex(by_row.index).reset_index(drop=True)
     workloads = rows.groupby(list(WORKLOAD)).ngroup().to_numpy()
     if workloads.max(initial=0) + 1 < FEWEST_WORKLOADS:
@@ -121,9 +121,13 @@ def _lines(view: RunView, protocol: str, model: str) -> list[dict[str, object]]:
 
 
 def _floors(data: pd.DataFrame) -> pd.Series:
-    """Estimate each GPU's launch floor, the time of a kernel with no work, from its shortest."""
+    """Estimate each GPU's launch floor, the time of a kernel with no work, from its shortest.
+
+    It is missing for a GPU that ran nothing short enough to show it.
+    """
     times = column(data, "time_s").groupby(data["gpu"].to_numpy())
-    return times.quantile(_FLOOR_QUANTILE).clip(upper=_LONGEST_FLOOR_S)
+    shortest = times.quantile(_FLOOR_QUANTILE)
+    return shortest.where(shortest <= _LONGEST_FLOOR_S)
 
 
 def _features(rows: pd.DataFrame, roles: dict[str, str], floors: pd.Series) -> dict[str, Feature]:

@@ -9,8 +9,6 @@ from evalkit.report.view import RunView
 ORDER = 70
 NEEDS = "scores in two or more folds. Under from-one-gpu, name the protocol"
 
-_MOST_PROTOCOLS = 2
-
 
 def figure_specs(view: RunView) -> Iterator[FigureSpec]:
     protocols = [name for name in view.featured if view.fold_scores(name)["fold"].nunique() > 1]
@@ -18,7 +16,7 @@ def figure_specs(view: RunView) -> Iterator[FigureSpec]:
         # Pairs of GPUs have the figure source-target, and random folds all look much the same.
         unpaired = [name for name in protocols if name not in view.with_gpu_pairs]
         not_random = [name for name in unpaired if not view.is_random(name)]
-        protocols = not_random[:_MOST_PROTOCOLS] or unpaired[:1]
+        protocols = (not_random or unpaired)[:1]
     for protocol in protocols:
         table = view.fold_scores(protocol)
         yield heat_map.by_group_figure(
