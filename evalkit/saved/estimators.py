@@ -23,6 +23,7 @@ from evalkit.models.registry import MODELS, built_in_models
 from evalkit.results.scores import Score
 
 PARTS = {
+    "Adapted": "models.adaptation:Adapted",
     "AfterRidge": "models.search:AfterRidge",
     "AnyRegressor": "models.regressor:AnyRegressor",
     "Context": "protocols.views:Context",
@@ -50,6 +51,7 @@ PARTS = {
     "Spline": "models.learned.stargazer:Spline",
     "Sum": "models.learned.eiger:_Sum",
     "Target": "data.columns:Target",
+    "Transfer": "models.transfer:Transfer",
     "Tuned": "models.search:Tuned",
     "UserCode": "_support.user_code:UserCode",
     "Weights": "models.learned._network:Weights",
