@@ -5,10 +5,10 @@ import re
 import sys
 from pathlib import Path
 
-from evalkit._support.errors import InputError
+from evalkit._support.errors import InputError, listing
 from evalkit.benchmark.fold_scores import read_scores
 from evalkit.benchmark.leaderboard import Leaderboard
-from evalkit.benchmark.run import store_scores
+from evalkit.benchmark.stored_scores import pending_fits, store_scores
 from evalkit.cli._console import reporting
 from evalkit.report.benchmark import tables
 from evalkit.report.tables.table import markdown
@@ -20,7 +20,7 @@ END = "<!-- to here -->"
 
 def with_leaderboard(page: str) -> str:
     """Put the stored leaderboard between the page's two markers."""
-    text = markdown(tables.leaderboard(Leaderboard(read_scores()).boards))
+    text = "\n".join(map(markdown, tables.for_the_docs(Leaderboard(read_scores().finished()).view)))
     before, _, after = re.split(f"({re.escape(START)}.*{re.escape(END)})", page, flags=re.DOTALL)
     return f"{before}{START}\n\n{text}\n{END}{after}"
 
@@ -28,18 +28,28 @@ def with_leaderboard(page: str) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="MODEL", help="fit only these contestants")
+    parser.add_argument(
+        "--task", action="append", default=[], help="fit only on this task, dataset or track"
+    )
+    parser.add_argument("--pending", action="store_true", help="fit only what has no stored score")
     parser.add_argument("--jobs", type=int, help="the most workers")
     parser.add_argument("--docs-only", action="store_true", help="fit nothing")
     given = parser.parse_args()
+    failed = {}
     try:
-        with reporting():
-            failed = {} if given.docs_only else store_scores(given.names, given.jobs)
+        if not given.docs_only:
+            with reporting():
+                failed = store_scores(
+                    given.names, given.task, pending=given.pending, jobs=given.jobs
+                )
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
     PAGE.write_bytes(with_leaderboard(PAGE.read_text("utf-8")).encode())
     for model, reason in failed.items():
-        print(f"{model} failed, and takes the baseline's score. First on {reason}", file=sys.stderr)
+        print(f"{model} failed. First on {reason}", file=sys.stderr)
+    if pending := pending_fits():
+        print(f"Scores are missing on {listing(pending, 4)}. Add `--pending`.", file=sys.stderr)
     return 1 if failed else 0
 
 

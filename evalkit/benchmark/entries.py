@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._support.errors import InputError, listing
-from evalkit.benchmark.contestants import BASELINE, contestants, shipped_benchmark
+from evalkit.benchmark.contestants import YARDSTICK, by_name, contestants, shipped_benchmark
 from evalkit.benchmark.fold_scores import FoldScores, read_scores
 from evalkit.models.entry import entries_of
 from evalkit.models.registry import MODELS
 from evalkit.plugins import user_file
 from evalkit.spec.loader import Origin, read_document, read_spec, validated
-from evalkit.spec.schema import ModelSpec, Spec
+from evalkit.spec.schema import DataSpec, ModelSpec, Spec
 
 _YAML = (".yaml", ".yml")
 
@@ -23,11 +23,11 @@ class Entries:
     Attributes
     ----------
     spec, origin
-        The tasks, each with every model to fit and with the baseline. None if nothing is fitted.
+        The tasks, each with every model to fit and with the yardstick. None if nothing is fitted.
     has_own_tasks
         Whether the tasks are a user's, for which no scores are stored.
-    refits_baseline
-        Whether the baseline is fitted on every fold, and not only where it stands in.
+    refits_yardstick
+        Whether the yardstick is fitted on every fold, and not only where it stands in.
     unnamed
         The built-in models that are fitted though no argument names them.
     earlier
@@ -37,7 +37,7 @@ class Entries:
     spec: Spec | None
     origin: Origin
     has_own_tasks: bool
-    refits_baseline: bool
+    refits_yardstick: bool
     unnamed: frozenset[str]
     earlier: dict[Path, FoldScores]
 
@@ -49,10 +49,13 @@ def read_entries(arguments: Sequence[str], *, refit: bool = False) -> Entries:
     folders = [Path(text) for text in arguments if _is_folder(text)]
     earlier = {folder: read_scores(folder) for folder in folders}
     spec, origin, has_own_tasks = _read_file(files)
+    if not has_own_tasks:
+        spec = _shipped_tasks(spec, refit)
 
     others = [text for text in arguments if Path(text) not in [*files, *folders]]
     given = [_entry_of(text, origin.folder) for text in others]
-    of_protocols = [entry for protocol in spec.protocols for entry in protocol.models or []]
+    own_protocols = spec.protocols if has_own_tasks else []
+    of_protocols = [entry for protocol in own_protocols for entry in protocol.models or []]
     named = [*(spec.models or []), *of_protocols, *given]
     # No scores are stored for a user's tasks, so a spec with no models gets every contestant.
     wants_all = refit or (has_own_tasks and not named and not earlier)
@@ -60,16 +63,29 @@ def read_entries(arguments: Sequence[str], *, refit: bool = False) -> Entries:
         _check_names(spec, has_own_tasks and not wants_all)
 
     names = set(map(_plain_name, named))
-    added = contestants() if wants_all else {BASELINE: contestants()[BASELINE]}
+    added = contestants() if wants_all else {YARDSTICK: contestants()[YARDSTICK]}
+    # Some contestants are entered only on the shipped tasks that list them.
+    everywhere = by_name(shipped_benchmark()[0].models) if wants_all else added
+    of_listed = [*(spec.models or []), *given] if refit and not has_own_tasks else None
     fits_something = bool(named) or wants_all or has_own_tasks
     return Entries(
-        spec=_with_models(spec, [*given, *added.values()]) if fits_something else None,
+        spec=_with_models(spec, [*given, *everywhere.values()], of_listed)
+        if fits_something
+        else None,
         origin=origin,
         has_own_tasks=has_own_tasks,
-        refits_baseline=wants_all or has_own_tasks or BASELINE in names,
+        refits_yardstick=wants_all or has_own_tasks or YARDSTICK in names,
         unnamed=frozenset(added.keys() - names),
         earlier=earlier,
     )
+
+
+def _shipped_tasks(spec: Spec, refit: bool) -> Spec:
+    """Remove the contestants that some shipped tasks list, unless they are to be refitted."""
+    if refit:
+        return spec
+    protocols = [protocol.model_copy(update={"models": None}) for protocol in spec.protocols]
+    return spec.model_copy(update={"protocols": protocols})
 
 
 def _is_folder(text: str) -> bool:
@@ -106,14 +122,21 @@ def _read_file(files: list[Path]) -> tuple[Spec, Origin, bool]:
 
 
 def _with_absolute_gpus(spec: Spec, origin: Origin) -> Spec:
-    """Make each task's ``gpus`` path absolute, since the models' paths start in another folder."""
-    protocols = []
-    for protocol in spec.protocols:
-        if protocol.data and protocol.data.gpus:
-            gpus = str(origin.folder.absolute() / protocol.data.gpus)
-            data = protocol.data.model_copy(update={"gpus": gpus})
-            protocol = protocol.model_copy(update={"data": data})
-        protocols.append(protocol)
+    """Make each task's ``gpus`` paths absolute, since the models' paths start in another folder."""
+
+    def absolute(data: DataSpec) -> DataSpec:
+        gpus = data.gpus and str(origin.folder.absolute() / data.gpus)
+        return data.model_copy(update={"gpus": gpus})
+
+    protocols = [
+        protocol.model_copy(
+            update={
+                "data": protocol.data and absolute(protocol.data),
+                "pretrain_on": protocol.pretrain_on and list(map(absolute, protocol.pretrain_on)),
+            }
+        )
+        for protocol in spec.protocols
+    ]
     return spec.model_copy(update={"protocols": protocols})
 
 
@@ -143,9 +166,9 @@ def _plain_name(entry: ModelSpec) -> str | None:
     return None if entry.sweep else str(entry.name or entry.model)
 
 
-def _check_names(spec: Spec, only_baseline: bool) -> None:
+def _check_names(spec: Spec, only_yardstick: bool) -> None:
     """Raise ``InputError`` for an entry that has a contestant's name and other settings."""
-    taken = {BASELINE: contestants()[BASELINE]} if only_baseline else contestants()
+    taken = {YARDSTICK: contestants()[YARDSTICK]} if only_yardstick else contestants()
     lists = {
         ("protocols", position, "models"): protocol.models
         for position, protocol in enumerate(spec.protocols)
@@ -158,20 +181,25 @@ def _check_names(spec: Spec, only_baseline: bool) -> None:
                 raise InputError(f"{message} Give this one its own `name`.", (*key, position))
 
 
-def _with_models(spec: Spec, more: list[ModelSpec]) -> Spec:
-    """Append these models to the spec's ``models``, and to those of each protocol that has any."""
+def _with_models(spec: Spec, more: list[ModelSpec], of_listed: list[ModelSpec] | None) -> Spec:
+    """Append these models to the spec's ``models``, and to those of each protocol that lists any.
 
-    def extended(entries: list[ModelSpec]) -> list[ModelSpec]:
+    Such a protocol gets ``of_listed`` instead, if that is given.
+    """
+
+    def extended(entries: list[ModelSpec], others: list[ModelSpec]) -> list[ModelSpec]:
         entries = list(entries)
-        for entry in more:
-            if _plain_name(entry) not in map(_plain_name, entries):
+        for entry in others:
+            if entry.sweep or _plain_name(entry) not in map(_plain_name, entries):
                 entries.append(entry)
         return entries
 
+    for_protocols = more if of_listed is None else of_listed
     protocols = [
-        protocol.model_copy(update={"models": extended(protocol.models)})
+        protocol.model_copy(update={"models": extended(protocol.models, for_protocols)})
         if protocol.models
         else protocol
         for protocol in spec.protocols
     ]
-    return spec.model_copy(update={"models": extended(spec.models or []), "protocols": protocols})
+    models = extended(spec.models or [], more)
+    return spec.model_copy(update={"models": models, "protocols": protocols})

@@ -8,41 +8,38 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pydantic import BaseModel
 
-from evalkit._support.errors import InputError
+from evalkit._support.errors import InputError, listing
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest
 from evalkit._support.output_folder import write_json
 from evalkit._support.text import read_csv, write_csv
+from evalkit.benchmark import format_1
+from evalkit.benchmark.contestants import YARDSTICK, ModelInfo
 from evalkit.benchmark.tasks import TaskInfo, check_comparable, differences
 from evalkit.data.table import Credit
+from evalkit.report.benchmark.view import ENOUGH_COVERAGE
 
-FORMAT = 1
+FORMAT = 2
 STORED = Path(__file__).parent / "stored"
 INDEX_FILE = "scores.json"
 SCORES_FILE = "scores.csv"
+_HASH_KEY = "scores_hash"
 
 FOLD = ["task", "seed", "fold"]
 ERRORS = ["log_error", "mape"]
-SCORE_COLUMNS = [*ERRORS, "bias"]
+SECONDS = ["fit_s", "predict_s"]
+SCORE_COLUMNS = [*ERRORS, "bias", "interval_coverage", *SECONDS]
 COLUMNS = ["model", *FOLD, "rows", "predicted", *SCORE_COLUMNS]
 DTYPES = (
     dict.fromkeys(["model", "task", "fold"], "str")
     | dict.fromkeys(["seed", "rows", "predicted"], "int64")
     | dict.fromkeys(SCORE_COLUMNS, "float64")
 )
-
-
-class ModelInfo(BaseModel, frozen=True):
-    """A model's family, and the datasets that it was designed, tuned or pretrained on."""
-
-    family: str
-    summary: str = ""
-    seen: tuple[str, ...] = ()
-    bibtex: str = ""
 
 
 class ScoresIndex(BaseModel, frozen=True):
@@ -54,8 +51,12 @@ class ScoresIndex(BaseModel, frozen=True):
         The name, description and YAML of the spec that has the tasks, without its models.
     has_own_tasks
         Whether that is a user's spec, and not the shipped one.
+    yardstick
+        The model whose predictions stand in for the rows that another declined.
     versions
         The versions of evalkit, Python and the libraries.
+    pending
+        The contestants that ``make scores`` has still to fit, by task.
     """
 
     format: int = FORMAT
@@ -63,10 +64,12 @@ class ScoresIndex(BaseModel, frozen=True):
     description: str
     spec: str
     has_own_tasks: bool
+    yardstick: str = YARDSTICK
     versions: dict[str, str]
     credits: list[Credit]
     tasks: dict[str, TaskInfo]
     models: dict[str, ModelInfo]
+    pending: dict[str, list[str]] = {}
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,8 @@ class FoldScores:
 
     ``folds`` has ``COLUMNS``, and a row for each fold in which a model predicted something. Of the
     fold's ``rows``, the model predicted ``predicted`` itself. Its scores are over all of them, with
-    the baseline's predictions on the rest.
+    the yardstick's predictions on the rest. ``fit_s`` and ``predict_s`` are blank where they were
+    not recorded, and ``interval_coverage`` for a model with no intervals.
     """
 
     index: ScoresIndex
@@ -93,18 +97,21 @@ class FoldScores:
         folds = self.folds[self.folds["model"].isin(models)]
         return FoldScores(self.index.model_copy(update={"models": models}), folds)
 
+    def finished(self) -> "FoldScores":
+        """Keep only the tasks on which none of these models is still to be fitted."""
+        index = self.index
+        return self.on_tasks(
+            [
+                task
+                for task in index.tasks
+                if index.models.keys().isdisjoint(index.pending.get(task, ()))
+            ]
+        )
+
     def renamed(self, new_names: Mapping[str, str]) -> "FoldScores":
         """Give some of the models new names."""
         models = {new_names.get(name, name): info for name, info in self.index.models.items()}
         folds = self.folds.assign(model=self.folds["model"].replace(dict(new_names)))
-        return FoldScores(self.index.model_copy(update={"models": models}), folds)
-
-    def in_order(self, names: list[str]) -> "FoldScores":
-        """Sort the models as in ``names``, which must have them all."""
-        models = {name: self.index.models[name] for name in names if name in self.index.models}
-        folds = self.folds.sort_values(
-            "model", key=lambda column: column.map(names.index), kind="stable"
-        )
         return FoldScores(self.index.model_copy(update={"models": models}), folds)
 
     def marked_seen(self, names: Collection[str], datasets: Collection[str]) -> "FoldScores":
@@ -120,6 +127,8 @@ class FoldScores:
 
         ``other`` wins a shared name, and ``label`` names it in messages.
         """
+        if other.index.yardstick != self.index.yardstick:
+            other = other._without_stand_ins(label)
         check_comparable(other.index.tasks, self.index.tasks, label)
         differing = differences(other.index.tasks, self.index.tasks)
         for task, difference in differing.items():
@@ -133,20 +142,49 @@ class FoldScores:
         index = self.index.model_copy(update={"models": self.index.models | other.index.models})
         return FoldScores(index, folds).on_tasks(other.index.tasks.keys() - differing.keys())
 
+    def _without_stand_ins(self, label: str) -> "FoldScores":
+        """Keep only the scores that are wholly a model's own, to rank against another yardstick.
+
+        A task that a model did with a few stand-ins is left out, since they cannot be taken back.
+        """
+        folds = self.folds.assign(is_partial=self.folds["predicted"] < self.folds["rows"])
+        totals = folds.groupby(["task", "model"])[["rows", "predicted", "is_partial"]].sum()
+        did_task = totals["predicted"] >= ENOUGH_COVERAGE * totals["rows"]
+        mixed = totals[did_task & (totals["is_partial"] > 0)].index.unique("task")
+        message = (
+            f"the scores on {listing(mixed, 4)} include predictions of {self.index.yardstick}, "
+            "which was the yardstick then. Benchmark its models again to rank them there."
+        )
+        if len(mixed) == len(self.index.tasks):
+            raise InputError(f"{label}: {message}")
+        if len(mixed):
+            listener().say(f"In {label}, {message}", "warning")
+        return self.on_tasks(self.index.tasks.keys() - set(mixed))
+
+
+def no_folds() -> pd.DataFrame:
+    """Return a ``FoldScores.folds`` with no row."""
+    return pd.DataFrame(columns=COLUMNS).astype(DTYPES)
+
 
 def write_scores(scores: FoldScores, folder: Path | None = None) -> None:
     """Write ``scores.csv`` and ``scores.json``. By default they replace the stored ones."""
     folder = folder or STORED
     write_csv(scores.folds[COLUMNS], folder / SCORES_FILE)
-    index = scores.index.model_dump(mode="json") | {"scores_hash": _hash_of(scores.folds)}
-    write_json(index, folder / INDEX_FILE)
+    content = scores.index.model_dump(mode="json") | {"format": FORMAT}
+    write_json(content | {_HASH_KEY: _hash_of(content, scores.folds)}, folder / INDEX_FILE)
+
+
+def has_scores(folder: Path | None = None) -> bool:
+    """Return whether a folder holds scores. By default, the folder of the stored ones."""
+    return ((folder or STORED) / INDEX_FILE).is_file()
 
 
 def read_scores(folder: Path | None = None) -> FoldScores:
     """Read the scores in a benchmark's folder. By default, the built-in models' stored ones."""
     folder = folder or STORED
     path = folder / INDEX_FILE
-    if not path.is_file():
+    if not has_scores(folder):
         raise InputError(
             f"{folder}: has no {INDEX_FILE}. Give a folder in which `evalkit benchmark` has "
             "fitted a model."
@@ -155,9 +193,15 @@ def read_scores(folder: Path | None = None) -> FoldScores:
         content = json.loads(path.read_bytes())
         if content["format"] > FORMAT:
             raise InputError(f"{path}: was written by a newer evalkit. Upgrade evalkit to read it.")
+        stated_hash = content.pop(_HASH_KEY)
+        folds = read_csv(folder / SCORES_FILE, ["model", "task", "fold"])
+        folds = folds.reindex(columns=COLUMNS).astype(DTYPES)
+        if content["format"] == 1:
+            is_whole = stated_hash == format_1.scores_hash(folds)
+            content = format_1.migrated_index(content)
+        else:
+            is_whole = stated_hash == _hash_of(content, folds)
         index = ScoresIndex.model_validate(content)
-        folds = read_csv(folder / SCORES_FILE, ["model", "task", "fold"]).astype(DTYPES)
-        is_whole = _hash_of(folds) == content["scores_hash"]
     except (OSError, ValueError, KeyError, TypeError):
         is_whole = False
     if not is_whole:
@@ -168,6 +212,6 @@ def read_scores(folder: Path | None = None) -> FoldScores:
     return FoldScores(index, folds)
 
 
-def _hash_of(folds: pd.DataFrame) -> str:
-    """Hash the values and not the bytes, since git may change a file's line endings."""
-    return digest(folds[COLUMNS].astype(DTYPES).to_dict("list"))
+def _hash_of(content: dict[str, Any], folds: pd.DataFrame) -> str:
+    """Hash both files' values and not their bytes, since git may change the line endings."""
+    return digest(content, folds[COLUMNS].astype(DTYPES).to_dict("list"))

@@ -6,18 +6,15 @@ from functools import cached_property
 
 import pandas as pd
 
-from evalkit.benchmark.contestants import BASELINE
+from evalkit.benchmark import skill
+from evalkit.benchmark.contestants import COUNTERS, WORK
 from evalkit.benchmark.fold_scores import FoldScores
-from evalkit.benchmark.skill import (
-    by_datasets,
-    champions,
-    family_board,
-    head_to_head,
-    mean_ranks,
-    model_board,
-    task_scores,
-)
-from evalkit.report.benchmark.view import ALL, BenchmarkView, Boards
+from evalkit.report.benchmark.view import ALL, DEVELOPMENT, BenchmarkView, in_track
+
+_FAMILY_COLUMNS = [
+    *("datasets", "track", "family", "skill", "skill_low", "skill_high", "tasks", "models"),
+    *("log_error", "mape", "seen"),
+]
 
 
 @dataclass(frozen=True)
@@ -34,59 +31,79 @@ class Leaderboard:
     @cached_property
     def tasks(self) -> pd.DataFrame:
         """A row for each task and model."""
-        return task_scores(self.scores)
+        return skill.task_scores(self.scores)
+
+    @cached_property
+    def by_gpu(self) -> pd.DataFrame:
+        """A row for each task, held-out GPU and model."""
+        return skill.gpu_scores(self.scores)
 
     @cached_property
     def by_datasets(self) -> pd.DataFrame:
         """A row for each group of datasets, track and model."""
-        return self._for_each_group(model_board)
+        return self._for_each_group(skill.model_board)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
         """A row for each track and model, over all the datasets."""
-        board = self.by_datasets
-        return board[board["datasets"] == ALL].drop(columns="datasets")
+        return _of_all_datasets(self.by_datasets)
+
+    @cached_property
+    def by_inputs(self) -> pd.DataFrame:
+        """A row for each kind of ``inputs``, track and model, over the tasks that offer them."""
+        boards = []
+        for inputs, offering in self._offering.items():
+            board = skill.model_board(self.tasks[self.tasks["task"].isin(offering)])
+            boards.append(board.assign(inputs=inputs))
+        if not boards:
+            return pd.DataFrame(columns=[*skill.MODEL_COLUMNS, "inputs"])
+        return pd.concat(boards, ignore_index=True)
 
     @cached_property
     def families(self) -> pd.DataFrame:
-        """A row for each group of datasets, track and family."""
-        return self._for_each_group(lambda tasks: family_board(tasks, self._champions))
+        """A row for each group of datasets, track and family, which is that of one named model.
+
+        The model is chosen on the development datasets, so that sealed data decide nothing.
+        """
+        boards = self.by_datasets
+        has_groups = boards["datasets"].nunique() > 1
+        chosen = skill.representatives(
+            boards[boards["datasets"] == (DEVELOPMENT if has_groups else ALL)]
+        )
+        rows = boards.drop(columns="family").merge(chosen, on=["track", "model"])
+        return rows[rows["tasks"] > 0].rename(columns={"model": "models"})[_FAMILY_COLUMNS]
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """A row for each track and pair of models, on the tasks that both did."""
-        return head_to_head(self.tasks)
-
-    @cached_property
-    def family_pairs(self) -> pd.DataFrame:
-        """A row for each group of datasets, track and pair of families."""
-        chosen = self._champions
-        return self._for_each_group(
-            lambda tasks: head_to_head(chosen[chosen["task"].isin(tasks["task"])], "family")
-        )
-
-    @cached_property
-    def boards(self) -> Boards:
-        """The tables that the terminal shows."""
-        return Boards(
-            baseline=BASELINE,
-            own=self.own,
-            boards=self.by_datasets,
-            families=self.families,
-            tasks=self.tasks,
-        )
+        return _of_all_datasets(self._pairs_by_datasets)
 
     @cached_property
     def view(self) -> BenchmarkView:
-        """Everything that the report shows."""
+        """Everything that the terminal and the report show."""
         index = self.scores.index
+        overall = self.overall[self.overall["track"] == ALL]
+        ranked = overall.loc[overall["rank"].notna(), "model"]
+        of_ranked = in_track(self.tasks[self.tasks["model"].isin(ranked)], ALL)
+        # A model that did few tasks would leave few on which all were timed.
+        representatives = self.families.loc[self.families["track"] == ALL, "models"]
+        timed = self.tasks[self.tasks["model"].isin([*ranked, *representatives, *self.own])]
         return BenchmarkView(
-            **vars(self.boards),
             name=index.name,
             description=index.description,
-            ranks=mean_ranks(self.tasks),
-            family_pairs=self.family_pairs,
+            yardstick=index.yardstick,
+            own=self.own,
+            boards=self.by_datasets,
+            by_inputs=self.by_inputs,
+            families=self.families,
+            tasks=self.tasks,
+            by_gpu=self.by_gpu,
+            ranks=skill.mean_ranks(of_ranked),
+            pairs=self._pairs_by_datasets,
+            costs=skill.costs(in_track(timed, ALL)).to_dict(),
             models={name: info.model_dump() for name, info in index.models.items()},
+            datasets={task.dataset: task.about for task in index.tasks.values()},
+            offering=self._offering,
             sizes={
                 name: (task.fingerprint.n_rows, task.fingerprint.n_folds)
                 for name, task in index.tasks.items()
@@ -94,13 +111,26 @@ class Leaderboard:
             spec=index.spec,
             credits=[asdict(credit) for credit in index.credits],
             versions=index.versions,
-            pairs=self.pairs,
         )
 
     @cached_property
-    def _champions(self) -> pd.DataFrame:
-        return champions(self.tasks)
+    def _offering(self) -> dict[str, list[str]]:
+        """The tasks that offer each kind of inputs, if any do."""
+        tasks = self.scores.index.tasks
+        offering = {
+            inputs: [name for name, task in tasks.items() if inputs in task.offers]
+            for inputs in (WORK, COUNTERS)
+        }
+        return {inputs: names for inputs, names in offering.items() if names}
+
+    @cached_property
+    def _pairs_by_datasets(self) -> pd.DataFrame:
+        return self._for_each_group(skill.head_to_head)
 
     def _for_each_group(self, table_of: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
-        tables = {group: table_of(tasks) for group, tasks in by_datasets(self.tasks)}
+        tables = {group: table_of(tasks) for group, tasks in skill.by_datasets(self.tasks)}
         return pd.concat(tables, names=["datasets"]).reset_index("datasets").reset_index(drop=True)
+
+
+def _of_all_datasets(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["datasets"] == ALL].drop(columns="datasets")

@@ -4,18 +4,26 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from evalkit import pipeline
 from evalkit._support.errors import InputError, unknown
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest
 from evalkit._support.formatting import count
-from evalkit._support.output_folder import OutputFolder, folder_lock
-from evalkit._support.text import write_csv
-from evalkit.benchmark.contestants import BASELINE, contestants
+from evalkit._support.output_folder import folder_lock
+from evalkit.benchmark.contestants import YARDSTICK, contestants
 from evalkit.benchmark.entries import Entries, read_entries
 from evalkit.benchmark.fits import first_reasons, fit_entrants, on_tasks
-from evalkit.benchmark.fold_scores import FoldScores, read_scores, write_scores
+from evalkit.benchmark.fold_scores import FoldScores, has_scores, read_scores
+from evalkit.benchmark.folder import (
+    LEADERBOARD_FILE,
+    RUN_FOLDER,
+    benchmark_folder,
+    read_leaderboard,
+    write_report,
+    write_tables,
+)
 from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.benchmark.tasks import (
     TaskInfo,
@@ -34,20 +42,18 @@ from evalkit.results.run_files import check_destination, write_run
 from evalkit.results.scores import Score
 from evalkit.spec.schema import ReportSpec
 
-_LEADERBOARD = "leaderboard.csv"
-_RUN = "run"  # the subfolder with an ordinary run of the models that were fitted
-_IN_MLFLOW = ("skill", "skill_low", "skill_high", "win_rate", "log_error", "mape", "tasks")
+_IN_MLFLOW = ("skill", "rank", "skill_low", "skill_high", "win_rate", "log_error", "mape", "tasks")
 
 
 @dataclass
 class BenchmarkResult:
-    """A benchmark's leaderboard, with the folder and the MLflow store that it went to, if any.
+    """A benchmark's leaderboard, with its folder, and the MLflow store that it went to if any.
 
     ``failed`` and ``declined`` have the first reason of each fitted model that did so.
     """
 
     leaderboard: Leaderboard
-    folder: Path | None = None
+    folder: Path
     logged_to: str | None = None
     failed: dict[str, str] = field(default_factory=dict)
     declined: dict[str, str] = field(default_factory=dict)
@@ -68,14 +74,12 @@ def run_benchmark(
 ) -> BenchmarkResult:
     """Fit the models that the arguments name, and rank them among the stored ones.
 
-    The options are those of ``evalkit benchmark``. If nothing is fitted, nothing is written
-    either, unless ``out`` is given.
+    The options are those of ``evalkit benchmark``.
     """
     entries = read_entries(arguments, refit=refit)
     _check_seen(seen, entries)
     folder = out or _default_folder(entries)
-    if folder:
-        _check_destination(folder, entries, report)
+    _check_destination(folder, entries, report)
     stored = _stored_scores(entries, refit)
 
     plan = fitted = None
@@ -84,21 +88,19 @@ def run_benchmark(
         plan, fitted = fit_entrants(
             plan,
             partial(execute, jobs=jobs, scheduler=scheduler, cache=cache),
-            refits_baseline=entries.refits_baseline,
+            refits_yardstick=entries.refits_yardstick,
             has_own_tasks=entries.has_own_tasks,
         )
         fitted = fitted.marked_seen(fitted.index.models.keys() - contestants().keys(), seen)
     leaderboard = _leaderboard(entries, stored, fitted, tracks)
     result = BenchmarkResult(leaderboard, folder)
-    if folder is None:
-        return result
 
     with folder_lock(folder):
-        _write_tables(leaderboard, folder, fitted.index.models if fitted else ())
+        write_tables(leaderboard, folder, fitted.index.models if fitted else ())
         if report:
             write_benchmark_report(leaderboard.view, folder, ReportSpec(), jobs)
         if plan:
-            write_run(plan, folder / _RUN, scores)
+            write_run(plan, folder / RUN_FOLDER, scores)
             result.failed = first_reasons(plan, "failed")
             result.declined = first_reasons(plan, "not-applicable")
         if tracking:
@@ -106,34 +108,17 @@ def run_benchmark(
     return result
 
 
-def store_scores(names: Sequence[str] = (), jobs: int | None = None) -> dict[str, str]:
-    """Fit these contestants, or all if none is named, and replace their stored scores.
+def report_benchmark(folder: Path, to: Path | None = None, **options: Any) -> Path:
+    """Write the report of a benchmark's folder, into it or ``to``, and return the page.
 
-    This is ``make scores``. It returns the first failure of each model that had one.
+    ``options`` are the keys of a spec's ``report``. A folder that has only some models' scores, as
+    published ones do, is ranked among the stored models.
     """
-    known = contestants()
-    for name in names:
-        if name not in known:
-            raise InputError(unknown("contestant", name, known))
-    entries = read_entries(names, refit=not names)
-    assert entries.spec
-    # No task is skipped here: a dataset that is missing is an error.
-    plan, _ = pipeline.plan_with_scores(entries.spec, entries.origin)
-
-    kept = read_scores() if names else None
-    tasks = tasks_of(plan)
-    if kept and (tasks.keys() != kept.index.tasks.keys() or differences(tasks, kept.index.tasks)):
-        raise InputError(
-            "The tasks have changed, so every score must be made again. Name no model."
-        )
-    plan, scores = fit_entrants(
-        plan, partial(execute, jobs=jobs), refits_baseline=entries.refits_baseline
-    )
-    if kept:
-        scores = scores.joined_by(kept.of_models(known.keys() - set(names)), "the stored scores")
-    # In the spec's order, so that the files are the same whichever models were fitted last.
-    write_scores(scores.in_order(list(known)))
-    return first_reasons(plan, "failed")
+    leaderboard = read_leaderboard(folder)
+    if leaderboard is None:
+        entries = read_entries([str(folder.absolute())] if has_scores(folder) else [])
+        leaderboard = _leaderboard(entries, _stored_scores(entries, refit=False), None, ())
+    return write_report(leaderboard, to or folder, options)
 
 
 def _check_seen(seen: Collection[str], entries: Entries) -> None:
@@ -144,16 +129,14 @@ def _check_seen(seen: Collection[str], entries: Entries) -> None:
             raise InputError(f"--seen: {unknown('dataset', name, dataset_names())}")
 
 
-def _default_folder(entries: Entries) -> Path | None:
+def _default_folder(entries: Entries) -> Path:
     if not entries.spec:
-        return None
+        # Only showing a leaderboard must not replace scores that took time to make.
+        usual = pipeline.default_folder("benchmark")
+        return pipeline.default_folder("benchmark-leaderboard") if has_scores(usual) else usual
     # `evalkit run` of a user's spec already takes the folder of the spec's own name.
     suffix = "-benchmark" if entries.has_own_tasks else ""
     return pipeline.default_folder(entries.spec.name + suffix)
-
-
-def _output_folder(path: Path) -> OutputFolder:
-    return OutputFolder(path, "benchmark.json", "benchmark folder", "--out")
 
 
 def _check_destination(folder: Path, entries: Entries, report: bool) -> None:
@@ -163,9 +146,9 @@ def _check_destination(folder: Path, entries: Entries, report: bool) -> None:
             f"{folder}: its scores are an input, and would be overwritten. "
             "Give another folder to `--out`."
         )
-    _output_folder(folder).check()
+    benchmark_folder(folder).check()
     if folder.is_dir():
-        check_destination(folder / _RUN)
+        check_destination(folder / RUN_FOLDER)
     if report:
         check_report_destination(folder, "--out")
 
@@ -174,7 +157,7 @@ def _stored_scores(entries: Entries, refit: bool) -> FoldScores | None:
     """Return the built-in models' scores, unless they are refitted or the tasks are a user's."""
     are_users = [scores.index.has_own_tasks for scores in entries.earlier.values()]
     shows_own_tasks = not entries.spec and any(are_users)
-    return None if refit or entries.has_own_tasks or shows_own_tasks else read_scores()
+    return None if refit or entries.has_own_tasks or shows_own_tasks else read_scores().finished()
 
 
 def _plan(
@@ -217,12 +200,14 @@ def _leaderboard(
     if fitted:
         scores = scores.joined_by(fitted, "this run") if scores else fitted
         own += [name for name in fitted.index.models if name not in entries.unnamed]
-    for folder, earlier in entries.earlier.items():
+    # The first scores set the yardstick, so those with the present one come first.
+    folders = sorted(entries.earlier.items(), key=lambda item: item[1].index.yardstick != YARDSTICK)
+    for folder, earlier in folders:
         if scores:
             earlier = _without_clashes(earlier, scores, folder)
             _say_missing_tasks(scores, earlier, folder)
         scores = scores.joined_by(earlier, str(folder)) if scores else earlier
-        own += [name for name in earlier.index.models if name != BASELINE]
+        own += [name for name in earlier.index.models if name != scores.index.yardstick]
     assert scores
     tasks = scores.index.tasks
     check_tracks(tracks, (task.track for task in tasks.values()))
@@ -231,8 +216,8 @@ def _leaderboard(
 
 
 def _without_clashes(earlier: FoldScores, scores: FoldScores, folder: Path) -> FoldScores:
-    """Drop a folder's baseline, and add the folder's name to any model that ``scores`` has too."""
-    earlier = earlier.of_models([name for name in earlier.index.models if name != BASELINE])
+    """Drop a folder's yardstick, and add the folder's name to any model that ``scores`` has too."""
+    earlier = earlier.of_models(earlier.index.models.keys() - {scores.index.yardstick})
     taken = [name for name in earlier.index.models if name in scores.index.models]
     return earlier.renamed({name: f"{name} ({folder.as_posix()})" for name in taken})
 
@@ -243,41 +228,24 @@ def _say_missing_tasks(scores: FoldScores, earlier: FoldScores, folder: Path) ->
         listener().say(f"{folder} lacks {count(len(missing), 'task')}, left out for every model.")
 
 
-def _write_tables(leaderboard: Leaderboard, folder: Path, fitted: Collection[str]) -> None:
-    """Write the leaderboard's tables, and the fold scores of the fitted and the user's models."""
-    tables = {
-        _LEADERBOARD: leaderboard.overall,
-        "by-datasets.csv": leaderboard.by_datasets,
-        "tasks.csv": leaderboard.tasks,
-        "pairs.csv": leaderboard.pairs,
-        "families.csv": leaderboard.families,
-    }
-
-    def fill(stage: Path) -> None:
-        for name, table in tables.items():
-            write_csv(table, stage / name)
-        if models := {*fitted, *leaderboard.own}:
-            write_scores(leaderboard.scores.of_models(models), stage)
-
-    _output_folder(folder).write(fill, advice="Then run again: finished fits are cached.")
-
-
 def _log(leaderboard: Leaderboard, folder: Path, report: bool) -> str | None:
     """Log each row of the leaderboard to MLflow. Return the store, or None if that failed."""
     from evalkit.tracking.log import log_leaderboard
 
     index = leaderboard.scores.index
     fingerprints = {name: task.fingerprint.model_dump() for name, task in index.tasks.items()}
+    table = leaderboard.view.shown(leaderboard.overall).astype({"rank": float})
     try:
         store = log_leaderboard(
             f"{index.name}-benchmark" if index.has_own_tasks else index.name,
-            folder / _LEADERBOARD,
-            leaderboard.overall,
+            folder / LEADERBOARD_FILE,
+            table,
             group="track",
             shown=_IN_MLFLOW,
             params={"tasks_hash": digest(fingerprints)[:12]},
-            files=[_LEADERBOARD, PAGE] if report else [_LEADERBOARD],
+            files=[LEADERBOARD_FILE, PAGE] if report else [LEADERBOARD_FILE],
             description=index.description,
+            own=leaderboard.own,
         )
     except InputError as error:  # the benchmark itself succeeded
         listener().say(str(error), "warning")

@@ -12,13 +12,14 @@ from pydantic import BaseModel
 from evalkit._support.errors import InputError, listing, unknown
 from evalkit._support.events import listener
 from evalkit._support.fingerprint import digest
-from evalkit.benchmark.contestants import BASELINE
-from evalkit.data.columns import KEY, TARGET
+from evalkit._support.frames import column
+from evalkit.benchmark.contestants import COUNTERS, WORK, YARDSTICK
+from evalkit.data.columns import KEY, STAND_INS
 from evalkit.data.datasets import dataset_names, fetch_dataset, get_dataset
 from evalkit.data.table import Measurements
 from evalkit.engine.plan import Plan
 from evalkit.protocols.folds import Fold
-from evalkit.report.benchmark.view import ALL
+from evalkit.report.benchmark.view import ALL, ENOUGH_COVERAGE, FEW_RUNS
 from evalkit.spec.loader import Origin
 from evalkit.spec.schema import ProtocolSpec, Spec
 
@@ -62,7 +63,7 @@ class Fingerprint(BaseModel, frozen=True):
         return cls(
             n_rows=len(frame),
             rows=_hash(_portable(frame[name]) for name in KEY),
-            times=_hash([_portable(frame[TARGET.column])]),
+            times=_hash([_portable(frame[data.target.column])]),
             columns={
                 name: _hash([data.roles[name], _portable(frame[name])]) for name in sorted(visible)
             },
@@ -100,11 +101,27 @@ class Fingerprint(BaseModel, frozen=True):
 
 
 class TaskInfo(BaseModel, frozen=True):
-    """A task: a sample of a dataset, and a protocol."""
+    """A task: a sample of a dataset, and a protocol.
+
+    Attributes
+    ----------
+    about
+        The dataset in one line, if it is a named one.
+    budget
+        The timed runs that a model gets on each held-out GPU.
+    offers
+        Which of ``work`` and ``counters`` its rows have.
+    gpus
+        The held-out GPU of each fold. It is empty unless every fold holds out one GPU.
+    """
 
     track: str
     dataset: str
+    about: str = ""
     sealed: bool
+    budget: int = 0
+    offers: tuple[str, ...] = ()
+    gpus: dict[str, str] = {}
     fingerprint: Fingerprint
 
 
@@ -113,6 +130,8 @@ def track_of(protocol: ProtocolSpec) -> str:
     _, slash, track = (protocol.name or "").rpartition("/")
     if slash and track not in ("", ALL):
         return track
+    if protocol.budget:
+        return FEW_RUNS
     split = str(protocol.split)
     return _TRACK_OF_SPLIT.get(split, split)
 
@@ -162,21 +181,42 @@ def _with_protocols(origin: Origin, kept: list[int]) -> Origin:
 
 
 def tasks_of(plan: Plan) -> dict[str, TaskInfo]:
-    """Describe each task of a plan, by name. The plan must include the baseline."""
+    """Describe each task of a plan, by name. The plan must include the yardstick."""
     tasks = {}
     fits_by_model = plan.fits_by_model()
     for protocol in plan.spec.protocols:
-        fits = fits_by_model[str(protocol.name), BASELINE]
+        fits = fits_by_model[str(protocol.name), YARDSTICK]
         folds = [(fit.seed, fit.fold) for fit in fits]
         sources = _sources(plan.spec, protocol)
         named = [get_dataset(source) for source in sources if source in dataset_names()]
+        data = plan.data[fits[0].data_id]
         tasks[str(protocol.name)] = TaskInfo(
             track=track_of(protocol),
             dataset=", ".join(sources),
+            about="; ".join(dataset.summary for dataset in named),
             sealed=any(dataset.sealed for dataset in named),
-            fingerprint=Fingerprint.of(plan.data[fits[0].data_id], folds, str(protocol.counters)),
+            budget=protocol.budget or 0,
+            offers=_offered_inputs(data.frame, str(protocol.counters)),
+            gpus=_held_out_gpus(data.frame, [fit.fold for fit in fits]),
+            fingerprint=Fingerprint.of(data, folds, str(protocol.counters)),
         )
     return tasks
+
+
+def _offered_inputs(frame: pd.DataFrame, counters: str) -> tuple[str, ...]:
+    """Say whether enough rows have FLOPs and bytes, stated or counted, and profiler counters."""
+    stated = pd.DataFrame({name: column(frame, name) for name in STAND_INS})
+    counted = pd.DataFrame({name: column(frame, source) for name, source in STAND_INS.items()})
+    is_counted = counted.notna() & (counters != "none")
+    rows_with = {WORK: (stated.notna() | is_counted).all(axis=1), COUNTERS: is_counted.any(axis=1)}
+    return tuple(name for name, has in rows_with.items() if has.mean() >= ENOUGH_COVERAGE)
+
+
+def _held_out_gpus(frame: pd.DataFrame, folds: list[Fold]) -> dict[str, str]:
+    gpus = {fold.name: frame["gpu"].take(fold.scored.positions).unique() for fold in folds}
+    if any(len(of_fold) != 1 for of_fold in gpus.values()):
+        return {}
+    return {name: str(of_fold[0]) for name, of_fold in gpus.items()}
 
 
 def check_comparable(these: dict[str, TaskInfo], those: dict[str, TaskInfo], label: str) -> None:
@@ -223,11 +263,11 @@ def _hash(parts: Iterable[object]) -> str:
     return digest(*parts)[:_HASH_LENGTH]
 
 
-def _portable(column: pd.Series) -> object:
+def _portable(values: pd.Series) -> object:
     """Return a column's values in a form that hashes the same on every machine."""
-    if not pd.api.types.is_numeric_dtype(column):
-        return column.fillna("").tolist()
+    if not pd.api.types.is_numeric_dtype(values):
+        return values.fillna("").tolist()
     # Single precision drops the last bits, in which machines' arithmetic differs.
-    numbers = column.to_numpy(float).astype("<f4")
+    numbers = values.to_numpy(float).astype("<f4")
     numbers[np.isnan(numbers)] = np.nan  # one bit pattern for every gap
     return hashlib.sha256(numbers.tobytes()).hexdigest()

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from evalkit.benchmark.run import BenchmarkResult
 
 # A narrow terminal loses these columns, in this order. The files have them all.
-_OPTIONAL = ("Development", "Family", "Win rate", "Log error (%)")
+_OPTIONAL = ("Development", "Family", "Win rate", "95% interval", "MAPE (%)")
 
 
 def command(
@@ -25,7 +25,8 @@ def command(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="Only this track: new-gpu, new-architecture, new-kernel or from-one-gpu.",
+            help="Only this track: new-gpu, new-architecture, new-kernel, from-one-gpu or "
+            "few-runs.",
         ),
     ] = None,
     seen: Annotated[
@@ -71,11 +72,11 @@ def command(
             tracking=not no_tracking,
         )
     _show(result)
-    if folder := result.folder:
-        say()
-        say(f"Results: {folder / 'leaderboard.csv'}")
-        if not no_report:
-            say(f"Report:  {folder / 'report.html'}, with the figures in {folder / 'figures'}")
+    folder = result.folder
+    say()
+    say(f"Results: {folder / 'leaderboard.csv'}")
+    if not no_report:
+        say(f"Report:  {folder / 'report.html'}, with the figures in {folder / 'figures'}")
     if result.logged_to:
         say(f"MLflow:  {result.logged_to}; open it with `evalkit ui`")
     if result.failed:
@@ -87,13 +88,16 @@ def _show(result: "BenchmarkResult") -> None:
     from evalkit.report.benchmark import findings, tables
     from evalkit.results.leaderboard_text import fit_to_terminal
 
-    view = result.leaderboard.boards
-    for table in [tables.leaderboard(view), *tables.families(view)[:1]]:
-        say()
-        say(table.title, "bold")
-        cells = fit_to_terminal(table.cells, _OPTIONAL)
-        show_table(list(cells), cells.itertuples(index=False), right=table.numbers)
-        say(table.caption, "dim")
+    view = result.leaderboard.view
+    table = tables.leaderboard(view)
+    say()
+    say(table.title, "bold")
+    cells = fit_to_terminal(table.cells, _OPTIONAL)
+    show_table(list(cells), cells.itertuples(index=False), right=table.numbers)
+    say(table.caption, "dim")
+    say()
+    for finding in findings.verdicts(view):
+        say(finding)
     if view.own or result.failed:
         say()
     for model in view.own:
@@ -101,4 +105,4 @@ def _show(result: "BenchmarkResult") -> None:
         if model in result.declined:
             say(f"It first declined {result.declined[model]}", "dim")
     for model, reason in result.failed.items():
-        say(f"{model} failed, and takes the baseline's score there. First on {reason}", "red")
+        say(f"{model} failed, which counts as declining those rows. First on {reason}", "red")

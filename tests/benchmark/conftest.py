@@ -4,7 +4,7 @@ import pytest
 from helpers import small_table, write
 
 from evalkit.benchmark import contestants, fold_scores
-from evalkit.benchmark.run import store_scores
+from evalkit.benchmark.stored_scores import store_scores
 
 TASKS = """
     name: benchmark
@@ -13,7 +13,13 @@ TASKS = """
         split: leave-one-gpu-out
         data: {{source: '{folder}/fast.csv', gpus: gpus.csv}}
       - {{name: slow/new-kernel, split: leave-one-kernel-out, data: '{folder}/slow.csv'}}
-    models: [constant, roofline, random-forest]
+      - name: fast/few-runs
+        split: leave-one-gpu-out
+        budget: 2
+        folds: [T4]
+        data: {{source: '{folder}/fast.csv', gpus: gpus.csv}}
+        models: [rule-of-thumb, {{name: scaled, model: roofline, fit_scale: true}}]
+    models: [rule-of-thumb, constant, roofline]
 """
 
 

@@ -1,14 +1,13 @@
 """The leaderboard's arithmetic, on small tables whose answers can be worked by hand."""
 
-import itertools
 import math
 
-import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from evalkit.benchmark.contestants import BASELINE
-from evalkit.benchmark.fold_scores import FoldScores, ModelInfo, ScoresIndex
+from evalkit.benchmark.contestants import YARDSTICK, ModelInfo
+from evalkit.benchmark.fold_scores import COLUMNS, FoldScores, ScoresIndex
 from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.benchmark.skill import mean_ranks
 from evalkit.benchmark.tasks import Fingerprint, TaskInfo
@@ -29,9 +28,11 @@ def leaderboard_of(errors, families=None, sealed=(), predicted=None):
             dataset=name.split("/")[0],
             track=name.split("/")[1],
             sealed=name.split("/")[0] in sealed,
+            budget=8 * name.endswith("few-runs"),
+            offers=("counters",) if name.startswith("a/") else (),
             fingerprint=FINGERPRINT,
         )
-        for name in errors[BASELINE]
+        for name in errors[YARDSTICK]
     }
     index = ScoresIndex(
         name="test",
@@ -50,7 +51,7 @@ def leaderboard_of(errors, families=None, sealed=(), predicted=None):
         for task, error in by_task.items()
     )
     folds["predicted"] = folds["model"].map(lambda model: (predicted or {}).get(model, 10))
-    return Leaderboard(FoldScores(index, folds))
+    return Leaderboard(FoldScores(index, folds.reindex(columns=COLUMNS)))
 
 
 def line_of(table, **values):
@@ -61,7 +62,7 @@ def line_of(table, **values):
 
 
 TWO_DATASETS = {
-    BASELINE: {"a/gpu": 40.0, "a/kernel": 80.0, "b/gpu": 10.0},
+    YARDSTICK: {"a/gpu": 40.0, "a/kernel": 80.0, "b/gpu": 10.0},
     "good": {"a/gpu": 20.0, "a/kernel": 10.0, "b/gpu": 10.0},
     "picky": {"a/gpu": 10.0},
 }
@@ -73,23 +74,54 @@ def test_skill_weighs_each_dataset_the_same():
     assert good["skill"] == pytest.approx(1 - math.sqrt(1 / 4 * 1))
     assert good["log_error"] == pytest.approx(math.sqrt(math.sqrt(20 * 10) * 10))
     assert good["mape"] == pytest.approx(2 * good["log_error"])
-    # A quarter of the resamples draw a twice, and a quarter b twice.
-    assert (good["skill_low"], good["skill_high"]) == pytest.approx((0, 3 / 4))
 
 
 def test_win_rate_counts_a_tie_as_half():
     good = line_of(leaderboard_of(TWO_DATASETS).overall, track="all", model="good")
-    # It beats one of two on a/gpu and both on a/kernel, and ties both on b.
+    # It beats one of two on a/gpu, its only rival on a/kernel, and ties that one on b.
     assert good["win_rate"] == pytest.approx(((1 / 2 + 1) / 2 + 1 / 2) / 2)
-    assert (good["win_rate_low"], good["win_rate_high"]) == pytest.approx((1 / 2, 3 / 4))
 
 
-def test_a_declined_task_has_the_baselines_score():
+def test_a_models_numbers_are_over_the_tasks_that_it_did():
     board = leaderboard_of(TWO_DATASETS).overall
     picky = line_of(board, track="all", model="picky")
-    assert picky["skill"] == pytest.approx(1 - (1 / 4) ** (1 / 4))
-    assert picky["tasks"] == 1
-    assert line_of(board, track="kernel", model="picky")["skill"] == 0
+    assert [picky["skill"], picky["mape"], picky["tasks"]] == pytest.approx([3 / 4, 20, 1])
+    assert list(board.query("track == 'all'")["model"]) == ["good", YARDSTICK, "picky"]
+    assert list(board.query("track == 'all'")["rank"].fillna(0)) == [1, 2, 0]
+    assert pd.isna(line_of(board, track="kernel", model="picky")["mape"])
+
+
+@pytest.mark.parametrize(("done", "is_ranked"), [(9, True), (8, False)])
+def test_a_rank_takes_nine_tasks_of_ten(done, is_ranked):
+    tasks = [f"{at}/gpu" for at in range(10)]
+    errors = {YARDSTICK: dict.fromkeys(tasks, 10.0), "mine": dict.fromkeys(tasks[:done], 5.0)}
+    mine = line_of(leaderboard_of(errors).overall, track="all", model="mine")
+    assert pd.notna(mine["rank"]) == is_ranked
+
+
+def test_no_task_counts_beyond_a_factor_of_ten():
+    errors = {YARDSTICK: {"a/gpu": 10.0, "b/gpu": 10.0}, "mine": {"a/gpu": 1e-4, "b/gpu": 1e3}}
+    mine = line_of(leaderboard_of(errors).overall, track="all", model="mine")
+    assert mine["skill"] == pytest.approx(0)
+
+
+def test_a_model_is_ranked_on_the_tasks_that_offer_its_inputs():
+    errors = TWO_DATASETS | {"counting": {"a/gpu": 4.0, "a/kernel": 8.0}}
+    leaderboard = leaderboard_of(errors)
+    assert pd.isna(line_of(leaderboard.overall, track="all", model="counting")["rank"])
+    line = line_of(leaderboard.by_inputs, inputs="counters", track="all", model="counting")
+    assert [line["rank"], line["skill"]] == pytest.approx([1, 0.9])
+    assert list(leaderboard.by_inputs) == [*leaderboard.overall, "inputs"]
+
+
+def test_timed_runs_are_ranked_apart():
+    errors = {
+        YARDSTICK: {"a/gpu": 10.0, "a/few-runs": 10.0},
+        "plain": {"a/gpu": 5.0},
+        "adapted": {"a/few-runs": 2.0},
+    }
+    best = leaderboard_of(errors).overall.query("rank == 1").set_index("track")["model"]
+    assert best.to_dict() == {"all": "plain", "gpu": "plain", "few-runs": "adapted"}
 
 
 def test_two_models_are_compared_on_the_tasks_that_both_did():
@@ -97,14 +129,16 @@ def test_two_models_are_compared_on_the_tasks_that_both_did():
     assert (pair["error_ratio"], pair["win_rate"], pair["tasks"]) == pytest.approx((2, 0, 1))
 
 
-def test_the_interval_is_that_of_every_possible_resample():
+def test_the_interval_and_the_test_are_students():
     ratios = [0.3, 0.45, 0.7, 0.8, 1.1, 1.6]
     mine = {f"{at}/gpu": 10 * ratio for at, ratio in enumerate(ratios)}
-    board = leaderboard_of({BASELINE: dict.fromkeys(mine, 10.0), "mine": mine}).overall
-    skills = [1 - math.prod(drawn) ** (1 / 6) for drawn in itertools.product(ratios, repeat=6)]
-    line = line_of(board, track="all", model="mine")
-    exact = np.quantile(skills, [0.025, 0.975])
-    assert [line["skill_low"], line["skill_high"]] == pytest.approx(exact, abs=0.03)
+    leaderboard = leaderboard_of({YARDSTICK: dict.fromkeys(mine, 10.0), "mine": mine})
+    expected = stats.ttest_1samp(list(map(math.log, ratios)), 0)
+    high, low = (1 - math.exp(end) for end in expected.confidence_interval())
+    line = line_of(leaderboard.overall, track="all", model="mine")
+    assert [line["skill_low"], line["skill_high"]] == pytest.approx([low, high])
+    pair = line_of(leaderboard.pairs, track="all", model="mine")
+    assert pair["p_value"] == pytest.approx(expected.pvalue)
 
 
 def test_development_and_sealed_datasets_are_ranked_apart():
@@ -116,17 +150,17 @@ def test_development_and_sealed_datasets_are_ranked_apart():
     assert skills == pytest.approx([3 / 4, 0])
 
 
-def test_a_familys_best_is_chosen_on_other_development_datasets():
+def test_a_family_is_one_named_model_chosen_on_the_development_datasets():
     errors = {
-        BASELINE: {"a/gpu": 10.0, "b/gpu": 10.0, "s/gpu": 10.0},
-        "first": {"a/gpu": 1.0, "b/gpu": 20.0, "s/gpu": 80.0},
-        "second": {"a/gpu": 40.0, "b/gpu": 2.5, "s/gpu": 0.01},
+        YARDSTICK: {"a/gpu": 10.0, "b/gpu": 10.0, "s/gpu": 10.0},
+        "steady": {"a/gpu": 4.0, "b/gpu": 5.0, "s/gpu": 80.0},
+        "lucky": {"a/gpu": 6.0, "b/gpu": 5.0, "s/gpu": 1.0},
+        "narrow": {"a/gpu": 1.0},
     }
-    families = {"first": "analytical", "second": "analytical"}
+    families = dict.fromkeys(["steady", "lucky", "narrow"], "analytical")
     board = leaderboard_of(errors, families, sealed=["s"]).families
-    line = line_of(board, datasets="all", track="all", family="analytical")
-    # b picks second for a, a picks first for b, and together they pick first for s.
-    assert line["skill"] == pytest.approx(1 - (4 * 2 * 8) ** (1 / 3))
+    line = line_of(board, datasets="sealed", track="all", family="analytical")
+    assert [line["models"], line["log_error"]] == ["steady", pytest.approx(80)]
 
 
 @pytest.mark.parametrize(("rows", "tasks"), [(9, [3]), (8, [])])
@@ -134,15 +168,14 @@ def test_a_model_that_declines_a_few_rows_still_stands_for_its_family(rows, task
     leaderboard = leaderboard_of(TWO_DATASETS, {"good": "analytical"}, predicted={"good": rows})
     board = leaderboard.families.query("datasets == 'all' and track == 'all'")
     assert board.query("family == 'analytical'")["tasks"].tolist() == tasks
-    assert line_of(leaderboard.overall, track="all", model="good")["tasks"] == 0
 
 
-def test_the_answer_names_a_winner_only_where_every_resample_agrees():
+def test_the_answer_names_a_winner_only_where_the_gap_is_significant():
     tasks = [f"{dataset}/{track}" for track in ("gpu", "kernel", "size") for dataset in "abc"]
-    mine = dict(zip(tasks, [5.0, 5.0, 5.0, 20.0, 20.0, 20.0, 5.0, 10.0, 20.0], strict=True))
-    errors = {BASELINE: dict.fromkeys(tasks, 10.0), "mine": mine}
+    mine = dict(zip(tasks, [5.0, 5.5, 4.5, 20.0, 21.0, 19.0, 5.0, 10.0, 20.0], strict=True))
+    errors = {YARDSTICK: dict.fromkeys(tasks, 10.0), "mine": mine}
     assert answer(leaderboard_of(errors, {"mine": "analytical"}).view).endswith(
-        "analytical is clearly better in gpu; learned is clearly better in kernel; "
+        "analytical is better in gpu; learned is better in kernel; "
         "neither is proven better in size."
     )
 
@@ -150,11 +183,11 @@ def test_the_answer_names_a_winner_only_where_every_resample_agrees():
 def test_only_models_that_cannot_be_told_apart_are_joined():
     tasks = [f"{at}/gpu" for at in range(6)]
     errors = {
-        BASELINE: dict.fromkeys(tasks, 10.0),
+        YARDSTICK: dict.fromkeys(tasks, 10.0),
         "even": dict(zip(tasks, [9.0, 11.0, 9.0, 11.0, 9.0, 9.0], strict=True)),
         "best": dict.fromkeys(tasks, 1.0),
     }
     ranks = mean_ranks(leaderboard_of(errors).tasks)
-    assert list(ranks["model"]) == ["best", "even", BASELINE]
+    assert list(ranks["model"]) == ["best", "even", YARDSTICK]
     assert list(ranks["mean_rank"]) == pytest.approx([1, 14 / 6, 16 / 6])
-    assert list(ranks["close_to"]) == ["best", BASELINE, BASELINE]
+    assert list(ranks["close_to"]) == ["best", YARDSTICK, YARDSTICK]

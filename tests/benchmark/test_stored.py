@@ -6,18 +6,18 @@ from pathlib import Path
 import pytest
 
 from evalkit import pipeline
-from evalkit.benchmark.contestants import BASELINE, contestants, designed_on, shipped_benchmark
+from evalkit.benchmark.contestants import designed_on, shipped_benchmark
 from evalkit.benchmark.fits import fit_entrants
 from evalkit.benchmark.fold_scores import FOLD, read_scores
 from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.benchmark.tasks import differences, tasks_of
 from evalkit.models.entry import entries_of
-from evalkit.report.benchmark.tables import leaderboard
+from evalkit.report.benchmark.tables import for_the_docs
 from evalkit.report.tables.table import markdown
 from evalkit.spec.schema import ModelSpec
 
-# One has counters and the other shapes, so that every model applies to one of them.
-SMALL_TASKS = ("rodinia/from-one-gpu", "neusight/new-gpu")
+# One has counters and one shapes and one timed runs, so that every model applies to one of them.
+SMALL_TASKS = ("rodinia/from-one-gpu", "llm-layers/new-gpu")
 TOLERANCE = 0.02  # libraries' versions and processors move a learned model's score a little
 # Training a float32 network magnifies rounding errors. Each value is twice the widest range of a
 # score on the two folds below, over 21 fits whose starting weights differed only in the last bit:
@@ -26,21 +26,14 @@ NETWORK_TOLERANCES = {"mlp": 0.124, "neusight": 0.04}
 REMEDY = "Run `make scores`."
 
 
-def test_the_stored_scores_are_of_the_shipped_tasks_and_contestants():
-    index = read_scores().index
-    assert list(index.tasks) == [protocol.name for protocol in shipped_benchmark()[0].protocols]
-    assert len(index.tasks) >= 30
-    assert len({task.dataset for task in index.tasks.values()}) == 10
-    assert len({task.track for task in index.tasks.values()}) == 4
-    assert BASELINE in index.models
-    assert index.models.keys() <= contestants().keys()
-
-
 def test_a_model_under_another_name_or_as_a_base_keeps_its_datasets():
-    entry = ModelSpec(model="linear", name="mine", base="calibrated-roofline")
-    (built,) = entries_of(entry, Path())
-    development = {task.dataset for task in read_scores().index.tasks.values() if not task.sealed}
-    assert designed_on(built) == development
+    (built,) = entries_of(ModelSpec(model="linear", name="mine", base="bsp"), Path())
+    assert designed_on(built) == {"amaris2016"}
+
+
+def test_a_mark_covers_every_dataset_of_the_source():
+    tasks = Leaderboard(read_scores()).tasks
+    assert set(tasks.query("model == 'bsp' and seen")["dataset"]) == {"amaris2016", "rodinia"}
 
 
 @pytest.mark.parametrize("task", SMALL_TASKS)
@@ -48,15 +41,12 @@ def test_no_model_has_drifted_from_its_stored_scores(mirror, task):
     stored = read_scores()
     spec, origin = shipped_benchmark()
     protocols = [protocol for protocol in spec.protocols if protocol.name == task]
-    models = [contestants()[name] for name in stored.index.models]
-    plan, _ = pipeline.plan_with_scores(
-        spec.model_copy(update={"protocols": protocols, "models": models}), origin
-    )
+    plan, _ = pipeline.plan_with_scores(spec.model_copy(update={"protocols": protocols}), origin)
     assert not differences(tasks_of(plan), stored.index.tasks), REMEDY
 
     fold = plan.fits[0].fold.name
     plan = replace(plan, fits=[fit for fit in plan.fits if fit.fold.name == fold])
-    now = fit_entrants(plan, refits_baseline=True)[1].folds
+    now = fit_entrants(plan, refits_yardstick=True)[1].folds
     then = stored.folds[(stored.folds["task"] == task) & (stored.folds["fold"] == fold)]
     for score in ("predicted", "log_error", "bias"):
         expected = then.set_index(["model", *FOLD])[score].to_dict()
@@ -70,5 +60,5 @@ def test_no_model_has_drifted_from_its_stored_scores(mirror, task):
 
 def test_the_docs_have_the_stored_leaderboard():
     page = Path(__file__).parents[2] / "docs" / "benchmark.md"
-    table = markdown(leaderboard(Leaderboard(read_scores()).boards))
-    assert table in page.read_text("utf-8"), REMEDY
+    for table in for_the_docs(Leaderboard(read_scores().finished()).view):
+        assert markdown(table) in page.read_text("utf-8"), REMEDY

@@ -4,64 +4,70 @@ from functools import partial
 
 import pandas as pd
 
-from evalkit._support.formatting import count
+from evalkit._support.formatting import percent
 from evalkit.report.benchmark import findings, skill_axis
-from evalkit.report.benchmark.view import ALL, SEALED, BenchmarkView
+from evalkit.report.benchmark.view import SEALED, BenchmarkView
 from evalkit.report.plotting import layout
 from evalkit.report.render import FigureSpec
 from evalkit.report.styles import PlotOptions, in_family_order
-from evalkit.report.text import capitalised, join_names, join_sentences
-from evalkit.report.theme import PaperFigure, em, new_figure
+from evalkit.report.text import join_sentences
+from evalkit.report.theme import PaperFigure, em
 
-_TRACK_EMS = 3.6  # the height of a track's row
-_MARGIN_EMS = 6  # of the titles and the axis
-_SEALED_NOTE = "No built-in model was designed or tuned on a sealed dataset."
+_TITLE_EMS = 1.2  # what a panel's title needs less than `layout.stacked` allows
 
 
 def figure_spec(view: BenchmarkView) -> FigureSpec:
+    group = view.headline_group()
     table = view.families[view.families["track"].isin(view.tracks)]
+    titles = {track: findings.track_name(view, track) for track in view.tracks}
     return FigureSpec(
         title="The best of each family",
         caption=join_sentences(
-            "The skill of each family's best model, on an axis that is logarithmic in its error.",
-            findings.FAMILY_NOTE,
-            _fewer_tasks(view),
+            f"The skill of each family's best model on {findings.datasets_text(view, group)}, with "
+            "its 95% interval. The axis is logarithmic in the ratio of errors.",
+            findings.family_note(view),
+            "Its numbers are over the tasks that it did.",
             findings.skill_note(view),
-            _SEALED_NOTE if SEALED in view.groups else "",
+            findings.SEALED_NOTE if group == SEALED else "",
         ),
-        table=table.round(4),
-        draw=partial(_draw, baseline=view.baseline),
+        table=table.round(4) if group in set(table["datasets"]) else table[:0],
+        draw=partial(
+            _draw, group=group, titles=titles, yardstick=view.yardstick, labels=view.labels
+        ),
     )
 
 
-def _fewer_tasks(view: BenchmarkView) -> str:
-    """Say on how many tasks each family had no model, and so took the baseline's score."""
-    overall = view.families[(view.families["track"] == ALL) & (view.families["datasets"] == ALL)]
-    missed = len(view.tasks_in()) - overall.set_index("family")["tasks"]
-    counts = [f"{count(tasks, 'task')} for {family}" for family, tasks in missed.items() if tasks]
-    return f"That happens on {join_names(counts)}." if counts else ""
-
-
-def _draw(options: PlotOptions, table: pd.DataFrame, *, baseline: str) -> PaperFigure:
-    tracks = list(table["track"].unique())
-    families = in_family_order(table["family"])
-    groups = list(table.groupby("datasets", sort=False))
-    figure = new_figure(options.width, em() * (_TRACK_EMS * len(tracks) + _MARGIN_EMS))
-    panels = figure.subplots(1, len(groups), squeeze=False, sharey=True)[0]
-    names = ["all tracks" if track == ALL else options.label(track) for track in tracks]
-    layout.name_rows(panels[0], names)
-    for ax, (group, board) in zip(panels, groups, strict=True):
-        skill_axis.set_up(ax, table["skill"], table["skill_low"], table["skill_high"])
-        layout.shade_alternate_rows(ax, len(tracks))
-        ax.tick_params(axis="y", length=0)
-        ax.set_title(f"{capitalised(str(group))} datasets")
-        for row in board.itertuples():
-            offset = layout.dodge(families.index(row.family), len(families))
-            style = options.family_style(row.family)
-            skill_axis.mark(ax, tracks.index(row.track) + offset, row, style)
-    layout.label_axes(figure, skill_axis.label(baseline), "")
-    handles = {
-        f"best {name}": layout.handle(**options.family_style(name).point()) for name in families
+def _draw(
+    options: PlotOptions,
+    table: pd.DataFrame,
+    *,
+    group: str,
+    titles: dict[str, str],
+    yardstick: str,
+    labels: dict[str, str],
+) -> PaperFigure:
+    table = table[table["datasets"] == group]
+    boards = {
+        str(track): rows.set_index("family", drop=False).loc[in_family_order(rows["family"])]
+        for track, rows in table.groupby("track", sort=False)
     }
-    layout.add_legend(figure, handles)
+    figure, panels = layout.stacked(options.width, [len(board) for board in boards.values()])
+    figure.set_figheight(figure.get_figheight() - _TITLE_EMS * em() * len(panels))
+    cells = []
+    for ax, (track, board) in zip(panels, boards.items(), strict=True):
+        skill_axis.set_up(ax, table["skill"], table["skill_low"], table["skill_high"])
+        layout.name_rows(ax, board["models"].map(labels), titles[track])
+        for y, row in enumerate(board.itertuples()):
+            skill_axis.mark(ax, y, row, options.family_style(row.family))
+        texts = {
+            "skill": board["skill"].map(findings.skill_text).str.replace("-", "−"),
+            "error": board["log_error"].map(percent) + "%",
+            "tasks": board["tasks"].astype(str),
+            "": "",
+        }
+        cells.append(pd.DataFrame(texts))
+    layout.add_columns(panels, cells)
+    where = f", on {group} datasets" if group == SEALED else ""
+    figure.supxlabel(skill_axis.label(yardstick + where))
+    layout.add_legend(figure, skill_axis.family_handles(options, table["family"]))
     return figure

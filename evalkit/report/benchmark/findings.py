@@ -1,17 +1,73 @@
-"""A benchmark's findings, and the notes and number formats that its captions and tables share."""
+"""A benchmark's findings, and the definitions and number formats that its parts share."""
 
 import pandas as pd
 
-from evalkit._support.formatting import count, share
-from evalkit.report.benchmark.view import ALL, ENOUGH_COVERAGE, SEALED, SEEN, BenchmarkView, Boards
-from evalkit.report.text import join_names, join_sentences
+from evalkit._support.formatting import count, percent
+from evalkit.report.benchmark.view import (
+    ALL,
+    ENOUGH_COVERAGE,
+    FARTHEST_RATIO,
+    FEW_RUNS,
+    SEALED,
+    SEEN,
+    BenchmarkView,
+)
+from evalkit.report.styles import PARTIAL
+from evalkit.report.text import capitalised, join_names, join_sentences
+from evalkit.results.leaderboard import p_value_text
+from evalkit.results.statistics import ALPHA
 
-SEEN_NOTE = f"{SEEN} marks a score that includes a dataset which the model was designed on."
-TASKS_NOTE = "Tasks counts those of which it predicted every row."
-FAMILY_NOTE = (
-    "On each task, a family is its model with the most skill on the other development datasets, "
-    f"of those that predict {ENOUGH_COVERAGE:.0%} of the rows or more. Where none does, it takes "
-    "the baseline's score."
+# What each shipped track predicts, and what a model is told beside its training rows.
+TRACKS = {
+    "new-gpu": (
+        "a new GPU",
+        "One GPU is held out. Training has the same workloads' times on the other GPUs.",
+    ),
+    "new-architecture": (
+        "a new architecture",
+        "Every GPU of one architecture is held out. Training has the same workloads' times on "
+        "the other GPUs.",
+    ),
+    "new-kernel": (
+        "a new kernel",
+        "A kernel is held out on every GPU, so no time of it is known. Its own profiler counters "
+        "are shown, if the dataset has any.",
+    ),
+    "from-one-gpu": (
+        "another GPU, from one",
+        "Training has one GPU alone, with the same workloads' times there.",
+    ),
+    FEW_RUNS: (
+        "a new GPU, with a few timed runs",
+        "As for a new GPU, but training also has a few timed runs on it, the same for every model. "
+        "It is not counted among all tracks.",
+    ),
+}
+INPUTS = {"work": "FLOPs and bytes", "counters": "profiler counters"}
+
+ERROR_NOTE = (
+    "Error is log error: the typical gap between predicted and measured time, where twice and half "
+    "both count as 100%."
+)
+MAPE_NOTE = "MAPE is the mean absolute error, in percent of the measured time."
+SEALED_NOTE = "No built-in model was designed, tuned or pretrained on a sealed dataset."
+SEEN_NOTE = f"{SEEN} marks a score that includes data which the model was designed on."
+RANK_NOTE = (
+    f"A model did a task if it predicted {ENOUGH_COVERAGE:.0%} of the rows, and the yardstick "
+    "stands in for the rest. Its numbers are over the tasks that it did, and it is ranked if it "
+    f"did {ENOUGH_COVERAGE:.0%} of them."
+)
+PARTIAL_NOTE = (
+    f"{PARTIAL} marks a model that did under {ENOUGH_COVERAGE:.0%} of the tasks: it is unranked, "
+    "and its score is over those that it did."
+)
+P_NOTE = (
+    "p is the chance of so large a gap between two equally good models, by a paired t-test over "
+    f"datasets. Under {ALPHA} is significant."
+)
+_FAMILIES_NOTE = (
+    "An analytical model is an equation of the hardware, a learned one is fitted with no such "
+    "equation, and a combined one has both."
 )
 
 
@@ -19,9 +75,7 @@ def skill_text(skill: float) -> str:
     """Format a skill, such as ``+0.42``. A missing one is empty."""
     if pd.isna(skill):
         return ""
-    if abs(skill) < 0.005:
-        return "0.00"
-    return f"{skill:+.2f}" if abs(skill) < 9.995 else f"{skill:+.0f}"
+    return "0.00" if abs(skill) < 0.005 else f"{skill:+.2f}"
 
 
 def interval_text(low: float, high: float) -> str:
@@ -29,107 +83,215 @@ def interval_text(low: float, high: float) -> str:
     return "" if pd.isna(low) else f"{skill_text(low)} to {skill_text(high)}"
 
 
-def with_interval(skill: float, low: float, high: float) -> str:
-    interval = interval_text(low, high)
-    return f"{skill_text(skill)} ({interval})" if interval else skill_text(skill)
+def sureness(pair: pd.Series) -> str:
+    """Say how sure a comparison is, such as ``not significant (p = 0.21)``."""
+    p_value = pair["p_value"]
+    if pd.isna(p_value):
+        return "untested (one dataset)"
+    verdict = "significant" if p_value < ALPHA else "not significant"
+    return f"{verdict} ({p_value_text(p_value)})"
 
 
-def track_title(view: Boards, track: str) -> str:
+def margin(pair: pd.Series) -> str:
+    """Say how much less error the better of two models has, such as ``25% less error``."""
+    ratio = pair["error_ratio"]
+    return f"{1 - min(ratio, 1 / ratio):.0%} less error"
+
+
+def track_name(view: BenchmarkView, track: str) -> str:
+    """Return a track's label. ``all`` takes that of its only track."""
+    tracks = view.tasks_in(track)["track"].unique()
+    return "all tracks" if len(tracks) > 1 else view.options.labels.get(tracks[0], str(tracks[0]))
+
+
+def track_title(view: BenchmarkView, track: str) -> str:
     """Return a title such as ``new-gpu: 10 tasks on 10 datasets``."""
-    tasks = view.tasks_in(track)
-    tracks = tasks["track"].unique()
-    name = "All tracks" if track == ALL and len(tracks) > 1 else tracks[0]
-    return f"{name}: {count(len(tasks), 'task')} on {count(tasks['dataset'].nunique(), 'dataset')}"
+    name = track_name(view, track)
+    if name == "all tracks":
+        has_runs = len(view.tasks_in()) < len(view.sizes)
+        name = "All tracks without timed runs" if has_runs else "All tracks"
+    return f"{name}: {size_text(view.tasks_in(track))}"
 
 
-def skill_note(view: Boards) -> str:
+def size_text(tasks: pd.DataFrame) -> str:
+    """Count a table of tasks, as in ``10 tasks on 3 datasets``."""
+    return f"{count(len(tasks), 'task')} on {count(tasks['dataset'].nunique(), 'dataset')}"
+
+
+def datasets_text(view: BenchmarkView, group: str, track: str = ALL) -> str:
+    """Name a group of datasets, as in ``the 4 sealed datasets`` or ``all 14 datasets``."""
+    n_datasets = view.tasks_in(track, group)["dataset"].nunique()
+    if n_datasets == 1:
+        return "one dataset" if group == ALL else f"one {group} dataset"
+    return f"all {n_datasets} datasets" if group == ALL else f"the {n_datasets} {group} datasets"
+
+
+def skill_note(view: BenchmarkView) -> str:
     return (
-        f"Skill is one minus the geometric mean of a model's log error over {view.baseline}'s, "
-        "which stands in wherever a model declines or fails. Each dataset weighs the same, and "
-        "95% intervals resample datasets."
+        f"Skill is the share of the yardstick's log error that a model removes: 0 is as good as "
+        f"{view.yardstick}, 0.5 has half its error, and -1 twice. It is a geometric mean in which "
+        f"each dataset weighs the same, and no task counts beyond a factor of {FARTHEST_RATIO}."
     )
+
+
+def family_note(view: BenchmarkView) -> str:
+    where = "on the development datasets" if SEALED in view.groups else "on these same tasks"
+    return (
+        f"In each track, one model represents a family: the one with the most skill {where}, of "
+        "those that did most of the tasks."
+    )
+
+
+def known_note(view: BenchmarkView, group: str) -> str:
+    """Say which datasets and folds were scored, and what the models were told, for a paper."""
+    tasks = pd.concat(view.tasks_in(track, group) for track in view.real_tracks)
+    tracks = [track for track in tasks["track"].unique() if track in TRACKS]
+    n_folds = sum(view.sizes[task][1] for task in tasks["task"])
+    datasets = join_names(tasks["dataset"].unique(), most=len(view.datasets))
+    pretrained = view.shown(pd.DataFrame({"model": list(view.models)}))["model"]
+    pretrained = [
+        name for name in pretrained if "pretraining" in (view.models[name]["inputs"] or ())
+    ]
+    return join_sentences(
+        f"The scores are from {count(n_folds, 'fold')} of {datasets}.",
+        *(f"{track_name(view, track)}: {TRACKS[track][1]}" for track in tracks),
+        f"{join_names(map(view.labels.__getitem__, pretrained))} could pretrain on other datasets, "
+        "less the task's own source and whatever was held out."
+        if pretrained
+        else "",
+    )
+
+
+def introduction(view: BenchmarkView) -> str:
+    """Say what is predicted, and define the terms that the findings use."""
+    rule = ", a simple estimate from the GPUs' specifications" * (view.yardstick == "rule-of-thumb")
+    return join_sentences(
+        view.description,
+        "Each model predicts how long a GPU kernel runs, in cases that it was not trained on.",
+        "A track is one kind of new case, and a task is one track on one dataset.",
+        SEALED_NOTE.replace("a sealed dataset.", "the sealed datasets, so they give the verdict.")
+        if SEALED in view.groups
+        else "",
+        ERROR_NOTE,
+        f"The yardstick to beat is {view.yardstick}{rule}.",
+    )
+
+
+def method(view: BenchmarkView) -> str:
+    """Define the terms that the findings leave open."""
+    return join_sentences(_FAMILIES_NOTE, P_NOTE, family_note(view))
 
 
 def headlines(view: BenchmarkView) -> list[str]:
-    """Say where the user's models stand, which family is best, and which model leads."""
+    """Say where the user's models stand, which model leads, and which family is better."""
     found = [standing(view, model) for model in view.own]
-    found += filter(None, [_family_skills(view, ALL), _analytical_against_learned(view)])
-    found.append(_leader(view.board(), "Over all the tasks"))
-    if SEALED in view.groups:
-        found.append(_leader(view.board(ALL, SEALED), "On the sealed datasets alone"))
-    return found
+    return [*found, *filter(None, [_leader(view, ALL), _family_verdict(view)])]
 
 
-def details(view: BenchmarkView) -> list[str]:
-    """Compare the families in each track."""
-    of_tracks = (_family_skills(view, track) for track in view.tracks[1:])
-    return [finding for finding in of_tracks if finding]
+def verdicts(view: BenchmarkView) -> list[str]:
+    """Say which model leads each track, and whether analytical or learned models are better."""
+    return list(
+        filter(None, [*(_leader(view, track) for track in view.tracks), _family_verdict(view)])
+    )
 
 
 def answer(view: BenchmarkView) -> str:
-    """Say whether analytical or learned models are better. Empty unless two families ran."""
-    return join_sentences(_family_skills(view, ALL), _analytical_against_learned(view))
+    """Say which model leads, and whether analytical or learned models are better."""
+    return join_sentences(_leader(view, ALL), _family_verdict(view))
 
 
-def standing(view: Boards, model: str) -> str:
-    """Give one model's rank and skill, overall and in each track."""
-    rows = {track: view.board(track).set_index("model").loc[model] for track in view.tracks}
-    row = rows.pop(ALL)
-    in_tracks = [f"{some['rank']} in {track}" for track, some in rows.items()]
-    did = f"It did {row['tasks']} of {count(len(view.tasks_in()), 'task')} whole"
-    return join_sentences(
-        f"{model} is number {row['rank']} of {len(view.board())}, with a skill of {_skill(row)}.",
-        f"It is number {join_names(in_tracks)}." if in_tracks else "",
-        f"{did}, and {share(row['coverage'])} of the rows." if row["coverage"] < 1 else "",
+def winner(view: BenchmarkView, track: str) -> tuple[pd.Series, pd.Series | None]:
+    """Return a track's best row on the headline's datasets, and its comparison with a rival.
+
+    The rival is the yardstick, or the runner-up if the yardstick wins.
+    """
+    group = view.headline_group(track)
+    ranked = view.board(track, group).dropna(subset="rank")
+    best = ranked.iloc[0]
+    others = list(ranked["model"][1:])
+    if not others:
+        return best, None
+    rival = view.yardstick if view.yardstick in others else others[0]
+    return best, view.pair(best["model"], rival, track, group)
+
+
+def baseline_to_use(view: BenchmarkView, track: str) -> pd.Series | None:
+    """Return the row of a track's best ranked model that is neither combined nor the user's."""
+    board = view.board(track).dropna(subset="rank")
+    simple = board[(board["family"] != "hybrid") & ~board["model"].isin(view.own)]
+    return simple.iloc[0] if len(simple) else None
+
+
+def analytical_against_learned(view: BenchmarkView, track: str, group: str) -> pd.Series | None:
+    """Compare the two families' representatives, with the better one's name as ``family``."""
+    analytical = view.representative("analytical", track)
+    learned = view.representative("learned", track)
+    pair = view.pair(analytical, learned, track, group) if analytical and learned else None
+    if pair is None:
+        return None
+    return pd.Series({**pair, "family": "analytical" if pair["error_ratio"] < 1 else "learned"})
+
+
+def standing(view: BenchmarkView, model: str) -> str:
+    """Give one model's rank and skill overall, and its rank wherever else it has one."""
+    board = view.board()
+    row = board.set_index("model").loc[model]
+    label = view.labels[model]
+    did = f"did {row['tasks']} of {count(len(view.tasks_in()), 'task')}"
+    interval = interval_text(row["skill_low"], row["skill_high"])
+    scores = (
+        f"a skill of {skill_text(row['skill'])}{f' ({interval})' if interval else ''} "
+        f"and an error of {percent(row['log_error'])}%"
     )
+    if pd.notna(row["rank"]):
+        overall = f"{label} is number {row['rank']} of {board['rank'].count()}, with {scores}."
+    else:
+        overall = f"{label} {did}, so it has no overall rank."
+        overall += f" On those it has {scores}." if row["tasks"] else ""
 
-
-def _skill(row: pd.Series) -> str:
-    return with_interval(row["skill"], row["skill_low"], row["skill_high"])
-
-
-def _leader(board: pd.DataFrame, where: str) -> str:
-    leaders = board[board["rank"] == 1]
-    verb = "has" if len(leaders) == 1 else "have"
-    return (
-        f"{where}, {join_names(leaders['model'])} {verb} the most skill: {_skill(board.iloc[0])}."
-    )
-
-
-def _family_skills(view: BenchmarkView, track: str) -> str:
-    """Give the skill of each family's best, on all datasets and on the sealed ones alone."""
-    rows = view.families[view.families["track"] == track]
-    best_first = rows.sort_values("skill", ascending=False, kind="stable")
-    overall = best_first[best_first["datasets"] == ALL]
-    if len(overall) < 2:
-        return ""
-    skills = join_names(f"{row['family']} {_skill(row)}" for _, row in overall.iterrows())
-    sealed = best_first[best_first["datasets"] == SEALED]
-    if len(sealed):
-        alone = join_names(sealed["family"] + " " + sealed["skill"].map(skill_text))
-        skills += f"; on the sealed datasets alone, {alone}"
-    where = "Over all the tasks" if track == ALL else f"In {track}"
-    return f"{where}, the skill of each family's best against {view.baseline} is {skills}."
-
-
-def _analytical_against_learned(view: BenchmarkView) -> str:
-    """Name the tracks that each family wins: the interval of their error ratio excludes 1."""
-    pairs = view.family_pairs
-    is_pair = (pairs["family"] == "analytical") & (pairs["rival"] == "learned")
-    rows = pairs[is_pair & (pairs["datasets"] == ALL) & (pairs["track"] != ALL)]
-    rows = rows[rows["error_ratio_low"].notna()]
-    if rows.empty:
-        return ""
-    analytical_wins = rows["error_ratio_high"] < 1
-    learned_wins = rows["error_ratio_low"] > 1
-    outcomes = {
-        "analytical is clearly better": analytical_wins,
-        "learned is clearly better": learned_wins,
-        "neither is proven better": ~(analytical_wins | learned_wins),
+    of_inputs = view.by_inputs[view.by_inputs["track"] == ALL]
+    boards = {
+        f"on the tasks with {INPUTS[str(inputs)]}": rows
+        for inputs, rows in of_inputs.groupby("inputs", sort=False)
     }
-    parts = [
-        f"{outcome} in {join_names(rows.loc[holds, 'track'])}"
-        for outcome, holds in outcomes.items()
-        if holds.any()
-    ]
-    return f"On the tasks that analytical and learned both did, {'; '.join(parts)}."
+    if len(view.real_tracks) > 1:
+        boards |= {f"in {track}": view.board(track) for track in view.real_tracks}
+    places = []
+    for where, rows in boards.items():
+        rank = rows.set_index("model").loc[model, "rank"]
+        if pd.notna(rank):
+            places.append(f"{rank} of {rows['rank'].count()} {where}")
+    return join_sentences(overall, f"It is number {join_names(places)}." if places else "")
+
+
+def _leader(view: BenchmarkView, track: str) -> str:
+    best, pair = winner(view, track)
+    name = track_name(view, track)
+    datasets = datasets_text(view, view.headline_group(track), track)
+    lead = (
+        f"{'Over' if name == 'all tracks' else 'In'} {name}, on {datasets}, the model "
+        f"{view.labels[best['model']]} is best, with an error of {percent(best['log_error'])}%"
+    )
+    if pair is None:
+        return f"{lead}."
+    rival = f"{view.labels[pair['rival']]} has {percent(pair['rival_log_error'])}%"
+    return f"{lead} where {rival}. That gap is {sureness(pair)}."
+
+
+def _family_verdict(view: BenchmarkView) -> str:
+    """Name the tracks that each pure family wins, first on the sealed datasets and then on all."""
+    sentences = []
+    for group in dict.fromkeys([view.headline_group(), ALL]):
+        outcomes: dict[str, list[str]] = {}
+        for track in view.real_tracks:
+            pair = analytical_against_learned(view, track, group)
+            if pair is not None:
+                is_proven = pair["p_value"] < ALPHA
+                outcome = f"{pair['family']} is better" if is_proven else "neither is proven better"
+                outcomes.setdefault(outcome, []).append(track_name(view, track))
+        parts = [
+            f"{outcome} in {join_names(tracks)}" for outcome, tracks in sorted(outcomes.items())
+        ]
+        if parts:
+            sentences.append(capitalised(f"on {datasets_text(view, group)}, {'; '.join(parts)}."))
+    return join_sentences("Analytical or learned?", *sentences) if sentences else ""

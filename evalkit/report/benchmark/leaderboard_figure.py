@@ -4,68 +4,82 @@ from functools import partial
 
 import pandas as pd
 
-from evalkit._support.formatting import share
+from evalkit._support.formatting import percent
 from evalkit.report.benchmark import findings, skill_axis
 from evalkit.report.benchmark.view import ALL, DEVELOPMENT, SEALED, SEEN, BenchmarkView
 from evalkit.report.plotting import axes, layout
 from evalkit.report.render import FigureSpec
-from evalkit.report.styles import PlotOptions
+from evalkit.report.styles import PARTIAL, PlotOptions
 from evalkit.report.text import join_sentences
-from evalkit.report.theme import PaperFigure, text_colour
+from evalkit.report.theme import GREY, PaperFigure, text_colour
 
 _GROUP_MARKS = {
     DEVELOPMENT: {"marker": "|", "markersize": 7, "markeredgewidth": 0.9},
     SEALED: {"marker": "o", "markersize": 4, "markerfacecolor": "none"},
 }
-_COLUMNS = ["model", "family", "skill", "skill_low", "skill_high", "win_rate", "tasks", "seen"]
+_COLUMNS = [
+    *("model", "family", "skill", "skill_low", "skill_high", "win_rate", "tasks", "seen"),
+    *("rank", "log_error"),
+]
+_NARROW_INCHES = 4.5  # a narrower figure has room for the skill alone beside it
 
 
 def figure_spec(view: BenchmarkView) -> FigureSpec:
-    table = view.board()[_COLUMNS]
+    table = view.shown(view.board())[_COLUMNS].dropna(subset="skill").reset_index(drop=True)
     for group in view.groups[1:]:
-        scored = view.board(ALL, group).query("coverage > 0")
-        table[group] = table["model"].map(scored.set_index("model")["skill"])
+        table[group] = table["model"].map(view.board(ALL, group).set_index("model")["skill"])
     return FigureSpec(
         title="Leaderboard",
         caption=join_sentences(
             findings.skill_note(view),
-            "The axis is logarithmic in the ratio of errors.",
-            findings.TASKS_NOTE,
+            "Lines are 95% intervals, and the axis is logarithmic in the ratio of errors.",
+            findings.PARTIAL_NOTE if table["rank"].isna().any() else "",
             findings.SEEN_NOTE if table["seen"].any() else "",
         ),
         table=table.round(4),
         draw=partial(
-            _draw, heading=findings.track_title(view, ALL), baseline=view.baseline, own=view.own
+            _draw,
+            heading=findings.track_title(view, ALL),
+            yardstick=view.yardstick,
+            own=view.own,
+            labels=view.labels,
         ),
         models=list(table["model"]),
     )
 
 
 def _draw(
-    options: PlotOptions, table: pd.DataFrame, *, heading: str, baseline: str, own: tuple[str, ...]
+    options: PlotOptions,
+    table: pd.DataFrame,
+    *,
+    heading: str,
+    yardstick: str,
+    own: tuple[str, ...],
+    labels: dict[str, str],
 ) -> PaperFigure:
     figure, (ax,) = layout.stacked(options.width, [len(table)])
     groups = [group for group in _GROUP_MARKS if group in table]
     skill_axis.set_up(ax, *(table[name] for name in ["skill", "skill_low", "skill_high", *groups]))
-    names = table["model"].map(options.label) + table["seen"].map({True: SEEN, False: ""})
+    names = table["model"].map(labels) + table["seen"].map({True: SEEN, False: ""})
+    names += table["rank"].isna().map({True: PARTIAL, False: ""})
     layout.name_rows(ax, list(names), heading)
     layout.shade_alternate_rows(ax, len(table))
+    if 0 < (n_ranked := table["rank"].count()) < len(table):
+        ax.axhline(n_ranked - 0.5, color=GREY, linewidth=0.7)
     for y, row in enumerate(table.itertuples()):
         skill_axis.mark(ax, y, row, options.family_style(row.family))
         if row.model in own:
             ax.get_yticklabels()[y].set_fontweight("bold")
-    handles = layout.family_handles(options, table["model"])
+    handles = skill_axis.family_handles(options, table["family"])
     for group in groups:
         style = _GROUP_MARKS[group] | {"color": text_colour(), "linestyle": "none"}
         axes.points(ax, skill_axis.position(table[group]), table.index, **style)
         handles[f"{group} datasets"] = layout.handle(**style)
-    cells = {
-        "skill": table["skill"].map(findings.skill_text).str.replace("-", "−"),
-        "win rate": table["win_rate"].map(share),
-        "tasks": table["tasks"].astype(str),
-        "": "",
-    }
-    layout.add_columns([ax], [pd.DataFrame(cells)])
-    ax.set_xlabel(skill_axis.label(baseline))
+    cells = {"skill": table["skill"].map(findings.skill_text).str.replace("-", "−")}
+    if options.width >= _NARROW_INCHES:
+        cells["error"] = table["log_error"].map(percent) + "%"
+        cells["tasks"] = table["tasks"].astype(str)
+    layout.add_columns([ax], [pd.DataFrame(cells).assign(**{"": ""})])
+    ax.set_xlabel(skill_axis.label(yardstick))
     layout.add_legend(figure, handles)
     return figure

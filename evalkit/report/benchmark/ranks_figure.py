@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from evalkit.report.benchmark import skill_axis
 from evalkit.report.benchmark.findings import SEEN_NOTE
 from evalkit.report.benchmark.view import SEEN, BenchmarkView
 from evalkit.report.plotting import layout
@@ -22,22 +23,27 @@ _LONGEST_NAME = 28
 
 def figure_spec(view: BenchmarkView) -> FigureSpec:
     table = view.ranks.merge(view.board()[["model", "family", "seen"]], on="model")
+    # A bar joins a stretch of the whole ranking, so a choice of models cannot be drawn.
+    if len(table) < 2 or view.options.models:
+        table = table[:0]
     return FigureSpec(
         title="Mean rank",
         caption=join_sentences(
-            "Models are ranked on each task by log error, and each dataset weighs the same.",
+            "Models are ordered on each task by log error, and each dataset weighs the same.",
             "A bar joins models of which no two can be told apart: the 95% interval of the "
             "difference of their ranks, over datasets, holds zero or is unknown.",
             "The intervals are not adjusted for the number of pairs.",
             SEEN_NOTE if table["seen"].any() else "",
         ),
         table=table.round(4),
-        draw=partial(_draw, own=view.own),
+        draw=partial(_draw, own=view.own, labels=view.labels),
         models=list(table["model"]),
     )
 
 
-def _draw(options: PlotOptions, table: pd.DataFrame, *, own: tuple[str, ...]) -> PaperFigure:
+def _draw(
+    options: PlotOptions, table: pd.DataFrame, *, own: tuple[str, ...], labels: dict[str, str]
+) -> PaperFigure:
     # A bar joins a model to its `close_to`. One that ends where an earlier bar does is redundant.
     bars = table.drop_duplicates("close_to").query("model != close_to")
     on_left = math.ceil(len(table) / 2)
@@ -52,7 +58,7 @@ def _draw(options: PlotOptions, table: pd.DataFrame, *, own: tuple[str, ...]) ->
         ends = [bar.mean_rank, rank_of[bar.close_to]]
         ax.plot(ends, [_BAR_ROWS * position + 0.15] * 2, color=text_colour(), linewidth=2, zorder=3)
 
-    names = shorten_uniquely(table["model"].map(options.label), _LONGEST_NAME)
+    names = shorten_uniquely(table["model"].map(labels), _LONGEST_NAME)
     for position, row in enumerate(table.itertuples()):
         is_left = position < on_left
         y = first_row + (position if is_left else len(table) - 1 - position)
@@ -70,7 +76,7 @@ def _draw(options: PlotOptions, table: pd.DataFrame, *, own: tuple[str, ...]) ->
             fontweight="bold" if row.model in own else "normal",
             annotation_clip=False,
         )
-    layout.add_legend(figure, layout.family_handles(options, table["model"]))
+    layout.add_legend(figure, skill_axis.family_handles(options, table["family"]))
     return figure
 
 

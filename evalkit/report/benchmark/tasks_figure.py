@@ -1,4 +1,4 @@
-"""A heat map of every model on every task."""
+"""A heat map of the leading models on every task."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullLocator
 
-from evalkit.report.benchmark.view import SEALED, BenchmarkView
+from evalkit.report.benchmark.view import ALL, SEALED, BenchmarkView
 from evalkit.report.plotting import heat_map
 from evalkit.report.render import FigureSpec
 from evalkit.report.styles import PlotOptions
@@ -19,38 +19,49 @@ from evalkit.report.theme import (
     new_figure,
     text_colour,
 )
+from evalkit.spec.schema import COLUMN_INCHES
 
-_ROW_EMS = 1.55
+_ROW_EMS = 1.35
 _LONGEST_NAME = 34
-_MOST_MODELS = 30
-_FARTHEST = 4  # the colours end at this many times the baseline's error, and at its inverse
+_CELL_INCHES = 0.3  # wide enough to leave a gap between two numbers of three digits
+_NAMES_INCHES = 2.1  # for the names of the tasks
+_FARTHEST = 4  # the colours end at this many times the yardstick's error, and at its inverse
 
 
 def figure_spec(view: BenchmarkView) -> FigureSpec:
-    ranked = list(view.board()["model"])
-    kept = [*view.own, *(model for model in ranked if model not in view.own)][:_MOST_MODELS]
+    board = view.shown(view.board()).dropna(subset="skill")
+    ranked = list(board["model"])
+    with_wins = board.assign(wins=board["win_rate"] * board["tasks"])
+    leaders = with_wins.sort_values("wins", ascending=False, kind="stable")["model"]
+    width = view.options.width or COLUMN_INCHES["two-column"]
+    most = int((width - _NAMES_INCHES) / _CELL_INCHES)
+    representatives = view.families.loc[view.families["track"] == ALL, "models"]
+    first = dict.fromkeys([*view.own, view.yardstick, *representatives, *leaders])
+    kept = [model for model in first if model in ranked][:most]
     models = [model for model in ranked if model in kept]
     tasks = view.tasks_in()
-    rows = view.tasks[view.tasks["model"].isin(models) & (view.tasks["coverage"] > 0)]
+    is_shown = view.tasks["model"].isin(models) & view.tasks["task"].isin(tasks["task"])
+    rows = view.tasks[is_shown].dropna(subset="log_error")
     table = rows[["task", "model", "log_error", "relative_error", "seen"]].assign(
         whole=rows["coverage"] == 1
     )
     return FigureSpec(
-        title="Every model on every task",
+        title="The leading models on every task",
         caption=join_sentences(
-            f"A number is a log error in percent, coloured by its ratio to {view.baseline}'s.",
-            "A cell is blank where the model declined or failed the task, and in italics where it "
-            "did a part, with the baseline's predictions on the rest.",
+            f"A number is a log error in percent, coloured by its ratio to {view.yardstick}'s.",
+            "A cell is blank where the model did not do the task, and in italics where the "
+            "yardstick stood in for a few rows.",
             "A corner marks a dataset that the model was designed on."
             if table["seen"].any()
             else "",
-            f"Only {_MOST_MODELS} models are shown." if len(models) < len(ranked) else "",
+            f"Only {most} models are shown." if len(models) < len(ranked) else "",
         ),
         table=table.round({"log_error": 2, "relative_error": 3}),
         draw=partial(
             _draw,
             models=models,
             own=view.own,
+            labels=view.labels,
             datasets=dict(zip(tasks["task"], tasks["dataset"], strict=True)),
             sealed=list(tasks.loc[tasks["sealed"], "task"]),
         ),
@@ -64,11 +75,12 @@ def _draw(
     *,
     models: list[str],
     own: tuple[str, ...],
+    labels: dict[str, str],
     datasets: dict[str, str],
     sealed: list[str],
 ) -> PaperFigure:
     tasks = sorted(datasets, key=lambda task: task in sealed)
-    heads = shorten_uniquely(map(options.label, models), _LONGEST_NAME)
+    heads = shorten_uniquely(map(labels.get, models), _LONGEST_NAME)
     heads_ems = LETTER_EMS * max(map(len, heads))
     figure = new_figure(options.width, em() * (_ROW_EMS * len(tasks) + heads_ems + 7))
     ax = figure.subplots()
@@ -128,7 +140,7 @@ def _divide(ax: Axes, datasets: list[str], n_sealed: int) -> None:
 def _colour_bar(figure: PaperFigure, ax: Axes) -> None:
     bar = figure.colorbar(
         ax.collections[0],
-        label="Log error over the baseline's",
+        label="Log error over the yardstick's",
         location="bottom",
         shrink=0.4,
         aspect=25,

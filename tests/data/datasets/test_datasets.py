@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit.data.datasets import DATASETS, fetch_dataset, get_dataset
+from evalkit._support.errors import InputError
+from evalkit.data.datasets import DATASETS, fetch_dataset, get_dataset, hiding_sources, read_dataset
 from evalkit.data.load import load_measurements
 from evalkit.data.steps import parts_of
 from evalkit.results.regret import regret
@@ -262,3 +263,13 @@ def test_a_served_batchs_time_is_the_median_of_its_repeats(load):
     medians = pd.read_json(path, lines=True).groupby("run_name")["total_latency"].median()
     ours = load("llm-steps").query("gpu == 'A40'").set_index("kernel")["time_s"]
     assert ours.to_dict() == pytest.approx(medians.to_dict())
+
+
+def test_hiding_a_source_hides_each_of_its_datasets(mirror):
+    with hiding_sources(["amaris2016"]), pytest.raises(InputError, match="may not load"):
+        read_dataset("rodinia")
+    with hiding_sources(["amaris2016"]):
+        assert len(read_dataset("llm-layers").frame) == 4560
+    with hiding_sources(["llm-layers"]):
+        pass
+    assert len(read_dataset("llm-layers").frame) == 4560
