@@ -7,27 +7,17 @@ import pandas as pd
 
 from evalkit._support.errors import listing
 from evalkit._support.formatting import count
+from evalkit._support.frames import column
 from evalkit.data.columns import WORKLOAD
 from evalkit.data.findings import Finding, Level
 from evalkit.hardware.peaks import precisions_of
+from evalkit.models.hybrid.rows import TENSOR_PRECISIONS
 from evalkit.prediction.work import has_work
 
 TIME_COLUMNS = ["predicted_s", "low_s", "high_s"]
 
 _MAX_NAME_LENGTH = 60
 _MAX_NAMES_SHOWN = 3
-# For each column of `Hybrid.outside`: the word for `assumed`, and the warning.
-_OUTSIDE_TRAINING = {
-    "shape": ("far-shape", "The shapes of {workloads} are outside what the model learned from."),
-    "precision": (
-        "new-precision",
-        "The precision of {workloads} is outside what the model learned from.",
-    ),
-    "gpu": (
-        "far-target",
-        "For {workloads}, the GPU is outside what the model learned from: {gpus}.",
-    ),
-}
 
 
 def flag_rows(
@@ -59,11 +49,8 @@ def blank_times(
     return flag_rows(rows, chosen, word, wording, "warning", **fields)
 
 
-def flag_extrapolation(rows: pd.DataFrame, outside: pd.DataFrame) -> list[Finding]:
-    """Flag the predicted rows that deserve less trust, and warn of each reason.
-
-    ``outside`` tells whether each row's shape, precision and GPU are new to the model.
-    """
+def flag_extrapolation(rows: pd.DataFrame) -> list[Finding]:
+    """Flag the predicted rows that deserve less trust, and tell the user what would help."""
     has_time = rows["predicted_s"].notna()
     no_target_peak = has_time & rows["peak_flops"].isna()
     no_source_peak = has_time & rows["source_peak_flops"].isna() & rows["source_gpu"].notna()
@@ -81,7 +68,8 @@ def flag_extrapolation(rows: pd.DataFrame, outside: pd.DataFrame) -> list[Findin
         has_time & ~has_work(rows),
         "no-counters",
         "Nothing says what limits {workloads}: no FLOPs, bytes or counters. Times follow "
-        "bandwidth, SMs and clock together, with wider intervals.",
+        "bandwidth, SMs, clock and peak together. To narrow the intervals, give `flops`, `bytes` "
+        "and `precision`.",
     )
     has_vendors = rows[["vendor", "source_vendor"]].notna().all(axis=1)
     findings += flag_rows(
@@ -89,12 +77,16 @@ def flag_extrapolation(rows: pd.DataFrame, outside: pd.DataFrame) -> list[Findin
         has_time & has_vendors & (rows["vendor"] != rows["source_vendor"]),
         "other-vendor",
         "For {workloads}, the target is another vendor's, so it will run other code. The "
-        "intervals are wider.",
+        "intervals are wider. A few timed runs on it narrow them: see `evalkit suggest`.",
     )
-    for name, (word, wording) in _OUTSIDE_TRAINING.items():
-        is_new = has_time & outside[name]
-        gpus = list(rows.loc[is_new, "gpu"].unique())
-        findings += flag_rows(rows, is_new, word, wording, gpus=gpus)
+    is_bare = rows["source_gpu"].isna() & column(rows, "operator").isna()
+    findings += flag_rows(
+        rows,
+        has_time & is_bare & ~precisions_of(rows).isin(TENSOR_PRECISIONS),
+        "no-shape",
+        "Only FLOPs and bytes are known of {workloads}, and a kernel can be far from its roofline. "
+        "To narrow the interval, give `operator` and its dimensions, or a time on any GPU.",
+    )
     return findings
 
 

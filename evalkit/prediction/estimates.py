@@ -9,23 +9,27 @@ from evalkit._support.frames import column
 from evalkit.data.columns import KNOWN_ROLES
 from evalkit.data.findings import Finding
 from evalkit.data.load import load_measurements
+from evalkit.data.steps import IN_STEP
 from evalkit.data.table import Measurements
 from evalkit.engine.fit import fit_model
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.peaks import stand_in_peak
+from evalkit.hardware.roofline import BYTES_PER_MIB, roofline_times
 from evalkit.models.base import with_context
 from evalkit.models.hybrid.model import Hybrid
 from evalkit.prediction.assumptions import flag_extrapolation, precisions_on
 from evalkit.prediction.inputs import ModelInputs
 from evalkit.prediction.model import FittedModel
 from evalkit.prediction.throughput import MAX_LAUNCH_S
-from evalkit.prediction.uncounted import cover_uncounted_work
+from evalkit.prediction.uncounted import cover_tensor_cores, cover_uncounted_work
 from evalkit.prediction.validation import flag_reused_data
 from evalkit.prediction.work import TILED_OPERATORS, has_work
 from evalkit.protocols.views import Context, FoldView
 from evalkit.spec.schema import DataSpec, ProtocolSpec, Role
 
+LOCKED = ", locked"  # ends the name of a GPU that was measured at a locked clock
 _PUBLIC_CONFIGS_PER_KERNEL = 100
+_FOLLOW_THE_CLOCK = ("clock_mhz", "peak_flops", "peak_fp32_flops", "peak_fp64_flops")
 
 
 def estimate_times(
@@ -54,9 +58,10 @@ def estimate_times(
     rows["limit"] = _limits(rows, causes.set_axis(rows.index))
     asked = rows[~rows["is_measured"]]
     cover_uncounted_work(asked, catalogue)
-    outside = hybrid.outside(view.held_out).set_axis(rows.index)
+    if len(gpus) == 1:  # with more, the model learns what the times follow
+        cover_tensor_cores(asked, catalogue, hybrid.calibration_.corrections["peak"])
     findings += flag_reused_data(asked, catalogue)
-    findings += flag_extrapolation(asked, outside.loc[asked.index])
+    findings += flag_extrapolation(asked)
     rows.loc[asked.index] = asked
     return rows, _credits(public) + findings
 
@@ -86,7 +91,8 @@ def _view(
     catalogue: Catalogue,
 ) -> FoldView:
     """Build the training rows and the rows to predict, with only the columns that a model sees."""
-    tables = [measured.assign(peak_flops=_peaks(measured, catalogue))]
+    measured = measured.assign(peak_flops=_peaks(measured, catalogue))
+    tables = [_at_listed_clocks(measured, rows["gpu"], catalogue)]
     # The prefix is longer than any of the user's kernel names, so no public kernel can match one.
     prefix = "_" * rows["kernel"].str.len().max()
     for position, data in enumerate(public):
@@ -94,7 +100,7 @@ def _view(
         roles = data.roles | roles
     roles = KNOWN_ROLES | roles
     train = pd.concat(tables, ignore_index=True)
-    asked = rows.assign(peak_flops=_peaks(rows, catalogue))
+    asked = rows.assign(peak_flops=_peaks(rows, catalogue), **{IN_STEP: _in_step(rows)})
 
     names = dict.fromkeys([*train, *asked])
     features = [name for name in names if roles.get(name) in ("static", "counter")]
@@ -103,6 +109,35 @@ def _view(
     return FoldView(
         train.reindex(columns=features), train["time_s"], asked.reindex(columns=features), context
     )
+
+
+def _at_listed_clocks(
+    measured: pd.DataFrame, targets: pd.Series, catalogue: Catalogue
+) -> pd.DataFrame:
+    """Restate times that were measured at another clock, as at their GPU's listed one.
+
+    All but the time of the DRAM traffic follows the clock. A row with no counts is left alone, and
+    so is a row on a target, which is predicted at the clock that it was measured at.
+    """
+    listed = catalogue.lookup(measured["gpu"].str.removesuffix(LOCKED))("clock_mhz")
+    is_restated = has_work(measured) & ~measured["gpu"].isin(targets)
+    gain = (listed / column(measured, "clock_mhz")).where(is_restated).fillna(1)
+    dram_share = (roofline_times(measured)["dram"] / measured["time_s"]).fillna(0).clip(upper=1)
+    return measured.assign(
+        time_s=measured["time_s"] * (dram_share + (1 - dram_share) / gain),
+        **{name: column(measured, name) * gain for name in _FOLLOW_THE_CLOCK},
+    )
+
+
+def _in_step(rows: pd.DataFrame) -> pd.Series:
+    """Mark the rows with no time as one step on each GPU whose L2 cannot hold all their data.
+
+    They run in turn, so each evicts the data of those before it, and weights come from DRAM.
+    """
+    is_shape = rows["source_s"].isna()
+    traffic = (column(rows, "bytes") * column(rows, "launches").fillna(1)).where(is_shape, 0)
+    exceeds_l2 = traffic.groupby(rows["gpu"]).transform("sum") > BYTES_PER_MIB * rows["l2_mib"]
+    return column(rows, IN_STEP).fillna((is_shape & exceeds_l2).astype(float))
 
 
 def _peaks(rows: pd.DataFrame, catalogue: Catalogue) -> pd.Series:

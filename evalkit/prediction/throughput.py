@@ -10,8 +10,9 @@ from evalkit.data.findings import Finding
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.hardware.occupancy import WARP
 from evalkit.hardware.peaks import HZ_PER_MHZ, own_peak, peak_at, precisions_of
-from evalkit.hardware.precisions import ON_MATRIX_UNITS, PRECISIONS
+from evalkit.hardware.precisions import ON_MATRIX_UNITS
 from evalkit.hardware.roofline import SLACK, roofline_time
+from evalkit.models.hybrid.rows import TENSOR_PRECISIONS
 from evalkit.operators.shapes import work_of
 from evalkit.prediction.assumptions import flag_rows
 from evalkit.prediction.uncounted import ADVICE_TO_NARROW, BUSY_TENSOR_CORES, bound_uncounted_work
@@ -21,7 +22,6 @@ MAX_LAUNCH_S = 8e-6  # the longest time that a profiler shows for a kernel that 
 
 _FAR_BELOW_ROOFLINE = 2.0  # a well-tuned kernel takes less than this many times its roofline
 _ISSUE_WIDTHS = (2, 4)  # the fewest and the most warps that an SM issues in a cycle
-_ON_TENSOR_CORES = [name for name, precision in PRECISIONS.items() if precision.at_rated_clock]
 
 
 def recover_work(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
@@ -73,7 +73,7 @@ def _find_matrix_units(rows: pd.DataFrame, catalogue: Catalogue) -> None:
 def _tensor_work_from_utilization(rows: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:
     """Size uncounted tensor work as the measured share of the tensor peak."""
     busy = column(rows, "tensor_utilization")
-    is_stated = rows["precision"].isin(_ON_TENSOR_CORES)
+    is_stated = rows["precision"].isin(TENSOR_PRECISIONS)
     peak = rows["peak_flops"].where(is_stated).fillna(peak_at(rows, "fp16", catalogue))
     sized = ~has_any(rows, ("flops", "flops_tensor")) & (busy > BUSY_TENSOR_CORES) & peak.notna()
     rows["flops"] = rows["flops"].mask(sized, busy * peak * rows["time_s"])

@@ -31,6 +31,7 @@ _COUNTERS_OF = {
     "tensor": ("flops_tensor", "tensor_instructions", "tensor_utilization"),
 }
 _MOST_OF_THE_TIME = 0.5
+_LEAST_TENSOR_GAIN = 1.5  # the 16-bit peak over the fp32 peak
 _LAUNCH_S = 3e-6  # the part of a measured time in which no arithmetic runs
 # Fewer tensor instructions than this, per SM and cycle, cannot keep the tensor cores busy. With
 # Hopper's largest instructions it takes about 0.03.
@@ -155,3 +156,29 @@ def cover_uncounted_work(rows: pd.DataFrame, catalogue: Catalogue) -> None:
         moved.notna() & (rows["tensor_share"] > _MOST_OF_THE_TIME), "compute"
     )
     rows["predicted_s"] = moved.fillna(predicted).clip(rows["low_s"], rows["high_s"])
+
+
+def cover_tensor_cores(rows: pd.DataFrame, catalogue: Catalogue, peak_exponent: float) -> None:
+    """Allow for tensor work in rows that have only a time, on two GPUs with fast 16-bit units.
+
+    The model lets such a time follow the fp32 peak to the power ``peak_exponent``. Here it follows
+    the 16-bit peak instead, and its interval also covers a kernel that is limited by that peak.
+    """
+    is_unknown = ~has_work(rows) & rows["precision"].isna() & rows["source_s"].notna()
+    if not is_unknown.any():
+        return
+    unknown = rows[is_unknown]
+    sources = pd.DataFrame({"gpu": unknown["source_gpu"]})
+    tensor_peaks = [peak_at(gpus, "fp16", catalogue) for gpus in (sources, unknown)]
+    fp32_peaks = [peak_at(gpus, "fp32", catalogue) for gpus in (sources, unknown)]
+    slowdown = tensor_peaks[0] / tensor_peaks[1]
+    ratios = [tensor / fp32 for tensor, fp32 in zip(tensor_peaks, fp32_peaks, strict=True)]
+    have_them = np.minimum(*ratios) > _LEAST_TENSOR_GAIN
+    busy = (1 - _LAUNCH_S / unknown["source_s"]).clip(lower=0).where(have_them)
+
+    change = (ratios[0] / ratios[1]) ** (peak_exponent * busy)
+    at_tensor_peak = unknown["source_s"] * (1 - busy + busy * slowdown)
+    at = unknown.index[have_them]
+    rows.loc[at, "predicted_s"] = unknown["predicted_s"] * change
+    rows.loc[at, "low_s"] = np.fmin(unknown["low_s"] * change.clip(upper=1), at_tensor_peak)
+    rows.loc[at, "high_s"] = np.fmax(unknown["high_s"] * change.clip(lower=1), at_tensor_peak)

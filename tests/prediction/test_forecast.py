@@ -39,8 +39,8 @@ def test_each_workload_follows_its_own_limit(predict):
     tiny = COPY | {"kernel": "tiny", "time_s": 3e-6, "bytes": 4096}
     table = predict([COPY, GEMM, tiny], "--on", "H200")[0].set_index("kernel")
     assert table["limit"].to_dict() == {"copy": "dram", "gemm": "compute", "tiny": "launch"}
-    assert table.loc["copy", "speedup"] == pytest.approx(4800 / 3350, rel=0.15)
-    assert table.loc[["gemm", "tiny"], "speedup"].tolist() == pytest.approx([1, 1], rel=0.1)
+    assert table.loc["copy", "speedup"] == pytest.approx(4800 / 3350, rel=0.1)
+    assert table.loc[["gemm", "tiny"], "speedup"].tolist() == pytest.approx([1, 1], rel=0.03)
 
 
 def test_a_kernel_far_below_both_roofs_is_not_blamed_on_either(predict):
@@ -124,10 +124,9 @@ def test_a_precision_that_the_target_lacks_runs_at_the_next_one(predict):
     assert 3e12 / 312e12 < table["predicted_s"][0] < 1.6 * 3e12 / 312e12
 
 
-def test_a_far_target_is_flagged_and_no_interval_goes_below_the_roofline(predict):
-    table, done = predict([COPY | {"gpu": "T4", "time_s": 0.04}], "--on", "B200", "RTX 3060")
-    assert table["assumed"].tolist() == ["", "far-target"]
-    assert "outside what the model learned from: RTX 3060" in done.stderr
+def test_no_interval_goes_below_the_roofline(predict):
+    table, _ = predict([COPY | {"gpu": "T4", "time_s": 0.04}], "--on", "B200", "RTX 3060")
+    assert table["assumed"].tolist() == ["", ""]
     assert (table["low_s"] > [0.95 * 1e10 / 7700e9, 0.95 * 1e10 / 360e9]).all()
 
 

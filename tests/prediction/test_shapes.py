@@ -88,13 +88,18 @@ def test_flops_and_bytes_serve_on_a_gpu_of_ones_own(predict, tmp_path):
     assert 1e10 / 1000e9 < table["predicted_s"].item() < 2 * 1e10 / 1000e9
 
 
-def test_what_the_model_never_saw_is_flagged(predict):
-    rows = [PRODUCT, PRODUCT | {"m": 40_000_000, "n": 64, "k": 64}, PRODUCT | {"precision": "fp64"}]
-    table, done = predict(rows, "--on", "H100 SXM")
-    assert table["assumed"][0] == ""
-    assert "far-shape" in table["assumed"][1]
-    assert "new-precision" in table["assumed"][2]
-    assert "outside what the model learned from" in done.stderr
+def test_only_bare_work_outside_the_tensor_cores_gets_a_warning(predict):
+    bare = {"flops": 1e12, "bytes": 1e9}
+    rows = [
+        PRODUCT | {"precision": "fp16"},
+        bare | {"precision": "fp16"},
+        bare | {"precision": "fp32"},
+    ]
+    table, done = predict(
+        [row | {"kernel": f"k{i}"} for i, row in enumerate(rows)], "--on", "RTX 4080"
+    )
+    assert table["assumed"].tolist() == ["", "", "no-shape"]
+    assert "give `operator` and its dimensions" in done.stderr
 
 
 def test_rows_without_a_time_are_predicted_beside_those_with_one(predict):

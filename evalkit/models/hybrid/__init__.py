@@ -1,1 +1,1 @@
-"""A physical model with learned corrections. docs/hybrid.md describes it."""
+"""The rule of thumb and a physical model, with learned corrections. See docs/hybrid.md."""

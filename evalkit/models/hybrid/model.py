@@ -1,4 +1,4 @@
-"""The ``hybrid`` model, as a scikit-learn estimator."""
+"""The ``hybrid`` model: it picks a method for each row, by what has been measured."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -10,39 +10,59 @@ from sklearn.utils.validation import check_is_fitted
 from evalkit._support.errors import InputError, NotApplicable, unknown
 from evalkit._support.frames import column
 from evalkit.data.checks.outliers import spike_ratios
-from evalkit.data.columns import KEY, KNOWN_ROLES, WORKLOAD
+from evalkit.data.columns import KEY, KNOWN_ROLES
 from evalkit.data.steps import IN_STEP, launch_paid
+from evalkit.models.adaptation import RunCorrection
 from evalkit.models.base import Model, Times
-from evalkit.models.hybrid.physics import CAUSES
-from evalkit.models.hybrid.pretrained import (
-    architecture_shrinkage,
-    keep_above_roofline,
-    load_pretrained,
+from evalkit.models.hybrid.constants import (
+    Calibration,
+    calibration_without,
+    pretrained_factors,
+    pretraining_gpus,
 )
-from evalkit.models.hybrid.rows import WORK_COLUMNS, RowFeatures, is_specified
-from evalkit.models.hybrid.submodels import NO_SUBMODEL, OUTPUTS, SubModels
-from evalkit.operators.shapes import DIMENSIONS
+from evalkit.models.hybrid.physics import CAUSES, Factors, combine, demands, least_seconds
+from evalkit.models.hybrid.rows import WORK_COLUMNS, RowFeatures, cell_weights, is_specified
+from evalkit.models.hybrid.transfer import Prediction, Transfer
+from evalkit.models.hybrid.unmeasured import FromShapes, KnownKernel, NewKernel, PowerLaws
 
 PARTS = ("physics", "other-gpus", "nearness", "trees", "calibration")
+
+# The methods. A row takes the first that its data allows.
+OTHER_GPUS = "other GPUs"
+KNOWN_KERNEL = "known kernel"
+KNOWN_UNCOUNTED = "known kernel, uncounted"
+NEW_KERNEL = "new kernel"
+FROM_SHAPES = "from shapes"
+NEW_UNCOUNTED = "new kernel, uncounted"
+NO_METHOD = ""
+
 _KNOWN_SIZES = ("problem_size", "blocks", "threads_per_block")
 _TIMES = ["predicted_s", "low_s", "high_s"]
+_SHARES = [*CAUSES, "other"]
+_SLACK = 2.0  # time beyond this multiple of the usual physical time is reported as `other`
+
+# Limits that keep a fit to seconds, and a prediction to little memory, on any table.
+_MOST_LEARNED_ROWS = 24_000
+_MOST_ROWS_FOR_FACTORS = 2500
+_MOST_RUNS = 2000
+_ROWS_AT_ONCE = 20_000
 
 
 class Hybrid(Model):
-    """A physical model, corrected by trees and by kriging from the nearest measured rows.
+    """The rule of thumb and a physical model, each corrected by the measured rows.
 
     Parameters
     ----------
     without : str or sequence of str
         Any of ``PARTS`` to turn off, for an ablation study.
     pretrained : bool
-        Whether to start from the shipped parameters, as ``evalkit predict`` does. In a comparison,
-        it then declines the GPUs that those were learned from.
+        Whether to start from the shipped factors, as ``evalkit predict`` does. In a comparison, it
+        then declines the GPUs that those were learned from.
     """
 
     family = "hybrid"
     needs = ("bandwidth_bytes_s", "peak_fp32_flops")
-    fitted = "up to 17 factors for each kernel, and 80 trees for a new kernel"
+    fitted = "how alike the GPUs are, up to 17 factors for each kernel, and 40 trees"
     _last: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the latest rows, and their outputs
 
     def __init__(self, *, without: Sequence[str] | str = (), pretrained: bool = False) -> None:
@@ -53,22 +73,21 @@ class Hybrid(Model):
         self._left_out()
 
     def fit(self, X: pd.DataFrame, y: Times) -> Self:
-        times = np.asarray(y, float)
         self.training_rows_ = X
-        self.training_times_ = times
-        rows = self.visible_columns(X)
+        self.training_times_ = times = np.asarray(y, float)
+        rows = self._visible_columns(X)
         usable = is_specified(rows) & ~self._is_spike(rows, times)
         if not usable.any() and not self.pretrained:
             raise NotApplicable("needs training rows on a GPU with a known bandwidth and peak")
-        self.timed_alone_ = not self.pretrained and not (column(rows, IN_STEP) > 0).any()
-        self.submodels_ = SubModels(
-            _fill_counts_from_other_gpus(rows[usable]),
-            times[usable],
-            shape_columns=self._shape_columns(rows),
-            pretrained=load_pretrained() if self.pretrained else None,
-            without=self._left_out(),
-            seed=self.context.seed,
-        )
+        # Timed runs correct the predictions afterwards, so nothing else is fitted to them.
+        is_run = self.context.is_timed_run(X)[usable]
+        self.rows_ = rows = rows[usable].reset_index(drop=True)
+        self.times_ = times = times[usable]
+        self.is_run_ = is_run & ~is_run.all()
+        self.order_ = _random_order(rows, times, self.context.seed)
+        self.size_columns_ = self._size_columns(rows)
+        self.calibration_ = self._calibration()
+        self._fit_methods(self.order_[~self.is_run_[self.order_]])
         self._last = None
         return self
 
@@ -88,60 +107,69 @@ class Hybrid(Model):
 
     def causes(self, X: pd.DataFrame) -> pd.DataFrame:
         outputs = self._outputs(X).set_axis(X.index)
-        return outputs[[*CAUSES, "other"]].mul(outputs["predicted_s"], axis=0)
-
-    def outside(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Flag each row whose ``shape``, ``precision`` or ``gpu`` is outside the training data."""
-        check_is_fitted(self)
-        every = self.submodels_.every
-        rows = self.visible_columns(X)
-        outside = self.submodels_.domain.outside(RowFeatures.of(rows, every.shape_columns))
-        outside.loc[every.has_workload(rows), ["shape", "precision"]] = False
-        return outside.set_axis(X.index)
+        return outputs[_SHARES].mul(outputs["predicted_s"], axis=0)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         check_is_fitted(self)
-        return {"factors": self.submodels_.factors.table()} if len(self.submodels_.counted) else {}
+        return {"factors": self.factors_.table()} if KNOWN_KERNEL in self.methods_ else {}
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the rows last predicted out of a saved model."""
         return {name: value for name, value in super().__getstate__().items() if name != "_last"}
 
-    def _outputs(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Predict the rows once, for ``predict``, ``interval`` and ``causes`` called in turn."""
-        check_is_fitted(self)
-        if self._last is None or not self._last[0].equals(X):
-            self._last = (X.copy(deep=False), self._compute_outputs(self.visible_columns(X)))
-        return self._last[1]
+    # Fitting
 
-    def _compute_outputs(self, rows: pd.DataFrame) -> pd.DataFrame:
-        names = np.where(self._is_pretrained_on(rows), NO_SUBMODEL, self.submodels_.names_for(rows))
-        outputs = pd.DataFrame(np.nan, rows.index, list(OUTPUTS))
-        for name in set(names) - {NO_SUBMODEL}:
-            outputs.loc[names == name] = self.submodels_.predict(
-                name, rows[names == name]
-            ).to_numpy()
-        pretrained = self.submodels_.pretrained
-        if pretrained is not None:
-            counted = self.submodels_.counted
-            times = outputs["predicted_s"].to_numpy()
-            factors = architecture_shrinkage(rows, times, counted, pretrained)
-            outputs[_TIMES] = outputs[_TIMES].mul(factors, axis=0)
-            keep_above_roofline(outputs, rows, counted)
-        if self.timed_alone_:
-            _remove_host_launch_time(outputs, rows)
-        return outputs
+    def _fit_methods(self, order: np.ndarray) -> None:
+        """Fit each method that the rows at these positions allow."""
+        left_out = self._left_out()
+        seed = None if "trees" in left_out else self.context.seed
+        learned = order[:_MOST_LEARNED_ROWS]
+        every = RowFeatures.of(self.rows_.take(learned), self.size_columns_)
+        times = self.times_[learned]
+        counted = every[every.is_counted]
+        counted_times = times[every.is_counted]
 
-    def _is_pretrained_on(self, X: pd.DataFrame) -> np.ndarray:
-        """Flag the rows on a GPU of the pretraining data, which a comparison must not score.
+        self.methods_: dict[str, Any] = {}
+        sample = counted[:_MOST_ROWS_FOR_FACTORS]
+        evidence = (sample, counted_times[: len(sample)], cell_weights(sample.labels))
+        if self.pretrained:
+            for_new_kernels = pretrained_factors()
+            self.methods_[FROM_SHAPES] = FromShapes(for_new_kernels)
+        else:
+            for_new_kernels = Factors().fitted("operator", *evidence, refit_shared=True)
+        self.factors_ = for_new_kernels.fitted("kernel", *evidence)
+        self.floor_s_ = 0.0
+        self.over_roofline_ = _least_over_roofline(every, times)
+        if not len(every):
+            return
 
-        Only a comparison's protocols have a name. Under ``evalkit predict`` no row is flagged.
-        """
-        if not self.pretrained or self.context.protocol.name is None:
-            return np.zeros(len(X), bool)
-        return X["gpu"].isin(load_pretrained().domain.gpus["gpu"]).to_numpy()
+        transfer = Transfer(
+            self.rows_,
+            self.times_,
+            order,
+            factors=self.factors_,
+            weights=self.calibration_.corrections,
+            has_own_counters=self.context.protocol.counters == "own",
+            by_nearness="nearness" not in left_out,
+        )
+        if "other-gpus" not in left_out:
+            self.methods_[OTHER_GPUS] = transfer
+        self.floor_s_ = float(transfer.measured["floor_s"].median())
+        laws = PowerLaws(every, times, self.floor_s_, by_kernel=True)
+        self.methods_[KNOWN_UNCOUNTED] = KnownKernel(laws, every, times)
+        if len(counted):
+            self.methods_[KNOWN_KERNEL] = KnownKernel(self.factors_, counted, counted_times)
+        # A user's few kernels say less about a new one than the pretrained factors do.
+        if len(counted) and not self.pretrained:
+            self.methods_[NEW_KERNEL] = NewKernel(for_new_kernels, counted, counted_times, seed)
+        if len(counted) < len(every) and not self.pretrained:
+            median = PowerLaws(every, times, self.floor_s_, by_kernel=False)
+            self.methods_[NEW_UNCOUNTED] = NewKernel(median, every, times, seed)
 
-    def visible_columns(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _calibration(self) -> Calibration:
+        return calibration_without(self.context.sources)
+
+    def _visible_columns(self, X: pd.DataFrame) -> pd.DataFrame:
         """Drop the columns that held-out rows will lack, so that the fit cannot depend on them."""
         hidden = set(self.context.hidden)
         if "physics" in self._left_out():
@@ -154,13 +182,12 @@ class Hybrid(Model):
         ratios = spike_ratios(rows.assign(time_s=times), roles, np.arange(len(rows)))  # type: ignore[arg-type]
         return ~np.isnan(ratios)
 
-    def _shape_columns(self, rows: pd.DataFrame) -> list[str]:
+    def _size_columns(self, rows: pd.DataFrame) -> list[str]:
         """List the numeric columns that give the size of the work."""
         own = [name for name in rows if name not in KNOWN_ROLES]
         static = [name for name in own if self.context.roles.get(name, "static") == "static"]
         numbers = rows.select_dtypes(["number", "bool"])
-        names = [name for name in (*static, *_KNOWN_SIZES) if name in numbers]
-        return list(dict.fromkeys([*names, *DIMENSIONS])) if self.pretrained else names
+        return [name for name in (*static, *_KNOWN_SIZES) if name in numbers]
 
     def _left_out(self) -> frozenset[str]:
         names = [self.without] if isinstance(self.without, str) else self.without or ()
@@ -169,24 +196,147 @@ class Hybrid(Model):
                 raise InputError(unknown("part of the hybrid,", name, PARTS))
         return frozenset(names)
 
+    # Predicting
 
-def _fill_counts_from_other_gpus(rows: pd.DataFrame) -> pd.DataFrame:
-    """Fill a missing count of work with its median for the same workload on other GPUs."""
-    patchy = [name for name in WORK_COLUMNS if name in rows and 0 < rows[name].count() < len(rows)]
-    if not patchy:
-        return rows
-    usual = rows.groupby(list(WORKLOAD))[patchy].transform("median")
-    return rows.assign(**rows[patchy].fillna(usual))
+    def predictions_by_method(self, X: pd.DataFrame) -> dict[str, tuple[np.ndarray, Prediction]]:
+        """Return the positions of the rows that each method takes, and its raw prediction."""
+        rows = self._visible_columns(X)
+        positions = np.flatnonzero(is_specified(rows) & ~self._is_pretrained_on(rows))
+        allowed = self._allowed_methods(rows.take(positions))
+        chosen = np.select(list(allowed.values()), list(allowed), NO_METHOD)
+        return {
+            method: (at, self._predict_by(method, rows.take(at)))
+            for method in allowed
+            if len(at := positions[chosen == method])
+        }
+
+    def _allowed_methods(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        features = RowFeatures.of(rows, self.size_columns_)
+        methods = self.methods_
+        is_counted = features.is_counted
+        tests = {
+            OTHER_GPUS: lambda: methods[OTHER_GPUS].applies_to(rows),
+            KNOWN_KERNEL: lambda: is_counted & methods[KNOWN_KERNEL].applies_to(features),
+            KNOWN_UNCOUNTED: lambda: methods[KNOWN_UNCOUNTED].applies_to(features),
+            NEW_KERNEL: lambda: is_counted,
+            FROM_SHAPES: lambda: is_counted,
+            NEW_UNCOUNTED: lambda: np.isfinite(features.sizes).any(axis=1),
+        }
+        return {method: test() for method, test in tests.items() if method in methods}
+
+    def _predict_by(self, method: str, rows: pd.DataFrame) -> Prediction:
+        inputs = rows if method == OTHER_GPUS else RowFeatures.of(rows, self.size_columns_)
+        prediction: Prediction = self.methods_[method].predict(inputs)
+        return prediction
+
+    def _outputs(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Predict the rows once, for ``predict``, ``interval`` and ``causes`` called in turn."""
+        check_is_fitted(self)
+        if self._last is None or not self._last[0].equals(X):
+            starts = range(0, max(len(X), 1), _ROWS_AT_ONCE)
+            parts = [self._compute_outputs(X[at : at + _ROWS_AT_ONCE]) for at in starts]
+            self._last = (X.copy(deep=False), pd.concat(parts, ignore_index=True))
+        return self._last[1]
+
+    def _compute_outputs(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return the times and their intervals in seconds, and the causes as shares."""
+        rows = self._visible_columns(X)
+        log_time = np.full(len(rows), np.nan)
+        half_width = np.full(len(rows), np.nan)
+        for method, (at, prediction) in self.predictions_by_method(X).items():
+            log_time[at] = prediction.log_time
+            half_width[at] = self.calibration_.half_width(method, prediction.signs)
+            for gpu, on_gpu in rows.take(at).groupby("gpu").indices.items():
+                correction = self._correction_by_runs(method, str(gpu))
+                if correction is not None:
+                    asked = at[on_gpu]
+                    change, half_width[asked] = correction.predict(
+                        rows.take(asked), np.exp(log_time[asked])
+                    )
+                    log_time[asked] += change
+
+        features = RowFeatures.of(rows)
+        least = least_seconds(features) * self._share_of_roofline(rows["kernel"])
+        seconds = np.maximum(np.exp(log_time), least)
+        shares = self._cause_shares(features, seconds)
+        launch = shares[:, CAUSES.index("launch")]  # a view, so that `shares` changes with it
+        host_share = np.minimum(self._host_share(rows, features, seconds), launch)
+        launch -= host_share
+        seconds = seconds * (1 - host_share)
+
+        low = np.minimum(np.maximum(seconds / np.exp(half_width), least), seconds)
+        columns = [seconds, low, seconds * np.exp(half_width), shares / (1 - host_share)[:, None]]
+        return pd.DataFrame(np.column_stack(columns), columns=[*_TIMES, *_SHARES])
+
+    def _correction_by_runs(self, method: str, gpu: str) -> RunCorrection | None:
+        """Fit the correction of a method by the rows on this GPU that it has not learned from."""
+        on_gpu = (self.rows_["gpu"] == gpu).to_numpy()
+        is_unseen = on_gpu if method in (OTHER_GPUS, FROM_SHAPES) else on_gpu & self.is_run_
+        if method == FROM_SHAPES:
+            # A hand-written kernel says little about how a library runs an operator.
+            is_unseen = is_unseen & column(self.rows_, "operator").notna().to_numpy()
+        if not is_unseen.any() or "calibration" in self._left_out():
+            return None
+        positions = self.order_[is_unseen[self.order_]][:_MOST_RUNS]
+        positions = positions[self._allowed_methods(self.rows_.take(positions))[method]]
+        if not len(positions):
+            return None
+        runs = self.rows_.take(positions)
+        predicted = np.exp(self._predict_by(method, runs).log_time)
+        correction = RunCorrection(self.rows_[~on_gpu], self.times_[~on_gpu], self.context.roles)
+        return correction.fit(runs, self.times_[positions], predicted)
+
+    def _share_of_roofline(self, kernels: pd.Series) -> np.ndarray:
+        """Lower the bound for a kernel that beat it, since its work must have been overcounted."""
+        of_table = self.over_roofline_.to_numpy().min(initial=1)
+        of_new_kernel = 1.0 if self.pretrained else of_table
+        return self.over_roofline_.reindex(kernels, fill_value=of_new_kernel).to_numpy()
+
+    def _cause_shares(self, features: RowFeatures, seconds: np.ndarray) -> np.ndarray:
+        """Split each time as the fitted physical model does, as far as the work can explain it."""
+        estimate = self.factors_.estimate(features)
+        shares = estimate.cause_shares
+        launch_s = shares[:, CAUSES.index("launch")] * estimate.seconds
+        usual_s = combine(demands(features.work, features.gpu)).seconds
+        explicable_s = np.where(features.is_counted, _SLACK * (launch_s + usual_s), self.floor_s_)
+        explained = np.minimum(explicable_s / seconds, 1)
+        return np.column_stack([shares * explained[:, None], 1 - explained])
+
+    def _host_share(
+        self, rows: pd.DataFrame, features: RowFeatures, seconds: np.ndarray
+    ) -> np.ndarray:
+        """Return the share of a time that is the host's, for rows that are queued within a step."""
+        if self.pretrained or (column(self.rows_, IN_STEP) > 0).any():
+            return np.zeros(len(rows))
+        floor_share = self.factors_.estimate(features).floor_share
+        floor_s = pd.Series(floor_share * seconds)
+        return np.asarray((floor_s - launch_paid(rows, floor_s)) / seconds)
+
+    def _is_pretrained_on(self, X: pd.DataFrame) -> np.ndarray:
+        """Flag the rows on a GPU of the pretraining data, which a comparison must not score.
+
+        Only a comparison's protocols have a name. Under ``evalkit predict`` no row is flagged.
+        """
+        if not self.pretrained or self.context.protocol.name is None:
+            return np.zeros(len(X), bool)
+        return X["gpu"].isin(pretraining_gpus()).to_numpy()
 
 
-def _remove_host_launch_time(outputs: pd.DataFrame, rows: pd.DataFrame) -> None:
-    """Subtract, in place, the host's launch cost from rows that are queued within a step."""
-    floor_s = outputs["floor_share"] * outputs["predicted_s"]
-    removed = (floor_s - launch_paid(rows, floor_s)) / outputs["predicted_s"]
-    outputs[_TIMES] = outputs[_TIMES].mul(1 - removed, axis=0)
-    outputs["launch"] = (outputs["launch"] - removed).clip(lower=0)
-    shares = outputs[[*CAUSES, "other"]]
-    outputs[shares.columns] = shares.div(shares.sum(axis=1), axis=0)
+def _random_order(rows: pd.DataFrame, times: np.ndarray, seed: int) -> np.ndarray:
+    """Shuffle the rows by time and seed, never by name, so that renaming changes no prediction.
+
+    The pairs of kernel and GPU take turns, so that a small pair is in any sample of the first rows.
+    """
+    by_time = np.argsort(times, kind="stable")
+    order = by_time[np.random.default_rng(seed).permutation(len(times))]
+    turns = rows[["kernel", "gpu"]].take(order).groupby(["kernel", "gpu"]).cumcount()
+    return np.asarray(order[np.argsort(turns.to_numpy(), kind="stable")])
+
+
+def _least_over_roofline(rows: RowFeatures, times: np.ndarray) -> pd.Series:
+    """Return each kernel's least ratio of a measured time to its roofline, or 1 if that is less."""
+    ratios = pd.Series(times / np.maximum(least_seconds(rows), times))
+    return ratios.groupby(rows.labels["kernel"]).min()
 
 
 MODEL = Hybrid

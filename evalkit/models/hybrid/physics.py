@@ -1,160 +1,249 @@
-"""The physical base: a launch, then a soft maximum of the time that each part of the GPU needs.
+"""The physical model: a launch, then a soft maximum of the time that each part of the GPU needs.
 
-    time = launch + (compute^p + dram^p + l2^p + shared^p + latency^p)^(1/p)
+    time = launch + (compute^p + power^p + dram^p + l2^p + shared^p + latency^p)^(1/p)
 
-Each cause is a sum of terms, and each term has one positive factor. So no fit can make more
-bandwidth, more SMs or a faster clock slow a kernel down.
+Each part is a sum of terms, and each term has one positive factor. No term falls as the work grows,
+or rises as a specification improves, so the same holds for the time whatever factors are fitted.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from evalkit._support.frames import column
-from evalkit.models.tiles import tiled_work
-from evalkit.operators.operator import ELEMENT_BYTES
+from evalkit.hardware.roofline import CACHED_L2_SIZES, WINOGRAD_SAVING
+from evalkit.models.hybrid.regression import grouped_ridge
+from evalkit.models.hybrid.rows import Columns, RowFeatures
 
-CAUSES = ("launch", "compute", "dram", "l2", "shared", "latency")  # all but the first overlap
-SHARPNESS = 2.3  # p above: 1 adds the causes, and infinity takes the largest
+CAUSES = ("launch", "compute", "dram", "l2", "shared", "latency")
+_PARTS = (*CAUSES, "power")  # all but the first overlap. Power is reported as compute
+SHARPNESS = 2.3  # p above: 1 adds the parts, and infinity takes the largest
 
 
 class Term(NamedTuple):
-    """One term of the physical base: the cause that it adds to, and its starting factor."""
+    """A term's part, its usual factor, and how firmly a fit holds that factor to its start."""
 
-    cause: str
-    start: float
+    part: str
+    usual: float
+    firmness: float = 1.0
 
 
+# A firm term differs from another only in how it changes between GPUs. A table has few GPUs, so a
+# loose fit of it would follow their quirks, and be far out on the next GPU.
+_FIRM = 30.0
 TERMS = {
-    "floor": Term("launch", 3.0),  # microseconds
+    "floor": Term("launch", 3.0, 0.1),  # microseconds
     "ramp": Term("launch", 0.3),
-    "tile_latency": Term("launch", 20.0),  # cycles for each step of a tile's main loop
+    "main_loop": Term("launch", 40.0),  # cycles
     "helper_kernels": Term("launch", 1.0),
-    "arithmetic": Term("compute", 1.25),
-    "sm_work": Term("compute", 0.1),
-    "energy": Term("compute", 1.0),
-    "exponentials": Term("compute", 0.5),
+    "arithmetic": Term("compute", 1.1),
+    "padding": Term("compute", 0.3, _FIRM),
     "issue": Term("compute", 1.0),
-    "streamed": Term("dram", 1.25),
-    "resident": Term("dram", 0.25),
-    "l2_traffic": Term("l2", 1.0),
+    "energy": Term("power", 0.7, _FIRM),
+    "traffic": Term("dram", 0.45),
+    "misses": Term("dram", 0.7),
+    "l2_traffic": Term("l2", 0.7, _FIRM),
+    "epilogue": Term("l2", 0.02),  # SM cycles for each result of a product
     "shared_traffic": Term("shared", 1.0),
     "global_traffic": Term("shared", 0.3),
     "instruction_latency": Term("latency", 8.0),  # cycles
     "load_latency": Term("latency", 200.0),
     "shared_latency": Term("latency", 20.0),
 }
+_USUAL_LOGS = np.log([term.usual for term in TERMS.values()])
+_FIRMNESS = np.array([term.firmness for term in TERMS.values()])
+_IN_PART = np.array([[term.part == part for part in _PARTS] for term in TERMS.values()], float)
 
 _MICROSECOND = 1e-6
 _USUAL_CLOCK_HZ = 1.5e9
-_FLOPS_PER_SM_CYCLE = 4096  # scales the non-tensor work that accompanies each FLOP
 _L2_BYTES_PER_SM_CYCLE = 32
-_TAIL_WEIGHT = 0.7  # a last wave that is not full runs somewhat faster than a full one
 _L2_CLIFF = 4  # how steeply reuse between launches falls as the data outgrows the L2
-_STEPS_OF_A_WAVE = 25  # filling a block's pipeline and writing its tile, in main loop steps
+_PADDING_FLOPS_PER_ELEMENT = 128  # an operand's element meets at least one tile of 64 others
 
 # A GPU lowers its clock to stay within its power limit. The energies are for a GPU of 2022.
 _ENERGY_YEAR = 2022
 _ENERGY_HALVES_IN_YEARS = 5
 _JOULES_PER_FP32_FLOP = 6e-12
 _JOULES_PER_TENSOR_FLOP_BYTE = 0.5e-12  # for each byte of an element
-_POWER_CLIFF = 4
 
 
-def demands(X: pd.DataFrame, work: pd.DataFrame, gpu: pd.DataFrame) -> pd.DataFrame:
-    """Compute each row's seconds for each of ``TERMS``, before the fitted factors apply.
+def demands(work: Columns, gpu: Columns) -> np.ndarray:
+    """Compute each row's seconds for each of ``TERMS``, before the factors apply.
 
-    A term whose counts are missing is zero. Matrix products and attention are cut into tiles, as in
-    ``tile-wave``.
+    A term whose counts are missing is zero.
     """
-    tiles = tiled_work(X)
     blocks_per_sm = np.ceil(work["blocks"] / gpu["sms"])
-    tail = (tiles["busy_share"] ** -_TAIL_WEIGHT).fillna(busiest_sm(work, gpu))
-    sm_cycle = tail / (gpu["sms"] * gpu["clock"])
-    waves = np.ceil(blocks_per_sm / work["resident_blocks"].fillna(1))
+    imbalance = np.nan_to_num(blocks_per_sm * gpu["sms"] / work["blocks"], nan=1.0)
+    sm_cycle = imbalance / gpu["cycles"]
+    waves = np.ceil(blocks_per_sm / work["resident_blocks"])
     warp_cycle = waves / (work["blocks"] * work["block_warps"] * gpu["clock"])
 
-    unpadded = np.fmax(work["flops"] / gpu["peak"], work["flops_fp64"] / gpu["peak_fp64"])
-    arithmetic = tail * tiles["tensor_s"].fillna(unpadded)
-    transfer = (work["bytes"] / gpu["bandwidth"] - tiles["quantize_s"].fillna(0)).clip(lower=0)
-    in_l2 = share_in_l2(work, gpu)
-    l2_bytes = work["l2_bytes"].fillna(work["bytes"])
-    tile_traffic = tail * (tiles["load_s"] + tiles["store_s"])
+    arithmetic = imbalance * np.fmax(
+        work["flops"] / gpu["peak"], work["flops_fp64"] / gpu["peak_fp64"]
+    )
+    traffic = work["bytes"] / gpu["bandwidth"]
+    elements = work["is_product"] * work["bytes"] / work["element_bytes"]
+    l2_bytes = np.where(np.isnan(work["l2_bytes"]), work["bytes"], work["l2_bytes"])
+    missed = 1 - share_in_l2(work, gpu)
+    # A long sum is split between blocks, so its latency grows more slowly than its length.
+    main_loop = np.sqrt(work["reduction"]) / gpu["clock"]
     seconds = {
         "floor": _MICROSECOND * np.sqrt(_USUAL_CLOCK_HZ / gpu["clock"]),
-        "ramp": np.sqrt(_MICROSECOND * np.fmax(arithmetic, transfer)),
-        "tile_latency": tiles["steps_s"] + _STEPS_OF_A_WAVE * tiles["waves"] / gpu["clock"],
-        "helper_kernels": tiles["reduction_s"]
-        + tiles["quantize_s"]
-        + _MICROSECOND * tiles["quantize_launches"],
+        "ramp": np.sqrt(_MICROSECOND * np.fmax(arithmetic, traffic)),
+        "main_loop": main_loop,
+        "helper_kernels": _MICROSECOND * work["helper_kernels"],
         "arithmetic": arithmetic,
-        "sm_work": work["flops"] / _FLOPS_PER_SM_CYCLE * sm_cycle,
-        "energy": _throttling(X, work, gpu, arithmetic),
-        "exponentials": tail * tiles["special_s"],
+        "padding": _PADDING_FLOPS_PER_ELEMENT * elements / gpu["peak"],
         "issue": work["issued"] / gpu["issue_width"] * sm_cycle,
-        "streamed": transfer * (1 - in_l2) + tiles["reread_s"].fillna(0),
-        "resident": transfer * in_l2,
-        "l2_traffic": tile_traffic.fillna(l2_bytes / _L2_BYTES_PER_SM_CYCLE * sm_cycle),
+        "energy": work["flops"] * _joules_per_flop(work, gpu) / gpu["watts"],
+        "traffic": traffic,
+        "misses": traffic * missed,
+        "l2_traffic": l2_bytes / _L2_BYTES_PER_SM_CYCLE * sm_cycle,
+        "epilogue": work["results"] * sm_cycle,
         "shared_traffic": work["shared_accesses"] * sm_cycle,
         "global_traffic": work["global_accesses"] * sm_cycle,
         "instruction_latency": work["instructions"] * warp_cycle,
         "load_latency": work["loads"] * warp_cycle,
         "shared_latency": work["shared_accesses"] * warp_cycle,
     }
-    return pd.DataFrame(seconds)[list(TERMS)].fillna(0.0)
+    return np.nan_to_num(np.column_stack([seconds[name] for name in TERMS]))
 
 
-def busiest_sm(work: pd.DataFrame, gpu: pd.DataFrame) -> pd.Series:
-    """Return the load imbalance: the busiest SM's blocks over the average SM's."""
-    per_sm = work["blocks"] / gpu["sms"]
-    return (np.ceil(per_sm) / per_sm).fillna(1.0)
-
-
-def share_in_l2(work: pd.DataFrame, gpu: pd.DataFrame) -> pd.Series:
+def share_in_l2(work: Columns, gpu: Columns) -> np.ndarray:
     """Estimate the share of the data that stays in the L2 cache from one launch to the next."""
-    return (1 / (1 + (work["footprint"] / gpu["l2"]) ** _L2_CLIFF)).fillna(0.0)
+    return np.nan_to_num(1 / (1 + (work["footprint"] / gpu["l2"]) ** _L2_CLIFF))
 
 
-def _throttling(
-    X: pd.DataFrame, work: pd.DataFrame, gpu: pd.DataFrame, arithmetic: pd.Series
-) -> pd.Series:
-    """Estimate the extra seconds that arithmetic takes when the power limit lowers the clock."""
-    element_bytes = column(X, "precision").map(ELEMENT_BYTES).astype(float)
-    on_tensor_cores = (gpu["peak"] > 1.5 * gpu["peak_fp32"]) & (element_bytes < 4)
-    joules = (element_bytes * _JOULES_PER_TENSOR_FLOP_BYTE).where(
-        on_tensor_cores, _JOULES_PER_FP32_FLOP * np.minimum(gpu["peak_fp32"] / gpu["peak"], 1)
+def _joules_per_flop(work: Columns, gpu: Columns) -> np.ndarray:
+    width = work["element_bytes"]
+    joules = np.where(
+        work["on_tensor_cores"] > 0, width * _JOULES_PER_TENSOR_FLOP_BYTE, _JOULES_PER_FP32_FLOP
     )
-    joules *= 2 ** ((_ENERGY_YEAR - gpu["year"]) / _ENERGY_HALVES_IN_YEARS)
-    at_full_power = work["flops"] * joules / gpu["watts"]
-    both = (arithmetic**_POWER_CLIFF + at_full_power**_POWER_CLIFF) ** (1 / _POWER_CLIFF)
-    return (both - arithmetic).clip(lower=0)
+    return np.asarray(joules * 2 ** ((_ENERGY_YEAR - gpu["year"]) / _ENERGY_HALVES_IN_YEARS))
 
 
-def by_cause(
-    seconds: Mapping[str, np.ndarray], factors: Mapping[str, "float | np.ndarray | pd.Series"]
-) -> np.ndarray:
-    """Multiply each term by its factor, and add up the terms of each of ``CAUSES``."""
-    causes = np.zeros((len(CAUSES), len(seconds["floor"])))
-    for name, factor in factors.items():
-        causes[CAUSES.index(TERMS[name].cause)] += np.asarray(seconds[name]) * np.asarray(factor)
-    return causes.T
+class Estimate(NamedTuple):
+    """Each row's time in seconds, and the share of that time that each of ``TERMS`` accounts for.
+
+    A term's share is also the derivative of the log time by the log of the term's factor.
+    """
+
+    seconds: np.ndarray
+    term_shares: np.ndarray
+
+    @property
+    def floor_share(self) -> np.ndarray:
+        return self.term_shares[:, list(TERMS).index("floor")]
+
+    @property
+    def cause_shares(self) -> np.ndarray:
+        shares = self.term_shares @ _IN_PART
+        shares[:, CAUSES.index("compute")] += shares[:, -1]
+        return np.asarray(shares[:, :-1])
 
 
-def busy_time(causes: np.ndarray) -> np.ndarray:
-    """Combine all causes except the launch by their p-norm, a soft maximum."""
-    return np.asarray((causes[..., 1:] ** SHARPNESS).sum(axis=-1) ** (1 / SHARPNESS))
+def combine(demanded: np.ndarray, log_factors: np.ndarray = _USUAL_LOGS) -> Estimate:
+    """Multiply the ``demands`` by their factors, and combine them into a time."""
+    terms = demanded * np.exp(log_factors)
+    parts = terms @ _IN_PART
+    busy = (parts[:, 1:] ** SHARPNESS).sum(axis=1) ** (1 / SHARPNESS)
+    seconds = parts[:, 0] + busy
+    exposed = (parts / np.where(busy > 0, busy, 1)[:, None]) ** (SHARPNESS - 1)
+    exposed[:, 0] = 1
+    return Estimate(seconds, terms * (exposed @ _IN_PART.T) / seconds[:, None])
 
 
-def total_time(causes: np.ndarray) -> np.ndarray:
-    """Add the launch to the overlapped time of the other causes."""
-    return causes[..., 0] + busy_time(causes)
+_PENALTY = 0.03  # on the square of a log factor, where a kernel's rows weigh 1 in all
+_SMALL_ERROR = 0.02  # the loss is quadratic for errors in log time below this, and linear above
+_STEPS = 8
+_LONGEST_STEP = 1.0  # in a log factor
+_FIXED = 1e6  # a penalty that leaves the shared factors as they are
 
 
-def shares_of(causes: np.ndarray) -> np.ndarray:
-    """Return each cause's share of the total time. A row's shares add up to 1."""
-    busy = busy_time(causes)[:, None]
-    with np.errstate(invalid="ignore"):
-        overlapped = np.nan_to_num(busy * (causes[:, 1:] / busy) ** SHARPNESS)
-    return np.hstack([causes[:, :1], overlapped]) / total_time(causes)[:, None]
+@dataclass(frozen=True)
+class Factors:
+    """The log of each term's factor: ``shared`` by all rows, plus that of each group of a row.
+
+    ``by_label`` maps a label, such as ``operator``, to a table with a row for each of its values.
+    """
+
+    shared: np.ndarray = field(default_factory=_USUAL_LOGS.copy)
+    by_label: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    def estimate(self, rows: RowFeatures) -> Estimate:
+        return combine(demands(rows.work, rows.gpu), self._logs(rows))
+
+    def fitted(
+        self,
+        label: str,
+        rows: RowFeatures,
+        times: np.ndarray,
+        weights: np.ndarray,
+        *,
+        refit_shared: bool = False,
+    ) -> "Factors":
+        """Add factors for each value of ``label``, by Gauss-Newton steps under a robust loss."""
+        if not len(rows):
+            return self
+        demanded = demands(rows.work, rows.gpu)
+        used = demanded.any(axis=0)
+        start = self._logs(rows)
+        groups, names = pd.factorize(rows.labels[label].fillna(""))
+        penalties = _PENALTY * _FIRMNESS[used]
+        shared_penalties = penalties * (1 if refit_shared else _FIXED)
+        shared = np.zeros(len(TERMS))
+        own = np.zeros((len(names), len(TERMS)))
+        for _ in range(_STEPS):
+            changes = shared + own[groups]
+            estimate = combine(demanded, start + changes)
+            errors = np.log(times / estimate.seconds)
+            best_shared, best_own = grouped_ridge(
+                estimate.term_shares[:, used],
+                errors + (estimate.term_shares * changes).sum(axis=1),
+                weights / np.hypot(errors, _SMALL_ERROR),
+                groups,
+                shared_penalties,
+                penalties,
+            )
+            shared[used] += (best_shared - shared[used]).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            own[:, used] += (best_own - own[:, used]).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        table = pd.DataFrame(own, names, list(TERMS))
+        return Factors(self.shared + shared, {**self.by_label, label: table})
+
+    def table(self) -> pd.DataFrame:
+        """List the shared factors, and each group's multiplier on them."""
+        shared = pd.DataFrame([self.shared], [""], list(TERMS))
+        logs = pd.concat({"shared": shared, **self.by_label}, names=["grouping", "group"])
+        return np.exp(logs).reset_index()
+
+    @classmethod
+    def from_table(cls, table: pd.DataFrame) -> "Factors":
+        logs = np.log(table.set_index(["grouping", "group"])[list(TERMS)])
+        groups = {name: part.droplevel(0) for name, part in logs.groupby("grouping")}
+        return cls(groups.pop("shared").to_numpy()[0], groups)
+
+    def _logs(self, rows: RowFeatures) -> np.ndarray:
+        logs = np.tile(self.shared, (len(rows), 1))
+        for label, table in self.by_label.items():
+            logs += table.reindex(rows.labels[label].fillna(""), fill_value=0.0).to_numpy()
+        return logs
+
+
+_BEST_SHARE = 0.95  # the largest share of the roofline that a well-tuned kernel reaches
+
+
+def least_seconds(rows: RowFeatures) -> np.ndarray:
+    """Compute the roofline that no prediction may beat, or 0 for a row with no work.
+
+    A convolution may use Winograd's algorithm. A repeated launch may find data of up to twice the
+    L2's size there, and none of data of three times that size.
+    """
+    work = rows.work
+    gpu = rows.gpu
+    saving = np.where(rows.labels["operator"] == "convolution", WINOGRAD_SAVING, 1)
+    from_dram = np.clip(work["footprint"] / gpu["l2"] - CACHED_L2_SIZES, 0, 1)
+    compute = work["flops"] / saving / gpu["peak"]
+    dram = from_dram * work["bytes"] / gpu["bandwidth"]
+    return np.asarray(np.nan_to_num(np.fmax(compute, dram)) / _BEST_SHARE)

@@ -1,4 +1,4 @@
-"""The shipped parameters: what their file holds, and what the hybrid does with them."""
+"""The pretrained hybrid, and the physical rules that its times from shapes obey."""
 
 import numpy as np
 import pandas as pd
@@ -8,9 +8,7 @@ from helpers import small_table
 from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.specifications import with_specifications
 from evalkit.models.hybrid.model import Hybrid
-from evalkit.models.hybrid.pretrained import PATH, load_pretrained
-from evalkit.models.hybrid.rows import RowFeatures
-from evalkit.operators.shapes import with_work
+from evalkit.operators.shapes import OPERATORS, with_work
 
 NO_ROWS = pd.DataFrame(columns=["kernel", "config", "gpu"], dtype="str")
 
@@ -24,16 +22,6 @@ def gemms(gpu, sizes, **changes):
 @pytest.fixture(scope="module")
 def model():
     return Hybrid(pretrained=True).fit(NO_ROWS, [])
-
-
-def test_the_file_is_small_holds_no_pickle_and_is_saved_as_it_is_read(tmp_path):
-    assert PATH.stat().st_size < 1_000_000
-    load_pretrained().save(tmp_path / "again.npz")
-    with np.load(PATH, allow_pickle=False) as first, np.load(tmp_path / "again.npz") as second:
-        assert first.files == second.files
-        assert all(first[name].dtype != object for name in first.files)
-    rows = load_pretrained(tmp_path / "again.npz").factors.logs
-    pd.testing.assert_frame_equal(rows, load_pretrained().factors.logs)
 
 
 @pytest.mark.parametrize("gpu", ["A100 SXM 80GB", "H200 SXM", "B200", "RTX 4090", "MI300X"])
@@ -50,38 +38,87 @@ def test_it_adapts_to_what_the_user_measured(model):
         assert adapted.predict(asked) == pytest.approx(3 * model.predict(asked), rel=0.2)
 
 
-def test_it_says_what_is_outside_and_is_less_sure_there(model):
-    cases = [
-        (gemms("H100 SXM", [4096]), []),
-        (gemms("H100 SXM", [4_000_000]), ["shape"]),
-        (gemms("H100 SXM", [4096], precision="fp64"), ["precision"]),
-        (gemms("MI300X", [4096]), ["gpu"]),
-    ]
-    widths = []
-    for rows, expected in cases:
-        outside = model.outside(rows).iloc[0]
-        assert outside.index[outside].tolist() == expected
-        low, high = model.interval(rows)
-        widths.append(high[0] / low[0])
-    assert widths[0] < min(widths[1:])
+LARGEST = {"m": 2**15, "n": 2**14, "k": 2**14, "seq_len": 2**15, "batch_size": 64, "topk": 8}
+LARGEST |= {"num_tokens": 2**13, "hidden_size": 2**13, "intermediate_size": 2**13}
+SPECIFICATIONS = ["sm_count", "clock_mhz", "bandwidth_bytes_s", "l2_mib", "tdp_w", "peak_flops"]
+
+
+def random_shapes(seed):
+    """Two shapes of every operator, with its required dimensions only."""
+    random = np.random.default_rng(seed)
+    shapes = []
+    for name, operator in OPERATORS.items():
+        for precision in ("fp32", "fp16"):
+            shape = {
+                dimension: np.round(LARGEST.get(dimension, 128) ** random.uniform(0.3, 1))
+                for dimension in operator.required
+            }
+            shape |= {"filter_height": 3} if name == "convolution" else {}
+            shapes.append(shape | {"operator": name, "precision": precision})
+    shapes = pd.DataFrame(shapes)
+    return shapes.assign(kernel=shapes["operator"], config=shapes.index.astype(str))
+
+
+def on_every_gpu(shapes):
+    catalogue = load_catalogue()
+    rows = with_work(shapes).merge(pd.Series(catalogue.table.index, name="gpu"), how="cross")
+    rows = with_specifications(rows, catalogue)[0]
+    return rows.assign(peak_flops=rows["peak_flops"].fillna(rows["peak_fp32_flops"]))
+
+
+@pytest.fixture(scope="module")
+def everywhere():
+    return on_every_gpu(random_shapes(0))
+
+
+def test_more_work_never_takes_less_time(model, everywhere):
+    times = model.predict(everywhere)
+    assert np.isfinite(times).all()
+    for name in ("m", "n", "k", "batch_size", "seq_len", "num_heads", "num_tokens", "out_channels"):
+        larger = everywhere.drop(columns=["flops", "bytes"]).assign(**{name: everywhere[name] + 7})
+        assert (model.predict(with_work(larger)) >= times * (1 - 1e-9)).all(), name
+
+
+def test_of_any_two_gpus_the_one_with_no_worse_specification_is_no_slower(model, everywhere):
+    first_years = load_catalogue().table.groupby("architecture")["year"].min()
+    years = everywhere["architecture"].map(first_years)
+    rows = everywhere.assign(time=model.predict(everywhere), year=years)
+    compared = 0
+    for _, of_shape in rows.groupby("config"):
+        facts = of_shape[[*SPECIFICATIONS, "year"]].to_numpy(float)
+        better, worse = np.nonzero((facts[:, None] >= facts).all(axis=2))
+        times = of_shape["time"].to_numpy()
+        assert (times[better] <= times[worse] * (1 + 1e-9)).all(), of_shape["operator"].iloc[0]
+        compared += (better != worse).sum()
+    assert compared > 10_000
+
+
+@pytest.mark.parametrize("name", SPECIFICATIONS)
+def test_a_better_specification_never_takes_longer(model, everywhere, name):
+    better = everywhere.assign(**{name: 1.5 * everywhere[name]})
+    assert (model.predict(better) <= model.predict(everywhere) * (1 + 1e-9)).all()
+
+
+def test_nothing_beats_dram_on_data_of_several_l2s_or_within_a_step(model, everywhere):
+    from_dram_s = everywhere["bytes"] / everywhere["bandwidth_bytes_s"]
+    is_large = everywhere["bytes"] > 3 * 2**20 * everywhere["l2_mib"]
+    assert (model.interval(everywhere)[0] >= from_dram_s)[is_large].all()
+    assert (model.interval(everywhere.assign(in_step=1))[0] >= from_dram_s).all()
+
+
+def test_bare_work_in_16_bits_is_a_matrix_product(model):
+    rows = gemms("H100 SXM", [8192], precision="fp16")
+    bare = rows.drop(columns=["operator", "m", "n", "k"])
+    assert model.predict(bare) == pytest.approx(model.predict(rows), rel=0.05)
+    low, high = model.interval(bare)
+    assert high[0] / low[0] < 3
 
 
 def test_in_a_comparison_it_declines_the_gpus_that_it_was_pretrained_on(fit_folds):
-    table = small_table().replace({"gpu": {"L4": "RTX 4090"}})
+    table = small_table().replace({"gpu": {"L4": "RTX 4080"}})
     folds = fit_folds(table, {"model": "hybrid", "params": {"pretrained": True}})
     assert {rows["gpu"][0]: outcome.status for rows, outcome in folds} == {
         "H100 SXM": "not-applicable",
-        "RTX 4090": "ok",
+        "RTX 4080": "ok",
         "T4": "not-applicable",
     }
-
-
-def test_the_stored_trees_read_their_own_dimensions_whatever_others_a_table_has():
-    rows = gemms("H100 SXM", [512, 4096])
-    columns = ["added_later", *reversed(load_pretrained().dimensions)]
-    usual, reordered = (
-        load_pretrained().correction(RowFeatures.of(rows.assign(added_later=7), names))
-        for names in (load_pretrained().dimensions, columns)
-    )
-    assert usual.any()
-    assert usual.tolist() == reordered.tolist()

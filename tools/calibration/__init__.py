@@ -1,1 +1,0 @@
-"""Fitting the hybrid's settings on held-out rows of the development datasets."""
