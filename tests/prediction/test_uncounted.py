@@ -60,5 +60,7 @@ def test_tensor_instructions_move_the_estimate_to_the_tensor_peak(uncounted, cou
 
 @pytest.mark.parametrize("kernel", RULED_OUT)
 def test_counters_that_rule_the_work_out_keep_the_interval_narrow(uncounted, kernel):
+    """An L40S has a seventh of an A100's fp64 peak. The interval must not allow for that."""
     row = uncounted.loc[(kernel, "L40S")]
-    assert row["high_s"] < 2 * row["predicted_s"]
+    assert row["high_s"] < 0.016 * 7 / 2
+    assert row["high_s"] < uncounted.loc[("no fp64 counter", "L40S"), "high_s"] / 4

@@ -19,6 +19,9 @@ PATH = Path(__file__).with_name("constants.json")
 ALL_SOURCES = "none"  # the key of the constants for which no source was left out
 _PLAIN_HALF_WIDTH = float(np.log(2))
 _LEAST_HALF_WIDTH = 0.02  # two runs of one kernel differ by about this much
+# Cards reach very different shares of their listed peaks, even within an architecture. So an
+# interval always allows that this share of a gain in peak is not realised.
+_DOUBT_OF_PEAKS = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,8 @@ class Calibration:
         """Return the distance in log time from a prediction to each end of its 90% interval."""
         weights = self.half_widths.get(method, {"always": _PLAIN_HALF_WIDTH})
         total = np.sum([weight * signs[name] for name, weight in weights.items()], axis=0)
-        return np.asarray(np.maximum(total, _LEAST_HALF_WIDTH))
+        least = _LEAST_HALF_WIDTH + _DOUBT_OF_PEAKS * np.asarray(signs.get("by_peak", 0.0))
+        return np.asarray(np.maximum(total, least))
 
 
 def calibration_without(sources: Sequence[str]) -> Calibration:

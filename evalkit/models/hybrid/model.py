@@ -143,11 +143,13 @@ class Hybrid(Model):
         if not len(every):
             return
 
+        misfits = pd.Series(np.log(counted_times / self.factors_.estimate(counted).seconds))
         transfer = Transfer(
             self.rows_,
             self.times_,
             order,
             factors=self.factors_,
+            usual_misfits=misfits.groupby(counted.labels["kernel"]).median(),
             weights=self.calibration_.corrections,
             has_own_counters=self.context.protocol.counters == "own",
             by_nearness="nearness" not in left_out,

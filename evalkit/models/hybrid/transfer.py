@@ -20,7 +20,7 @@ from evalkit.models.analytical.rule_of_thumb import (
     moved_times,
 )
 from evalkit.models.gpu_pairs import GpuPairs
-from evalkit.models.hybrid.physics import TERMS, Factors, combine, demands
+from evalkit.models.hybrid.physics import CAUSES, TERMS, Factors, combine, demands
 from evalkit.models.hybrid.regression import grouped_ridge
 from evalkit.models.hybrid.rows import Columns, RowFeatures, general_speed, take
 
@@ -76,6 +76,8 @@ class Moves:
         The change if work of unknown limit followed bandwidth and not SM cycles, or the peak.
     explained
         The share of the measured time that the physical model accounts for.
+    by_peak
+        How much of the change in log time rests on the two listed peaks alone.
     """
 
     pairs: GpuPairs
@@ -85,6 +87,7 @@ class Moves:
     corrections: Columns
     trades: np.ndarray
     explained: np.ndarray
+    by_peak: np.ndarray
 
 
 class Transfer:
@@ -96,8 +99,8 @@ class Transfer:
         Every measured row.
     learned
         The positions of the rows to learn from, in a random order.
-    factors
-        The physical model, fitted to each kernel.
+    factors, usual_misfits
+        The physical model fitted to each kernel, and each kernel's median log error under it.
     weights
         The weight of each of ``CORRECTIONS``.
     has_own_counters
@@ -113,12 +116,14 @@ class Transfer:
         learned: np.ndarray,
         *,
         factors: Factors,
+        usual_misfits: pd.Series,
         weights: Mapping[str, float],
         has_own_counters: bool,
         by_nearness: bool,
     ) -> None:
         self.rows = X
         self.factors = factors
+        self.usual_misfits = usual_misfits
         self.weights = weights
         self.has_own_counters = has_own_counters
         self.by_nearness = by_nearness
@@ -164,7 +169,7 @@ class Transfer:
             "unexplained": unproven * mean(1 - moves.explained),
             "other_vendor": mean(_differ(moves, "vendor")) / np.sqrt(self.n_gpus),
             "disagreement": mean(log_times - log_time[pairs.target_rows]),
-            "move": mean(log_times - np.log(pairs.source("time_s"))),
+            "by_peak": mean(moves.by_peak) / np.sqrt(self.n_gpus),
             **{name: mean(values) for name, values in moves.corrections.items()},
         }
         return Prediction(log_time, signs)
@@ -184,12 +189,14 @@ class Transfer:
         time = pairs.source("time_s")
         by_rule = np.log(moved_times(pairs))
         work = take(sources.work, pairs.source_rows)
-        on_source = combine(demands(work, there)).seconds
+        physical = combine(demands(work, there))
+        on_source = physical.seconds
         on_target = combine(demands(self._work_on_target(work, targets, pairs), here)).seconds
         explained = is_counted * np.minimum(on_source / time, 1)
 
-        fitted = self.factors.estimate(sources).seconds[pairs.source_rows]
-        misfit = is_counted * np.log(time / fitted).clip(-_LARGEST_MISFIT, _LARGEST_MISFIT)
+        usual = self.usual_misfits.reindex(sources.labels["kernel"]).to_numpy(float)
+        fitted = (np.log(self.factors.estimate(sources).seconds) + usual)[pairs.source_rows]
+        misfit = np.nan_to_num(np.log(time) - fitted).clip(-_LARGEST_MISFIT, _LARGEST_MISFIT)
 
         floor = np.minimum(pairs.source("floor_s"), FLOOR_SHARE_OF_TIME * time)
         unknown_work = ~is_counted * (1 - (floor / time + floor / np.exp(by_rule)) / 2)
@@ -201,9 +208,11 @@ class Transfer:
             "physics": explained * (np.log(time * on_target / on_source) - by_rule),
             "peak": trades[:, 1],
             # Another architecture runs other code, to which a workload's quirks carry over in part.
-            "misfit": -misfit * ~pairs.same_architecture(),
+            "misfit": -misfit * is_counted * ~pairs.same_architecture(),
         }
-        return Moves(pairs, targets, sources, by_rule, corrections, trades, explained)
+        computing = explained * physical.cause_shares[:, CAUSES.index("compute")]
+        by_peak = computing * (slower["peak"] - general)
+        return Moves(pairs, targets, sources, by_rule, corrections, trades, explained, by_peak)
 
     def _work_on_target(self, work: Columns, targets: RowFeatures, pairs: GpuPairs) -> Columns:
         """Replace the source's counts by the target's own, where both have them."""
