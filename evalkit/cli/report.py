@@ -20,7 +20,10 @@ def _single(flag: str, metavar: str, text: str) -> Any:
 
 def command(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="A run folder, or several to compare.")
+        list[Path],
+        typer.Argument(
+            metavar="DIR...", help="A run's or a benchmark's folder, or several runs to compare."
+        ),
     ],
     to: Annotated[
         Path | None, _single("--to", "DIR", "Where to write. [default: the run folder]")
@@ -61,14 +64,20 @@ def command(
         int | None, _single("--dpi", "N", "Dots per inch of a PNG. [default: 200]")
     ] = None,
 ) -> None:
-    """Make figures, tables and report.html from a run folder, or compare several."""
+    """Make figures, tables and report.html from a run or a benchmark, or compare runs."""
     import json
 
     from evalkit.cli._console import reporting, say
     from evalkit.report import write_comparison, write_report
     from evalkit.results.folder import load_run
 
-    runs = [load_run(folder) for folder in folders]
+    is_benchmark = any(map(_is_benchmark, folders))
+    if is_benchmark and len(folders) > 1:
+        raise InputError(
+            "a benchmark's folder is reported alone. To rank the models of several, give the "
+            "folders to `evalkit benchmark`."
+        )
+    runs = [] if is_benchmark else [load_run(folder) for folder in folders]
     entries = [entry for run in runs for entry in run.info["models"]]
     names = [entry[key] for entry in entries for key in ("model", "protocol")]
     options: dict[str, Any] = {
@@ -85,7 +94,13 @@ def command(
         "dpi": dpi,
     }
     with reporting():
-        if len(runs) == 1:
+        if is_benchmark:
+            from evalkit.benchmark.run import report_benchmark
+
+            if "all" in (figure or ()):  # a benchmark draws them all by default
+                options["figures"] = None
+            page = report_benchmark(folders[0], to, **options)
+        elif len(runs) == 1:
             page = write_report(runs[0], to, aggregate_only, **options)
         else:
             page = write_comparison(runs, to, **options)
@@ -94,6 +109,14 @@ def command(
         say(finding)
     figures = f", with the figures in {page.with_name('figures')}" if index["figures"] else ""
     say(f"Report: {page}{figures}")
+
+
+def _is_benchmark(folder: Path) -> bool:
+    if (folder / "run.json").exists():  # a run's report is spared importing the models
+        return False
+    from evalkit.benchmark.folder import is_benchmark_folder
+
+    return is_benchmark_folder(folder)
 
 
 def _pairs(flag: str, texts: Repeated, names: list[str], wanted: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ from report.row_level import row_level_columns, times_in
 
 import evalkit
 from evalkit._support.formatting import percent
+from evalkit.benchmark.fold_scores import read_scores, write_scores
 from evalkit.report.benchmark import families_figure
 from evalkit.report.options import FIGURE_MODULES
 from evalkit.spec.loader import shipped_specs
@@ -41,7 +42,8 @@ def check_folder(reports, names):
     assert len(re.findall(r"(?m)^## .*\?\n\n.+\n\n!\[.*\.png\)$", index)) == len(names)
     for name in names:
         page = (reports / name / "report.html").read_text("utf-8")
-        assert "This report holds aggregates only" in page
+        # A benchmark is given no single rows, so its page needs no such note.
+        assert name == "benchmark" or "This report holds aggregates only" in page
         audit = page.partition('id="audit"')[2].partition('id="spec"')[0]
         assert not re.search(r"\d (?:[mµun]?s|seconds)\b", audit)
     for picture in reports.rglob("*.png"):
@@ -104,8 +106,20 @@ def test_the_benchmarks_report_comes_from_its_stored_scores(tool, tmp_path, monk
     monkeypatch.setattr("evalkit.report.benchmark.page._FIGURES", {"families": families_figure})
     assert tool.main(["benchmark", f"--to={tmp_path}"]) == 0
     check_folder(tmp_path, {"benchmark"})
-    families = pd.read_csv(tmp_path / "benchmark/figures/families.csv")
-    line = families.query("datasets == 'all' and track == 'all' and family == 'analytical'")
-    assert f"analytical {line['skill'].item():+.2f} (" in (tmp_path / "README.md").read_text(
-        "utf-8"
-    )
+    index = (tmp_path / "README.md").read_text("utf-8")
+    answer = index.partition("datasets?\n\n")[2].partition("\n")[0]
+    winners = pd.read_csv(tmp_path / "benchmark/tables/winners.csv")
+    assert "Analytical or learned?" in answer
+    assert any(model in answer for model in winners["model"])
+
+
+def test_a_benchmarks_folder_becomes_a_papers_table(quick_cli, tmp_path):
+    (tmp_path / "benchmark").mkdir()
+    write_scores(read_scores().of_models(["roofline"]), tmp_path / "benchmark")
+    chosen = ["--model=linear", "--model=constant", "--figure=leaderboard", "--format=png"]
+    done = quick_cli("report", "benchmark", "--to=paper", "--width=one-column", *chosen)
+    assert done.returncode == 0, done.stderr
+    table = (tmp_path / "paper/tables/paper.tex").read_text("utf-8")
+    assert "linear" in table and "xgboost" not in table
+    assert Image.open(tmp_path / "paper/figures/leaderboard.png").width == 680
+    assert "reported alone" in quick_cli("report", "benchmark", "benchmark").stderr
