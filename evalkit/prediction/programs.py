@@ -168,8 +168,12 @@ def _language_model(path: Path, precision: str | None, lengths: dict[str, int]) 
             "{path}: the model has {longest:,} positions, and --prompt with --generate takes "
             "{tokens:,}. It is predicted as if it had enough."
         )
-        fields = {"path": path, "longest": decoder.longest_context, "tokens": run.longest_context}
-        findings.append(Finding.of("long-context", wording, "warning", **fields))
+        longest, tokens = decoder.longest_context, run.longest_context
+        findings.append(
+            Finding.of(
+                "long-context", wording, "warning", path=path, longest=longest, tokens=tokens
+            )
+        )
     return Program([str(path)], rows, findings, generation=run)
 
 

@@ -412,7 +412,8 @@ def _fused_recurrence(inputs: OperatorInputs) -> tuple[Shapes, Shapes]:
         raise UnknownWork
     steps, batch = sequences.sizes[1::-1] if any(inputs.flags(8)) else sequences.sizes[:2]
     rows = steps * batch
-    forward, backward = [], []
+    forward: Shapes = []
+    backward: Shapes = []
     for (gates, width), (_, state) in pairs:
         gating = moving(batch * gates, sequences, 3)._replace(passes=steps)
         forward += [_gemm(sequences, rows, gates, width), gating]
