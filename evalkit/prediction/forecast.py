@@ -16,7 +16,7 @@ from evalkit.data.readers.gpu_table import load_catalogue
 from evalkit.data.repeats import WIDE_SPREAD
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.prediction.assumptions import TIME_COLUMNS, flag_rows
-from evalkit.prediction.estimates import estimate_times
+from evalkit.prediction.estimates import LOCKED, estimate_times
 from evalkit.prediction.model import FittedModel, PathLike, load_model
 from evalkit.prediction.program_times import (
     PROGRAM_COLUMNS,
@@ -281,7 +281,7 @@ def predict_rows(
     if not is_collective.all():
         training = measured[measured["communication"] == 0]
         # Rename a GPU at a locked clock, so that the model tells it from the same one unlocked.
-        training["gpu"] = training["gpu"].replace({gpu: f"{gpu}, locked" for gpu in locked})
+        training["gpu"] = training["gpu"].replace({gpu: gpu + LOCKED for gpu in locked})
         estimates, warnings = estimate_times(
             rows[~is_collective], training, workloads.roles, public, catalogue
         )
