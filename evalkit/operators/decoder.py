@@ -32,12 +32,12 @@ class WeightFormat(NamedTuple):
 class Experts(NamedTuple):
     """The mixture of experts that replaces the dense feed-forward network in ``blocks`` blocks.
 
-    Each token passes through ``topk`` of ``count`` gated experts, and through a shared one if
+    Each token passes through ``topk`` of ``total`` gated experts, and through a shared one if
     ``shared_size`` is not 0.
     """
 
     blocks: int
-    count: int
+    total: int
     topk: int
     intermediate_size: int
     shared_size: int = 0
@@ -261,19 +261,19 @@ class _Pass:
         model = self.decoder
         blocks, hidden, width = experts.blocks, model.hidden_size, experts.intermediate_size
         routed = self.tokens * experts.topk
-        chance_unused = (1 - experts.topk / experts.count) ** self.tokens
-        reached = round(experts.count * (1 - chance_unused))
+        chance_unused = (1 - experts.topk / experts.total) ** self.tokens
+        reached = round(experts.total * (1 - chance_unused))
 
         def product(name: str, tokens: int, topk: int, k: int, n: int) -> Layer:
             # The `moe` operator multiplies by a matrix that is twice `intermediate_size` wide.
             dimensions = {"num_tokens": tokens, "num_experts": reached, "topk": topk}
             sizes = {"hidden_size": k, "intermediate_size": n / 2}
             layer = Layer(name, blocks, "moe", "", {**dimensions, **sizes})
-            return _with_matrices(layer, n * k, experts.count, reached, model.feed_forward_format)
+            return _with_matrices(layer, n * k, experts.total, reached, model.feed_forward_format)
 
         unquantised = WeightFormat.of(model.precision)
-        yield self._product("router", blocks, experts.count, hidden, unquantised)
-        scores: dict[str, float] = {"m": self.tokens, "k": experts.count}
+        yield self._product("router", blocks, experts.total, hidden, unquantised)
+        scores: dict[str, float] = {"m": self.tokens, "k": experts.total}
         yield Layer("routing", blocks, "softmax", model.precision, scores)
         yield product("experts_gate_up_proj", self.tokens, experts.topk, hidden, 2 * width)
         yield self._elementwise("experts_activation", blocks, experts.topk * width, 3)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -154,7 +155,7 @@ def sources_of(data: pd.DataFrame | PathLike | Sequence[PathLike | pd.DataFrame]
     """Turn the ``data`` of a Python call into a DataFrame, or a list of them and of file names."""
     if isinstance(data, pd.DataFrame):
         return data
-    given = list(data) if isinstance(data, list | tuple) else [data]
+    given: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
     if not given or not all(isinstance(part, str | os.PathLike | pd.DataFrame) for part in given):
         raise InputError("data must be a DataFrame, a file or a list of files.")
     return [

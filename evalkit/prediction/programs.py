@@ -195,7 +195,7 @@ def _description(path: Path, decoder: Decoder) -> Finding:
     parts = [f"{decoder.name}, {decoder.parameters() / 1e9:,.4g} billion parameters"]
     parts.append(count(decoder.blocks, "block"))
     if decoder.experts:
-        parts.append(f"{decoder.experts.topk} of {decoder.experts.count} experts for each token")
+        parts.append(f"{decoder.experts.topk} of {decoder.experts.total} experts for each token")
     formats = f"in {decoder.precision}."
     if decoder.feed_forward_format != WeightFormat.of(decoder.precision):
         which = "Its" if decoder.attention_format == decoder.feed_forward_format else "Feed-forward"

@@ -6,6 +6,7 @@ data, so a run keeps its launches and counters, however the data's columns are t
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ from evalkit.prediction.validation import resolve_gpu
 from evalkit.spec.schema import DataSpec, FrameSource, Role
 
 SUGGESTED = "suggested"  # the column that marks such a table, with values such as "3 of 8"
-Data = pd.DataFrame | Sequence[str | pd.DataFrame]
+Data: TypeAlias = pd.DataFrame | Sequence[str | pd.DataFrame]
 
 _NOT_TABLES = (".json", ".gz", ".yaml", ".yml")
 _PLAIN = DataSpec(source=["runs"])

@@ -220,7 +220,8 @@ def _budget_runs(protocol: ProtocolSpec, data: Measurements, folds: list[Fold]) 
     runs = "1 timed run" if most == 1 else f"{most} timed runs"
     if min(counts) < most:
         runs = f"{min(counts)} to {runs}"
-    how = _PICKED.get(protocol.pick, f"picked by {short_name(protocol.pick)}")
+    pick = str(protocol.pick)
+    how = _PICKED.get(pick, f"picked by {short_name(pick)}")
     return f"{runs} on each held-out GPU ({how})"
 
 

@@ -386,8 +386,8 @@ def _decoder(config: _Config, architecture: Architecture, precision: str | None)
         raise config.error(f'"{key("num_hidden_layers")}" is {blocks:,}, which no model has.')
     key_heads, head_dim = _head_sizes(config, hidden, heads, architecture)
     experts = architecture.experts(config, blocks) if architecture.experts else None
-    if experts and experts.topk > experts.count:
-        raise config.error(f"routes a token to {experts.topk} of {experts.count} experts.")
+    if experts and experts.topk > experts.total:
+        raise config.error(f"routes a token to {experts.topk} of {experts.total} experts.")
     usual_width = 4 * hidden if "intermediate_size" in architecture.own_keys else None
     positions = key("max_position_embeddings")
     stretch = config.section("rope_scaling").values.get("factor")

@@ -92,7 +92,7 @@ def _verdict(view: BenchmarkView, track: str) -> dict[str, object]:
 
 def families(view: BenchmarkView) -> list[Table]:
     """Give the row of each family's representative in each track, for each group of datasets."""
-    tables = []
+    tables: list[Table] = []
     for group in _headline_first(view):
         rows = view.families[
             (view.families["datasets"] == group) & view.families["track"].isin(view.tracks)
