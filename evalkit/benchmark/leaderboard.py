@@ -71,6 +71,8 @@ class Leaderboard:
             boards[boards["datasets"] == (DEVELOPMENT if has_groups else ALL)]
         )
         rows = boards.drop(columns="family").merge(chosen, on=["track", "model"])
+        places = rows.groupby(["datasets", "track"], sort=False).ngroup()
+        rows = rows.assign(place=places).sort_values(["place", "family"])
         return rows[rows["tasks"] > 0].rename(columns={"model": "models"})[_FAMILY_COLUMNS]
 
     @cached_property

@@ -20,25 +20,25 @@ from evalkit.results.statistics import ALPHA
 # What each shipped track predicts, and what a model is told beside its training rows.
 TRACKS = {
     "new-gpu": (
-        "a new GPU",
+        "a GPU that training lacks",
         "One GPU is held out. Training has the same workloads' times on the other GPUs.",
     ),
     "new-architecture": (
-        "a new architecture",
+        "GPUs of an architecture that training lacks",
         "Every GPU of one architecture is held out. Training has the same workloads' times on "
         "the other GPUs.",
     ),
     "new-kernel": (
-        "a new kernel",
+        "a kernel that was never timed",
         "A kernel is held out on every GPU, so no time of it is known. Its own profiler counters "
         "are shown, if the dataset has any.",
     ),
     "from-one-gpu": (
-        "another GPU, from one",
+        "a GPU from the times on one other",
         "Training has one GPU alone, with the same workloads' times there.",
     ),
     FEW_RUNS: (
-        "a new GPU, with a few timed runs",
+        "a new GPU after a few timed runs on it",
         "As for a new GPU, but training also has a few timed runs on it, the same for every model. "
         "It is not counted among all tracks.",
     ),

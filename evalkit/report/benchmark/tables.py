@@ -52,12 +52,17 @@ def winners(view: BenchmarkView) -> Table:
     return Table(
         title=f"Each track, on {findings.datasets_text(view, group)}",
         caption=join_sentences(
+            *(
+                f"{findings.track_name(view, track)} predicts {findings.TRACKS[track][0]}."
+                for track in view.real_tracks
+                if track in findings.TRACKS
+            ),
             "The baseline to use is the best model over all the datasets that is not combined.",
             "Two families are compared on the tasks that both did.",
         ),
         data=rows.round(_DECIMALS),
         columns={
-            "Track, and what it predicts": text_column(rows["question"]),
+            "Track": _tracks(view, rows["track"]),
             "Winner": _models(view, rows["model"]),
             "Error (%)": number_column(rows["log_error"], percent),
             "By how much, and how sure": text_column(rows["verdict"]),
@@ -71,10 +76,8 @@ def _verdict(view: BenchmarkView, track: str) -> dict[str, object]:
     best, pair = findings.winner(view, track)
     baseline = findings.baseline_to_use(view, track)
     families = findings.analytical_against_learned(view, track, view.headline_group(track))
-    name = findings.track_name(view, track)
     row: dict[str, object] = {
         "track": track,
-        "question": f"{name}: {findings.TRACKS[track][0]}" if track in findings.TRACKS else name,
         **best[["model", "skill", "log_error", "mape"]],
         "verdict": "",
         "baseline": "" if baseline is None else baseline["model"],
@@ -113,6 +116,8 @@ def families(view: BenchmarkView) -> list[Table]:
             Table(
                 title=f"Each family's best model, on {findings.datasets_text(view, group)}",
                 caption=join_sentences(
+                    findings.skill_note(view),
+                    findings.MAPE_NOTE,
                     findings.family_note(view),
                     "Its numbers are over the tasks that it did, which may differ from a rival's.",
                     findings.SEEN_NOTE if rows["seen"].any() else "",
