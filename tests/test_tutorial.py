@@ -51,6 +51,7 @@ def test_the_tutorial(quick_cli, tmp_path, monkeypatch):
     for path in re.findall(r"`(paper/[^`]*)`", PAGE):
         assert (tmp_path / path).exists()
     assert list((tmp_path / "paper/figures").glob("leaderboard*.pdf"))
+    assert r"\begin{figure}" in (tmp_path / "paper/figures/captions.tex").read_text("utf-8")
     table = r"^\| Model \| New GPU.*\n(?:\|.*\n)+"
     written = (tmp_path / "paper/tables/paper.md").read_text("utf-8")
     assert_shown(re.search(table, PAGE, re.M)[0], re.search(table, written, re.M)[0])

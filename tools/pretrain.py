@@ -7,7 +7,7 @@ table that it prints scores each dataset with the constants that were fitted wit
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ from evalkit.models.hybrid.constants import ALL_SOURCES, Calibration
 from evalkit.models.hybrid.model import FROM_SHAPES, OTHER_GPUS, Hybrid
 from evalkit.models.hybrid.physics import Factors
 from evalkit.models.hybrid.rows import RowFeatures, is_specified
-from evalkit.models.hybrid.transfer import CORRECTIONS, Prediction
+from evalkit.models.hybrid.transfer import CORRECTIONS, LIBRARY_CORRECTIONS, Prediction, Transfer
 from evalkit.models.hybrid.unmeasured import FromShapes
 from evalkit.models.tiles import TILED_OPERATORS
 from evalkit.protocols.folds import make_folds
@@ -158,27 +158,46 @@ def sample_of(table: pd.DataFrame, case: Case, number: int) -> pd.DataFrame:
     return rows.assign(source=case.source, case=number)
 
 
-def fit_corrections(cases: Sequence[Case], left_out: Sequence[str]) -> dict[str, dict[str, float]]:
-    """Fit the corrections' weights by least absolute error, on moves from one GPU to another."""
-    tables = []
+def fit_corrections(
+    cases: Sequence[Case], left_out: Sequence[str], factors_without: Mapping[str, Factors]
+) -> dict[str, dict[str, float]]:
+    """Fit the corrections' weights by least absolute error, on moves from one GPU to another.
+
+    The library's corrections are fitted on each dataset with the factors of the other datasets.
+    """
+    plain, by_library = [], []
     for number, case in enumerate(cases):
-        if case.track == "from-one-gpu":
-            moves = (
-                fitted_hybrid(case, Calibration()).methods_[OTHER_GPUS].moves(case.view.held_out)
-            )
-            errors = np.log(case.measured[moves.pairs.target_rows]) - moves.by_rule
-            tables.append(
-                sample_of(pd.DataFrame(moves.corrections).assign(error=errors), case, number)
-            )
+        if case.track != "from-one-gpu":
+            continue
+        transfer = fitted_hybrid(case, Calibration()).methods_[OTHER_GPUS]
+        plain.append(sample_of(moves_table(transfer, case), case, number))
+        if "operator" in case.view.train and case.dataset in factors_without:
+            transfer.library_factors = factors_without[case.dataset]
+            by_library.append(sample_of(moves_table(transfer, case), case, number))
+    return {
+        source: weights_without(source, plain, CORRECTIONS, CAUTION)
+        | weights_without(source, by_library, LIBRARY_CORRECTIONS, 1)
+        for source in left_out
+    }
+
+
+def moves_table(transfer: Transfer, case: Case) -> pd.DataFrame:
+    """Give each move's corrections, and the ``error`` of the rule of thumb."""
+    moves = transfer.moves(case.view.held_out)
+    errors = np.log(case.measured[moves.pairs.target_rows]) - moves.by_rule
+    return pd.DataFrame(moves.corrections).assign(error=errors)
+
+
+def weights_without(
+    source: str, tables: list[pd.DataFrame], corrections: Sequence[str], share: float
+) -> dict[str, float]:
+    """Give this share of the corrections' best weights on every other source of data."""
     table = pd.concat(tables, ignore_index=True)
     # Errors count relative to the rule's on that source, as they do in a skill.
     scale = table["error"].abs().groupby(table["source"]).transform("mean")
     table["weight"] = source_weights(table["source"], table["case"]) / scale
-    corrections = {}
-    for source in left_out:
-        best = quantile_fit(table[table["source"] != source], CORRECTIONS, "error", 0.5)
-        corrections[source] = {name: round(CAUTION * weight, 3) for name, weight in best.items()}
-    return corrections
+    best = quantile_fit(table[table["source"] != source], corrections, "error", 0.5)
+    return {name: round(share * weight, 3) for name, weight in best.items()}
 
 
 def quantile_fit(
@@ -238,7 +257,13 @@ def pretrain(frame: pd.DataFrame) -> Factors:
     opinions = frame.groupby([sources, rows.labels["operator"].fillna("").to_numpy()])["gpu"]
     evidence = (rows, frame["time_s"].to_numpy(), 5 / opinions.transform("size").to_numpy(float))
     factors = Factors().fitted("operator", *evidence, refit_shared=True)
-    factors = factors.fitted("operator_and_width", *evidence[:2], evidence[2] / 5)
+    # A width that has only long times cannot tell its launch from its work, so it moves little.
+    widths = rows.labels["operator_and_width"].fillna("")
+    has_short = pd.Series(evidence[1]).groupby(widths).transform("min") < HOST_TIMED_LEAST_S
+    weights = evidence[2] * np.where(has_short & (widths != ""), 5, 0.2)
+    # DRAM's efficiency does not depend on the width. Fitted to a width whose rows are never limited
+    # by DRAM, it would follow their noise, and be far out for a row that is.
+    factors = factors.fitted("operator_and_width", *evidence[:2], weights, held_part="dram")
     # An operator with no short time says nothing of its launch, so it takes that of `elementwise`.
     by_operator = factors.by_label["operator"]
     shortest = pd.Series(evidence[1]).groupby(rows.labels["operator"]).min()
@@ -249,16 +274,19 @@ def pretrain(frame: pd.DataFrame) -> Factors:
     return factors
 
 
-def errors_from_shapes(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Predict each dataset from its shapes, or its FLOPs and bytes, with factors from the others.
+def usual_vendor(frame: pd.DataFrame) -> str:
+    return str(frame["vendor"].mode()[0])
 
-    Datasets are left out here, and not sources, because only one source has attention.
-    """
+
+def errors_from_shapes(
+    frame: pd.DataFrame, factors_without: Mapping[str, Factors]
+) -> Iterator[pd.DataFrame]:
+    """Predict each dataset from its shapes, or its FLOPs and bytes, with the others' factors."""
     for number, (name, rows) in enumerate(frame.groupby("dataset")):
-        factors = pretrain(frame[frame["dataset"] != name])
+        factors = factors_without[str(name)]
         rows = rows.fillna({"flops": rows["counted_flops"], "bytes": rows["counted_bytes"]})
         rows = rows.drop(columns=[*COUNTERS, "blocks"], errors="ignore")
-        prediction = FromShapes(factors).predict(RowFeatures.of(rows))
+        prediction = FromShapes(factors, usual_vendor(frame)).predict(RowFeatures.of(rows))
         table = errors_table(prediction, rows["time_s"].to_numpy())
         yield table.assign(source=SOURCES[str(name)], case=number)
 
@@ -299,7 +327,12 @@ def main() -> int:
     datasets = {name: load(name) for name in CONFIGS_PER_KERNEL}
     cases = [case for name, data in datasets.items() for case in cases_of(name, data)]
     left_out = [ALL_SOURCES, *sorted({case.source for case in cases})]
-    corrections = fit_corrections(cases, left_out)
+    frame = pd.concat([pretraining_rows(*item) for item in datasets.items()], ignore_index=True)
+    # Datasets are left out here, and not sources, because only one source has attention.
+    factors_without = {
+        name: pretrain(frame[frame["dataset"] != name]) for name in frame["dataset"].unique()
+    }
+    corrections = fit_corrections(cases, left_out, factors_without)
 
     scored = []
     errors = defaultdict(list)
@@ -317,14 +350,14 @@ def main() -> int:
         if by_method:
             scored.append((case, by_method))
 
-    frame = pd.concat([pretraining_rows(*item) for item in datasets.items()], ignore_index=True)
-    errors[FROM_SHAPES] = list(errors_from_shapes(frame))
+    errors[FROM_SHAPES] = list(errors_from_shapes(frame, factors_without))
     fits = {
         name: Calibration(corrections[name], fit_half_widths(errors, name)) for name in left_out
     }
     stored = {
         "left_out": {name: asdict(calibration) for name, calibration in fits.items()},
         "gpus": sorted(frame["gpu"].unique()),
+        "vendor": usual_vendor(frame),
         "factors": pretrain(frame).table().round(4).to_dict("list"),
     }
     constants.PATH.write_bytes(json.dumps(stored, indent=1).encode() + b"\n")

@@ -22,6 +22,7 @@ _MAIN_SPLITS = ("leave-one-gpu-out", "leave-one-kernel-out")
 _FALLBACK_SPLITS = ("larger-sizes", "random-rows")
 _USUAL_MODELS = (
     "constant",
+    "rule-of-thumb",
     "roofline",
     "calibrated-roofline",
     "linear",

@@ -108,9 +108,9 @@ class RunCorrection:
         self._errors = np.log(measured / predicted)[order]
         if not len(order):
             return self
-        disagreement = points.log_time - np.log(predicted)
-        self._usual_disagreement = np.median(disagreement)
-        self._runs = _Predicted(points, disagreement - self._usual_disagreement)[order]
+        disagreements = (points.log_time - np.log(predicted))[points.ran_elsewhere]
+        self._usual_disagreement = np.median(disagreements) if len(disagreements) else np.nan
+        self._runs = self._with_disagreement(points, predicted)[order]
         self._shared = np.unique(np.linspace(0, len(order) - 1, _SHARED_RUNS).round().astype(int))
         self._variances = _fitted_variances(
             self._runs[self._shared].terms_with_noise(), self._errors[self._shared]
@@ -134,7 +134,7 @@ class RunCorrection:
     def _predict_points(
         self, points: Points, predicted: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        asked = _Predicted(points, points.log_time - np.log(predicted) - self._usual_disagreement)
+        asked = self._with_disagreement(points, predicted)
         means = np.empty(len(asked))
         half_widths = np.empty(len(asked))
         block_of_run, block_of_row = self._blocks(points)
@@ -145,6 +145,11 @@ class RunCorrection:
                 self._runs[runs], self._errors[runs], asked[rows], self._variances
             )
         return means, half_widths
+
+    def _with_disagreement(self, points: Points, predicted: np.ndarray) -> _Predicted:
+        """Add each workload's disagreement beyond the usual. One that ran nowhere else has none."""
+        beyond_usual = points.log_time - np.log(predicted) - self._usual_disagreement
+        return _Predicted(points, np.nan_to_num(beyond_usual) * points.ran_elsewhere)
 
     def _blocks(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """Cut the runs into blocks by kernel and duration, and find the block of each point."""

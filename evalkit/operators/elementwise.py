@@ -17,7 +17,8 @@ def _elementwise(shape: pd.DataFrame) -> Work:
 
 ELEMENTWISE = Operator(
     required=("m",),
-    defaults={"k": 1, "tensors": 2},
+    # `strided` is 1 where an operand is broadcast, sliced or transposed. It moves no more bytes.
+    defaults={"k": 1, "tensors": 2, "strided": 0},
     forward=_elementwise,
     backward_bytes=1.5,  # the saved input is read beside the gradient
 )

@@ -29,6 +29,7 @@ from evalkit.spec.schema import DataSpec, ProtocolSpec, Role
 
 LOCKED = ", locked"  # ends the name of a GPU that was measured at a locked clock
 _PUBLIC_CONFIGS_PER_KERNEL = 100
+_USUAL_DRAM_EFFICIENCY = 0.7  # the share of the listed bandwidth that a DRAM-bound kernel reaches
 _FOLLOW_THE_CLOCK = ("clock_mhz", "peak_flops", "peak_fp32_flops", "peak_fp64_flops")
 
 
@@ -122,7 +123,8 @@ def _at_listed_clocks(
     listed = catalogue.lookup(measured["gpu"].str.removesuffix(LOCKED))("clock_mhz")
     is_restated = has_work(measured) & ~measured["gpu"].isin(targets)
     gain = (listed / column(measured, "clock_mhz")).where(is_restated).fillna(1)
-    dram_share = (roofline_times(measured)["dram"] / measured["time_s"]).fillna(0).clip(upper=1)
+    shares = roofline_times(measured).div(measured["time_s"], axis=0).fillna(0).clip(upper=1)
+    dram_share = (shares["dram"] / _USUAL_DRAM_EFFICIENCY).clip(upper=1 - shares["compute"])
     return measured.assign(
         time_s=measured["time_s"] * (dram_share + (1 - dram_share) / gain),
         **{name: column(measured, name) * gain for name in _FOLLOW_THE_CLOCK},

@@ -59,6 +59,8 @@ class Points:
     ----------
     kernel, operator
         Hashes of the kernel, and of the operator with its precision.
+    ran_elsewhere
+        Whether the workload has a time on another GPU.
     log_time
         The log of the workload's typical time on the other GPUs, or else of an estimate.
     floor_share
@@ -75,6 +77,7 @@ class Points:
 
     kernel: np.ndarray
     operator: np.ndarray
+    ran_elsewhere: np.ndarray
     log_time: np.ndarray
     floor_share: np.ndarray
     regime: np.ndarray
@@ -145,6 +148,7 @@ class OtherGpus:
         return Points(
             kernel=_hashes(rows, ("kernel",)),
             operator=_hashes(rows, ("operator", "precision")),
+            ran_elsewhere=ran,
             log_time=log_time,
             floor_share=np.minimum(1, self._floor_s / np.exp(log_time)),
             regime=_regime(rows, work, elsewhere["efficiency"].to_numpy()),

@@ -39,7 +39,7 @@ _MEDIA_TYPES = {
     "tex": "application/x-tex",
     "bib": "application/x-bibtex",
 }
-_FIGURE_KEYS = ("name", "title", "caption", "finding", "protocols", "models")
+_FIGURE_KEYS = ("name", "title", "caption", "finding", "protocols", "models", "width_inches")
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,8 @@ class FigureSpec:
         The name that ``--figure`` takes, and the stem of this figure's files.
     footnote
         Text to write under the figure itself.
-    files
-        The content of each file, by format, once ``save_figures`` has run.
+    files, width_inches
+        The content of each file, by format, and the figure's width, once ``save_figures`` has run.
     """
 
     title: str
@@ -90,6 +90,7 @@ class FigureSpec:
     name: str = ""
     footnote: str = ""
     files: dict[str, bytes] = field(default_factory=dict)
+    width_inches: float = 0.0
 
 
 _Result = tuple[FigureSpec, list[str]]  # a spec with its files, and the warnings from drawing it
@@ -199,12 +200,14 @@ def _render(spec: FigureSpec, options: PlotOptions, font: Path | None) -> _Resul
             Figure.savefig(figure, buffer, format=suffix, dpi=dpi, **_SAVEFIG_OPTIONS[suffix])
             files[suffix] = buffer.getvalue()
         caption = join_sentences(spec.caption, _CLIPPED if figure.is_clipped else "")
+        width_inches = figure.get_figwidth()
         del figure  # so that it is collected when the pause ends
     texts = (str(warning.message) for warning in caught)
     messages = [_MISSING_LETTERS if text.startswith("Glyph") else text for text in texts]
     if font and _MISSING_LETTERS in messages:  # a name has a letter that only the whole font has
         return _render(spec, options, None)
-    return replace(spec, caption=caption, files=files), list(dict.fromkeys(messages))
+    rendered = replace(spec, caption=caption, files=files, width_inches=width_inches)
+    return rendered, list(dict.fromkeys(messages))
 
 
 def _skip_needless_measuring(figure: Figure) -> None:

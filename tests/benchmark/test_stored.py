@@ -3,7 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from helpers import BARE
 
 from evalkit import pipeline
 from evalkit.benchmark.contestants import designed_on, shipped_benchmark
@@ -62,3 +64,17 @@ def test_the_docs_have_the_stored_leaderboard():
     page = Path(__file__).parents[2] / "docs" / "benchmark.md"
     for table in for_the_docs(Leaderboard(read_scores().finished()).view):
         assert markdown(table) in page.read_text("utf-8"), REMEDY
+
+
+def test_scores_of_version_1_rank_on_the_tasks_that_did_not_change(quick_cli, tmp_path):
+    done = quick_cli("benchmark", Path(__file__).parent / "format-1", *BARE)
+    assert "datacenter-vllm/new-architecture is skipped" in done.stderr
+    tasks = pd.read_csv(tmp_path / "runs/benchmark/tasks.csv").query("model == 'mine'")
+    errors = tasks.set_index("task")["log_error"].dropna()
+    assert set(errors.index) == {
+        "amaris2016/new-architecture",
+        "moe/new-architecture",
+        "deepbench/new-kernel",
+    }
+    folds = [32.5799, 50.8087, 30.0106, 45.2716]
+    assert errors["moe/new-architecture"] == pytest.approx(sum(folds) / len(folds), rel=1e-4)

@@ -83,18 +83,18 @@ def test_an_edit_to_a_built_in_models_helper_misses(cli, tmp_path):
     small_table().to_csv(tmp_path / "timings.csv", index=False)
     write(
         tmp_path / "spec.yaml",
-        "data: timings.csv\nprotocols: leave-one-gpu-out\nmodels: [roofline, constant]",
+        "data: timings.csv\nprotocols: leave-one-gpu-out\nmodels: [bandwidth-scaling, constant]",
     )
     env = {"PYTHONPATH": str(copy.parent), "EVALKIT_CACHE_DIR": str(tmp_path / "cache")}
     cli("run", "spec.yaml", "--out", "before", *BARE, env=env)
-    helper = copy.parent / f"{evalkit.slowest.__module__.replace('.', '/')}.py"
-    helper.write_text(helper.read_text().replace(".argmax(", ".argmin( "))
+    helper = copy / "models/source_gpu.py"
+    helper.write_text(helper.read_text().replace("time_s=np.asarray", "time_s=9 * np.asarray"))
     assert "3 cached, 3 to run" in cli("run", "spec.yaml", "--out", "after", *BARE, env=env).stderr
     before, after = (
         evalkit.load_run(tmp_path / name).summary.set_index("model")["mape"]
         for name in ("before", "after")
     )
-    assert after["roofline"] > before["roofline"]
+    assert after["bandwidth-scaling"] > before["bandwidth-scaling"]
 
 
 def test_the_ranking_score_refits_only_models_that_tune(tmp_path, monkeypatch):

@@ -47,6 +47,16 @@ def test_runs_reveal_a_factor_and_a_launch_floor_and_narrow_the_intervals():
     assert (many[0] <= many[1]).mean() > 0.85
 
 
+def test_a_workload_that_ran_nowhere_else_is_corrected_as_the_machine_is():
+    """The new GPU is ten times as fast as the others. The model is 1.5 times short on average."""
+    rows, _, usual, _ = invented(64)
+    correction = RunCorrection(rows.assign(gpu="one"), 10 * usual)
+    predicted = usual * np.random.default_rng(0).lognormal(0, 0.3, len(rows)) / 1.5
+    correction.fit(rows, usual, predicted)
+    log_factors, _ = correction.predict(rows[:1].assign(config="unseen"), np.array([1e-3]))
+    assert np.exp(log_factors) == pytest.approx([1.5], rel=0.15)
+
+
 @pytest.mark.parametrize("wild", [0.001, 0.1, 10, 1000])
 def test_one_wild_run_of_eight_does_little_harm(wild):
     clean = np.mean([errors_after(8, seed=seed)[0].mean() for seed in range(4)])

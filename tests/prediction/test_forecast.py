@@ -114,7 +114,7 @@ def test_tensor_work_is_found_however_it_shows(predict):
     table = table.set_index("kernel").loc[list(rows)]
     assert table["assumed"].tolist() == ["", *list(rows)[1:-1], ""]
     stated, *found = table["predicted_s"].iloc[:3]
-    assert found == pytest.approx([stated] * 2, rel=0.05)
+    assert found == pytest.approx([stated] * 2, rel=0.01)
 
 
 def test_a_precision_that_the_target_lacks_runs_at_the_next_one(predict):

@@ -133,7 +133,7 @@ def test_one_mistyped_row_is_left_out_on_the_record(quick_cli, tmp_path):
     shown = quick_cli("run", write(tmp_path / "s.yaml", spec), *BARE).stdout
     run = evalkit.load_run(tmp_path / "runs/s")
     assert run.summary["model"].tolist() == ["calibrated-roofline", "roofline"]
-    assert run.summary["mape"].tolist() == pytest.approx([9.7, 37.6], rel=0.05)
+    assert run.summary["mape"].tolist() == pytest.approx([4.3, 37.6], rel=0.05)
     assert len(run.measurements) == 159
     given = pd.read_csv(case)
     fastest = given.loc[(given["bytes"] / given["time_s"]).idxmax()]

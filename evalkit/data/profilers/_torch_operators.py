@@ -364,7 +364,34 @@ def pointwise_shape(stem: str, tensors: list[Tensor], in_place: bool) -> Operato
     result = operands[0] if in_place else max(real, key=lambda tensor: tensor.element_bytes)
     written = elements * (1 if stem in _COMPARISONS else result.element_bytes)
     read = operands[1:] if stem in OVERWRITING else operands
-    return traffic_shape(elements, written + sum(tensor.bytes for tensor in read), result.precision)
+    moved = written + sum(tensor.bytes for tensor in read)
+    shape = traffic_shape(elements, moved, result.precision)
+    # Nearly every clone comes from `contiguous` or `reshape`, and so is written in row-major order.
+    if _is_strided(operands, to_row_major=stem == "clone"):
+        return shape._replace(dimensions=(*shape.dimensions, ("strided", 1)))
+    return shape
+
+
+def _is_strided(operands: list[Tensor], to_row_major: bool) -> bool:
+    """Tell whether the operands are broadcast, have gaps, or order their elements differently.
+
+    PyTorch then computes each element's address from its index, and uses no vector loads.
+    """
+    if len({prod(tensor.sizes) for tensor in operands}) > 1:
+        return True
+    layouts = {
+        tuple(axis for axis in zip(tensor.strides, tensor.sizes, strict=True) if axis[1] > 1)
+        for tensor in operands
+        if tensor.strides
+    }
+    if len(layouts) != 1:
+        return bool(layouts)
+    (axes,) = layouts
+    innermost_first = axes[::-1] if to_row_major else sorted(axes)
+    return any(
+        stride != prod(size for _, size in innermost_first[:at])
+        for at, (stride, _) in enumerate(innermost_first)
+    )
 
 
 def one_pass_shape(tensors: list[Tensor]) -> OperatorShape:

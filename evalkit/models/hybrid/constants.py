@@ -58,6 +58,11 @@ def pretrained_factors() -> Factors:
     return Factors.from_table(pd.DataFrame(_stored()["factors"]))
 
 
+def pretraining_vendor() -> str:
+    """Name the vendor of most of the rows that ``pretrained_factors`` were learned from."""
+    return str(_stored()["vendor"])
+
+
 def pretraining_gpus() -> list[str]:
     """List the GPUs that ``pretrained_factors`` were learned from."""
     return list(_stored()["gpus"])

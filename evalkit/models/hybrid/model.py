@@ -19,6 +19,7 @@ from evalkit.models.hybrid.constants import (
     calibration_without,
     pretrained_factors,
     pretraining_gpus,
+    pretraining_vendor,
 )
 from evalkit.models.hybrid.physics import CAUSES, Factors, combine, demands, least_seconds
 from evalkit.models.hybrid.rows import WORK_COLUMNS, RowFeatures, cell_weights, is_specified
@@ -62,7 +63,7 @@ class Hybrid(Model):
 
     family = "hybrid"
     needs = ("bandwidth_bytes_s", "peak_fp32_flops")
-    fitted = "how alike the GPUs are, up to 17 factors for each kernel, and 40 trees"
+    fitted = "how alike the GPUs are, up to 19 factors for each kernel, and 40 trees"
     _last: tuple[pd.DataFrame, pd.DataFrame] | None = None  # the latest rows, and their outputs
 
     def __init__(self, *, without: Sequence[str] | str = (), pretrained: bool = False) -> None:
@@ -134,7 +135,7 @@ class Hybrid(Model):
         evidence = (sample, counted_times[: len(sample)], cell_weights(sample.labels))
         if self.pretrained:
             for_new_kernels = pretrained_factors()
-            self.methods_[FROM_SHAPES] = FromShapes(for_new_kernels)
+            self.methods_[FROM_SHAPES] = FromShapes(for_new_kernels, pretraining_vendor())
         else:
             for_new_kernels = Factors().fitted("operator", *evidence, refit_shared=True)
         self.factors_ = for_new_kernels.fitted("kernel", *evidence)
@@ -148,6 +149,7 @@ class Hybrid(Model):
             self.rows_,
             self.times_,
             order,
+            library_factors=for_new_kernels if self.pretrained else None,
             factors=self.factors_,
             usual_misfits=misfits.groupby(counted.labels["kernel"]).median(),
             weights=self.calibration_.corrections,
@@ -253,7 +255,7 @@ class Hybrid(Model):
                 if correction is not None:
                     asked = at[on_gpu]
                     change, half_width[asked] = correction.predict(
-                        rows.take(asked), np.exp(log_time[asked])
+                        _as_corrected(method, rows.take(asked)), np.exp(log_time[asked])
                     )
                     log_time[asked] += change
 
@@ -285,8 +287,10 @@ class Hybrid(Model):
             return None
         runs = self.rows_.take(positions)
         predicted = np.exp(self._predict_by(method, runs).log_time)
-        correction = RunCorrection(self.rows_[~on_gpu], self.times_[~on_gpu], self.context.roles)
-        return correction.fit(runs, self.times_[positions], predicted)
+        # A row that is predicted from its shape ran on no other GPU, so their times do not help.
+        others = ~on_gpu & (method != FROM_SHAPES)
+        correction = RunCorrection(self.rows_[others], self.times_[others], self.context.roles)
+        return correction.fit(_as_corrected(method, runs), self.times_[positions], predicted)
 
     def _share_of_roofline(self, kernels: pd.Series) -> np.ndarray:
         """Lower the bound for a kernel that beat it, since its work must have been overcounted."""
@@ -322,6 +326,18 @@ class Hybrid(Model):
         if not self.pretrained or self.context.protocol.name is None:
             return np.zeros(len(X), bool)
         return X["gpu"].isin(pretraining_gpus()).to_numpy()
+
+
+def _as_corrected(method: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows as the correction by timed runs should see them.
+
+    From shapes, all rows of one operator and precision run the same library kernel, whatever
+    their own names are.
+    """
+    if method != FROM_SHAPES:
+        return rows
+    operator, precision = (column(rows, name).astype("str") for name in ("operator", "precision"))
+    return rows.assign(kernel=(operator + " " + precision.fillna("")).fillna(rows["kernel"]))
 
 
 def _random_order(rows: pd.DataFrame, times: np.ndarray, seed: int) -> np.ndarray:

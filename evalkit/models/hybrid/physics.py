@@ -37,10 +37,12 @@ TERMS = {
     "floor": Term("launch", 3.0, 0.1),  # microseconds
     "ramp": Term("launch", 0.3),
     "main_loop": Term("launch", 40.0),  # cycles
+    "cold_loop": Term("launch", 40.0),  # more cycles, where the operands come from DRAM
     "helper_kernels": Term("launch", 1.0),
     "arithmetic": Term("compute", 1.1),
     "padding": Term("compute", 0.3, _FIRM),
     "issue": Term("compute", 1.0),
+    "addressing": Term("compute", 1.0, _FIRM),  # SM cycles for each element of a strided operand
     "energy": Term("power", 0.7, _FIRM),
     "traffic": Term("dram", 0.45),
     "misses": Term("dram", 0.7),
@@ -93,10 +95,12 @@ def demands(work: Columns, gpu: Columns) -> np.ndarray:
         "floor": _MICROSECOND * np.sqrt(_USUAL_CLOCK_HZ / gpu["clock"]),
         "ramp": np.sqrt(_MICROSECOND * np.fmax(arithmetic, traffic)),
         "main_loop": main_loop,
+        "cold_loop": main_loop * missed,
         "helper_kernels": _MICROSECOND * work["helper_kernels"],
         "arithmetic": arithmetic,
         "padding": _PADDING_FLOPS_PER_ELEMENT * elements / gpu["peak"],
         "issue": work["issued"] / gpu["issue_width"] * sm_cycle,
+        "addressing": work["strided_elements"] * sm_cycle,
         "energy": work["flops"] * _joules_per_flop(work, gpu) / gpu["watts"],
         "traffic": traffic,
         "misses": traffic * missed,
@@ -173,7 +177,7 @@ class Factors:
     by_label: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     def estimate(self, rows: RowFeatures) -> Estimate:
-        return combine(demands(rows.work, rows.gpu), self._logs(rows))
+        return combine(demands(rows.work, rows.gpu), self.logs(rows))
 
     def fitted(
         self,
@@ -183,13 +187,17 @@ class Factors:
         weights: np.ndarray,
         *,
         refit_shared: bool = False,
+        held_part: str | None = None,
     ) -> "Factors":
-        """Add factors for each value of ``label``, by Gauss-Newton steps under a robust loss."""
+        """Add factors for each value of ``label``, by Gauss-Newton steps under a robust loss.
+
+        The terms of ``held_part`` keep the factors that they have.
+        """
         if not len(rows):
             return self
         demanded = demands(rows.work, rows.gpu)
-        used = demanded.any(axis=0)
-        start = self._logs(rows)
+        used = demanded.any(axis=0) & [term.part != held_part for term in TERMS.values()]
+        start = self.logs(rows)
         groups, names = pd.factorize(rows.labels[label].fillna(""))
         penalties = _PENALTY * _FIRMNESS[used]
         shared_penalties = penalties * (1 if refit_shared else _FIXED)
@@ -224,7 +232,7 @@ class Factors:
         groups = {name: part.droplevel(0) for name, part in logs.groupby("grouping")}
         return cls(groups.pop("shared").to_numpy()[0], groups)
 
-    def _logs(self, rows: RowFeatures) -> np.ndarray:
+    def logs(self, rows: RowFeatures) -> np.ndarray:
         logs = np.tile(self.shared, (len(rows), 1))
         for label, table in self.by_label.items():
             logs += table.reindex(rows.labels[label].fillna(""), fill_value=0.0).to_numpy()

@@ -85,6 +85,12 @@ class RowFeatures:
         """Whether each row has a count of FLOPs, bytes or instructions."""
         return np.any([self.work[name] > 0 for name in ("flops", "bytes", "issued")], axis=0)
 
+    @property
+    def has_shape(self) -> np.ndarray:
+        """Whether each row is an operator with its dimensions, and not bare work."""
+        is_bare_product = (self.work["is_product"] > 0) & np.isnan(self.work["reduction"])
+        return np.asarray(self.labels["operator"].notna().to_numpy() & ~is_bare_product)
+
 
 def take(columns: Columns, at: np.ndarray | slice) -> Columns:
     """Select the same rows of every column."""
@@ -162,6 +168,7 @@ def _work_counts(X: pd.DataFrame) -> Columns:
         "footprint": np.where(is_cold, np.inf, _count(X, "bytes")),
         **_product_sizes(X),
         "helper_kernels": _count(X, "quantize_passes"),
+        "strided_elements": _strided_elements(X),
         "blocks": blocks,
         "block_warps": np.ceil(_rating(X, "threads_per_block") / WARP),
         "resident_blocks": np.fmax(resident, 1),
@@ -196,6 +203,14 @@ def _product_sizes(X: pd.DataFrame) -> Columns:
             sides = ["batch_size", "m", "n"]
         results[shape.index] = shape[sides].prod(axis=1)
     return {"reduction": reduction.clip(0), "results": results.clip(0)}
+
+
+def _strided_elements(X: pd.DataFrame) -> np.ndarray:
+    if "strided" not in X:
+        return np.zeros(len(X))
+    shape = shapes_of(X, "elementwise")
+    elements = (shape["m"] * shape["k"]).where(shape["strided"] > 0)
+    return elements.reindex(X.index).clip(lower=0).to_numpy(float)
 
 
 def _loads_and_stores(X: pd.DataFrame, memory: str, unit: str) -> np.ndarray:

@@ -25,6 +25,8 @@ from evalkit.models.hybrid.regression import grouped_ridge
 from evalkit.models.hybrid.rows import Columns, RowFeatures, general_speed, take
 
 CORRECTIONS = ("physics", "peak", "misfit")
+# These take the place of `physics` and `misfit` for an operator that has pretrained factors.
+LIBRARY_CORRECTIONS = ("library_physics", "library_misfit")
 
 # The prior variance of the difference between two GPUs' errors, for each way in which they differ.
 # Only the ratios matter. `distance` is between log specifications, and `balance` is the squared
@@ -39,6 +41,8 @@ _STEPS = 6
 _EXPONENT_PENALTY = 15.0  # an exponent's prior standard deviation is about a quarter
 _USUAL_ERROR = 0.3  # in log time, of a kernel's mean on another GPU
 _LARGEST_MISFIT = 2.0  # in log time
+_LARGEST_LIBRARY_MISFIT = 0.5  # any more belongs to the program, and is the same on every GPU
+_LIBRARY_SLACK = 2.0  # a time within this factor of the library's is taken to be a library's
 _ROWS_FOR_A_FLOOR = 5  # with this many rows on a GPU, its own floor and the usual one weigh alike
 _USUAL_FLOOR_S = TERMS["floor"].usual * 1e-6
 _MOST_LEARNED_ROWS = 700
@@ -71,7 +75,7 @@ class Moves:
     by_rule
         The log time that the rule of thumb gives.
     corrections
-        The change in log time that each of ``CORRECTIONS`` proposes, before its weight.
+        The change in log time that each correction proposes, before its weight.
     trades
         The change if work of unknown limit followed bandwidth and not SM cycles, or the peak.
     explained
@@ -99,10 +103,12 @@ class Transfer:
         Every measured row.
     learned
         The positions of the rows to learn from, in a random order.
+    library_factors
+        The pretrained factors, if they may be used. They say how a library runs an operator.
     factors, usual_misfits
         The physical model fitted to each kernel, and each kernel's median log error under it.
     weights
-        The weight of each of ``CORRECTIONS``.
+        The weight of each correction.
     has_own_counters
         Whether a row to predict shows the counters of its own run.
     by_nearness
@@ -115,6 +121,7 @@ class Transfer:
         times: np.ndarray,
         learned: np.ndarray,
         *,
+        library_factors: Factors | None,
         factors: Factors,
         usual_misfits: pd.Series,
         weights: Mapping[str, float],
@@ -122,6 +129,7 @@ class Transfer:
         by_nearness: bool,
     ) -> None:
         self.rows = X
+        self.library_factors = library_factors
         self.factors = factors
         self.usual_misfits = usual_misfits
         self.weights = weights
@@ -160,6 +168,7 @@ class Transfer:
         def mean(values: np.ndarray) -> np.ndarray:
             return pairs.mean(np.minimum(np.abs(values), _LARGEST_ERROR), weights)
 
+        corrections = moves.corrections
         deviation = np.sqrt(variance)
         unproven = deviation / self.n_gpus
         signs = {
@@ -170,7 +179,9 @@ class Transfer:
             "other_vendor": mean(_differ(moves, "vendor")) / np.sqrt(self.n_gpus),
             "disagreement": mean(log_times - log_time[pairs.target_rows]),
             "by_peak": mean(moves.by_peak) / np.sqrt(self.n_gpus),
-            **{name: mean(values) for name, values in moves.corrections.items()},
+            "peak": mean(corrections["peak"]),
+            "physics": mean(corrections["physics"] + corrections["library_physics"]),
+            "misfit": mean(corrections["misfit"] + corrections["library_misfit"]),
         }
         return Prediction(log_time, signs)
 
@@ -189,9 +200,11 @@ class Transfer:
         time = pairs.source("time_s")
         by_rule = np.log(moved_times(pairs))
         work = take(sources.work, pairs.source_rows)
-        physical = combine(demands(work, there))
+        demanded_there = demands(work, there)
+        demanded_here = demands(self._work_on_target(work, targets, pairs), here)
+        physical = combine(demanded_there)
         on_source = physical.seconds
-        on_target = combine(demands(self._work_on_target(work, targets, pairs), here)).seconds
+        on_target = combine(demanded_here).seconds
         explained = is_counted * np.minimum(on_source / time, 1)
 
         usual = self.usual_misfits.reindex(sources.labels["kernel"]).to_numpy(float)
@@ -210,6 +223,20 @@ class Transfer:
             # Another architecture runs other code, to which a workload's quirks carry over in part.
             "misfit": -misfit * is_counted * ~pairs.same_architecture(),
         }
+        corrections |= dict.fromkeys(LIBRARY_CORRECTIONS, np.zeros(len(pairs)))
+        if self.library_factors is not None:
+            is_library = is_counted & sources.has_shape[pairs.source_rows]
+            logs = self.library_factors.logs(sources)[pairs.source_rows]
+            over_library = time / combine(demanded_there, logs).seconds
+            by_library = np.log(over_library * combine(demanded_here, logs).seconds)
+            quirk = np.log(over_library).clip(-_LARGEST_LIBRARY_MISFIT, _LARGEST_LIBRARY_MISFIT)
+            trust = is_library * np.minimum(_LIBRARY_SLACK / over_library, 1)
+            corrections |= {
+                "physics": ~is_library * corrections["physics"],
+                "misfit": ~is_library * corrections["misfit"],
+                "library_physics": trust * (by_library - by_rule),
+                "library_misfit": -quirk * is_library * ~pairs.same_architecture(),
+            }
         computing = explained * physical.cause_shares[:, CAUSES.index("compute")]
         by_peak = computing * (slower["peak"] - general)
         return Moves(pairs, targets, sources, by_rule, corrections, trades, explained, by_peak)

@@ -210,22 +210,27 @@ _LEAST_PRODUCT_INTENSITY = 20  # FLOPs for each byte: above this, bare work is s
 
 
 class FromShapes(NamedTuple):
-    """The physical model with pretrained factors, which needs no measured row."""
+    """The physical model with pretrained factors, which needs no measured row.
+
+    The factors describe the libraries of ``vendor``, which made most of the GPUs behind them.
+    """
 
     base: Factors
+    vendor: str
 
     def predict(self, rows: RowFeatures) -> Prediction:
         estimate = self.base.estimate(rows)
         operator = rows.labels["operator"]
         work = rows.work
-        is_guessed = (work["is_product"] > 0) & np.isnan(work["reduction"])
-        is_plain = operator.isna().to_numpy() | (
-            is_guessed & ~(work["flops"] > _LEAST_PRODUCT_INTENSITY * work["bytes"])
-        )
+        is_intense = work["flops"] > _LEAST_PRODUCT_INTENSITY * work["bytes"]
+        is_plain = ~rows.has_shape & ~((work["is_product"] > 0) & is_intense)
         signs = {
             "always": np.ones(len(rows)),
             "launch": estimate.cause_shares[:, CAUSES.index("launch")],
             "attention": operator.isin(("attention", "mla")).to_numpy(float),
             "plain_kernel": is_plain * 1.0,
+            "other_vendor": (rows.labels["vendor"].fillna(self.vendor) != self.vendor).to_numpy(
+                float
+            ),
         }
         return Prediction(np.log(estimate.seconds), signs)

@@ -8,6 +8,7 @@ from typing import Any
 from evalkit import __version__
 from evalkit.report.tables.table import Column, Table
 from evalkit.report.text import one_line, shorten, shorten_uniquely
+from evalkit.spec.schema import COLUMN_INCHES
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -67,16 +68,18 @@ def _character(character: str) -> str:
 
 
 def figure_floats(figures: Iterable[dict[str, Any]]) -> str:
-    """Write a ``figure*`` float for each of these entries of ``report.json``."""
+    """Write a float for each of these entries of ``report.json``, over one column or both."""
     lines = [r"% Needs \usepackage{graphicx}."]
     for figure in figures:
+        is_wide = figure["width_inches"] > COLUMN_INCHES["one-column"]
+        environment = "figure*" if is_wide else "figure"
         lines += [
-            r"\begin{figure*}[tp]",
+            rf"\begin{{{environment}}}[tp]",
             r"\centering",
             rf"\includegraphics{{figures/{figure['name']}}}",
             rf"\caption{{{latex_text(figure['title'])}. {latex_text(figure['caption'])}}}",
             rf"\label{{fig:{figure['name']}}}",
-            r"\end{figure*}",
+            rf"\end{{{environment}}}",
             "",
         ]
     return "\n".join(lines)

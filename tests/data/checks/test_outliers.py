@@ -41,11 +41,16 @@ def test_one_mistyped_row_is_left_out_on_the_record():
 
 @pytest.mark.filterwarnings("ignore:Left out")
 def test_one_mistyped_row_does_not_reverse_a_ranking(tmp_path):
-    spec = spec_for(IMPOSSIBLE_ROW, ["roofline", "calibrated-roofline"])
-    run = run_bare(spec, tmp_path / "run", jobs=1)
+    models = ["roofline", "calibrated-roofline"]
+    run = run_bare(spec_for(IMPOSSIBLE_ROW, models), tmp_path / "run", jobs=1)
     assert run.rank_by.name == "log_error"
     assert run.summary["model"].tolist() == ["calibrated-roofline", "roofline"]
-    assert run.summary["mape"].tolist() == pytest.approx([9.7, 37.6], abs=0.3)
+    assert run.summary["mape"][1] == pytest.approx(37.6, abs=0.3)
+
+    table = pd.read_csv(IMPOSSIBLE_ROW)
+    table.drop((table["bytes"] / table["time_s"]).idxmax()).to_csv(tmp_path / "t.csv", index=False)
+    by_hand = run_bare(spec_for(tmp_path / "t.csv", models), tmp_path / "by-hand", jobs=1)
+    assert run.summary["mape"].tolist() == pytest.approx(by_hand.summary["mape"].tolist())
 
 
 @pytest.mark.parametrize(

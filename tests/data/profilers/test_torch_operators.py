@@ -1,11 +1,13 @@
 """The work of a PyTorch trace's kernels, against counts made by hand."""
 
 import re
+from math import prod
 
 import pytest
 from traces import CASES, Trace, load
 
-from evalkit.data.profilers._torch_operators import _SHAPE_FUNCTIONS
+from evalkit.data.profilers._torch_events import Tensor
+from evalkit.data.profilers._torch_operators import _SHAPE_FUNCTIONS, pointwise_shape
 
 HEADS = [2, 8, 1024, 64]
 PAIRS = 1024 * 1025 // 2  # of a query and a key that it sees, under a causal mask
@@ -103,6 +105,26 @@ def test_flops_of_products(launched, name, inputs, operator, flops):
 def test_bytes_of_passes_over_memory(launched, name, inputs, moved):
     rows = launched(name, *inputs, kernels=[(POINTWISE, 10)])
     assert rows["bytes"].item() == pytest.approx(moved, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("stem", "layouts", "is_strided"),
+    [
+        ("add", [((4, 6), (6, 1))] * 2, False),
+        ("add", [((4, 6), (1, 4))] * 2, False),  # both are transposed, so their order agrees
+        ("add", [((1, 4, 6), (99, 6, 1)), ((4, 6), (6, 1))], False),
+        ("add", [((4, 6), ())] * 2, False),
+        ("add", [((4, 6), (6, 1)), ((4, 6), (1, 4))], True),
+        ("add", [((4, 6), ()), ((6,), ())], True),
+        ("neg", [((4, 3), (6, 1))], True),  # half of each row
+        ("neg", [((4, 6), (1, 4))], False),
+        ("clone", [((4, 6), (1, 4))], True),
+    ],
+)
+def test_operands_that_cannot_be_read_as_vectors_are_strided(stem, layouts, is_strided):
+    tensors = [Tensor(sizes, prod(sizes), 2, "bf16", strides) for sizes, strides in layouts]
+    shape = pointwise_shape(stem, tensors, in_place=False)
+    assert ("strided" in dict(shape.dimensions)) == is_strided
 
 
 def test_windows_gathers_foreach_and_newer_operators_have_their_work():

@@ -240,8 +240,11 @@ def test_each_part_can_be_left_out_and_a_misspelt_one_is_refused(simulated):
 def test_on_real_counters_it_beats_bandwidth_scaling_and_its_intervals_cover(mirror):
     data = load_measurements(DataSpec(source=["amaris2016"], configs_per_kernel=30), audited=False)
     hybrid, plain = (
-        predicted(model, data.frame, "leave-one-gpu-out", "GTX 980", data.roles)
-        for model in (Hybrid(), BandwidthScaling())
+        pd.concat(
+            predicted(model(), data.frame, "leave-one-gpu-out", gpu, data.roles)
+            for gpu in data.frame["gpu"].unique()
+        )
+        for model in (Hybrid, BandwidthScaling)
     )
     assert hybrid["error"].mean() < plain["error"].mean()
-    assert 0.75 < hybrid["time_s"].between(hybrid["low_s"], hybrid["high_s"]).mean() < 0.99
+    assert 0.85 < hybrid["time_s"].between(hybrid["low_s"], hybrid["high_s"]).mean() < 0.99

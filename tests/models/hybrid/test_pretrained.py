@@ -31,6 +31,46 @@ def test_a_large_gemm_reaches_a_usual_share_of_the_peak(model, gpu):
     assert 0.4 < share[0] < 1.05
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp8"])
+@pytest.mark.parametrize("gpu", ["H100 SXM", "L40S", "B200"])
+def test_work_that_streams_from_dram_reaches_a_usual_share_of_the_bandwidth(model, gpu, precision):
+    shapes = [
+        {"operator": name, "m": 2**16, "k": 4096} for name in ("norm", "softmax", "elementwise")
+    ]
+    shapes.append({"operator": "gemm", "m": 16, "n": 2**15, "k": 2**14})
+    decoding = {"batch_size": 64, "seq_len": 8192, "query_len": 1, "num_heads": 8, "head_dim": 128}
+    shapes.append({"operator": "attention", **decoding})
+    rows = pd.DataFrame(shapes).assign(kernel="k", config="", gpu=gpu, precision=precision)
+    rows = with_specifications(with_work(rows), load_catalogue())[0]
+    share = rows["bytes"] / rows["bandwidth_bytes_s"] / model.predict(rows)
+    assert share.between(0.4, 1).all()
+
+
+def test_a_strided_operand_costs_about_an_sm_cycle_for_each_element(model):
+    rows = gemms("H100 SXM", [4096], operator="elementwise").drop(columns="n")
+    addressing_s = 4096**2 / (132 * 1.98e9)
+    assert model.predict(rows) < addressing_s < model.predict(rows.assign(strided=1))
+
+
+def test_a_librarys_small_loss_carries_over_less_to_another_architecture(model):
+    measured = gemms("H100 SXM", [4096])
+    slowed = Hybrid(pretrained=True).fit(measured, 1.4 * model.predict(measured))
+    sibling, other = (
+        (slowed.predict(rows) / model.predict(rows)).item()
+        for rows in (gemms("H200 SXM", [4096]), gemms("A100 SXM 80GB", [4096]))
+    )
+    assert sibling == pytest.approx(1.4, rel=0.05)
+    assert 1 < other < 1.25
+
+
+def test_the_interval_from_shapes_is_wider_for_another_vendors_libraries(model):
+    nvidia, amd = (
+        (model.interval(rows)[1] / model.predict(rows)).item()
+        for rows in (gemms("H100 SXM", [4096]), gemms("MI300X", [4096]))
+    )
+    assert amd > 1.2 * nvidia
+
+
 def test_it_adapts_to_what_the_user_measured(model):
     measured = gemms("H100 SXM", [1024, 2048, 4096, 8192])
     adapted = Hybrid(pretrained=True).fit(measured, 3 * model.predict(measured))
