@@ -117,7 +117,7 @@ def has_opaque_configs(rows: pd.DataFrame) -> bool:
 def jobs_of(rows: pd.DataFrame, *, by_work: bool = False) -> pd.Series:
     """Label each row's job within its kernel: its config, without any clock or power limit.
 
-    With ``by_work``, which suits opaque configs, the label is the stated work instead.
+    With ``by_work``, the label is the row's work and precision, for configs that are mere names.
     """
     if by_work:
         return config_from(rows, [name for name in (*AMOUNTS_OF_WORK, "precision") if name in rows])

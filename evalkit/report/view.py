@@ -199,7 +199,11 @@ class RunView:
 
     @cached_property
     def featured(self) -> list[str]:
-        """The protocols that get panels of their own: all but the later members of long series."""
+        """The protocols that are drawn separately.
+
+        They are those that the user named, or else all. Of a series that is longer than two, such
+        as one of budgets, only the first is drawn.
+        """
         if self.options.protocols:
             named = dict.fromkeys(self.options.protocols)
             return [name for name in named if name in self.with_scores]

@@ -71,9 +71,9 @@ class Ranking:
 class LogRequest:
     """A leaderboard to log: its records in order, and the saved view that shows them.
 
-    ``folder_keys`` are the hashes by which runs from the same folder are known in the store. New
-    runs get the first. ``experiments`` are the names to try, in order: one that holds another
-    folder's runs is passed over, unless it is the last. ``ranking`` is given for a benchmark.
+    ``folder_keys`` identify this folder's runs in MLflow, and new runs get the first. The first of
+    ``experiments`` that has no other folder's runs is used, or else the last. ``ranking`` is given
+    for a benchmark.
     """
 
     store: Store

@@ -195,7 +195,7 @@ def _pair_features(pairs: GpuPairs) -> np.ndarray:
 def _trend_features(pairs: GpuPairs) -> np.ndarray:
     """Return the GPUs' log ratios, and their products with the source's shares of its peaks.
 
-    Unlike trees, a trend in these reaches GPUs that differ by more than any that it learned from.
+    Unlike trees, a trend in these features can extrapolate to larger differences between GPUs.
     """
     time = pairs.source("time_s")
     shares = [

@@ -99,7 +99,7 @@ def margin(pair: pd.Series) -> str:
 
 
 def track_name(view: BenchmarkView, track: str) -> str:
-    """Return a track's label. ``all`` takes that of its only track."""
+    """Return a track's label, or "all tracks" if ``track`` covers several."""
     tracks = view.tasks_in(track)["track"].unique()
     return "all tracks" if len(tracks) > 1 else view.options.labels.get(tracks[0], str(tracks[0]))
 

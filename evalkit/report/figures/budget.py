@@ -43,7 +43,7 @@ def figure_specs(view: RunView) -> Iterator[FigureSpec]:
 
 
 def _series(view: RunView) -> Iterator[pd.DataFrame]:
-    """Yield the ``protocol``, ``budget`` and ``pick`` of each group that differs in nothing else.
+    """Yield a table for each set of protocols that differ only in ``budget`` and ``pick``.
 
     With no runs there is nothing to pick, so a budget of 0 is listed under every ``pick``.
     """

@@ -97,7 +97,7 @@ def bibliography(texts: Iterable[str]) -> str:
 
 
 def latex(tables: Iterable[Table]) -> str:
-    """Write tables as booktabs floats. A long table continues in further floats."""
+    """Return the tables as booktabs floats. A long table continues in further floats."""
     return "\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(_floats, tables)])
 
 
