@@ -191,3 +191,12 @@ def test_only_models_that_cannot_be_told_apart_are_joined():
     assert list(ranks["model"]) == ["best", "even", YARDSTICK]
     assert list(ranks["mean_rank"]) == pytest.approx([1, 14 / 6, 16 / 6])
     assert list(ranks["close_to"]) == ["best", YARDSTICK, YARDSTICK]
+
+
+def test_the_answer_says_which_tracks_the_overall_leader_loses():
+    tasks = [f"{dataset}/{track}" for track in ("gpu", "kernel") for dataset in "abc"]
+    mine = dict(zip(tasks, [11.0, 12.0, 11.0, 2.0, 3.0, 2.0], strict=True))
+    errors = {YARDSTICK: dict.fromkeys(tasks, 10.0), "mine": mine}
+    said = answer(leaderboard_of(errors, {"mine": "hybrid"}).view)
+    assert "the model mine is best" in said
+    assert f"But {YARDSTICK} leads gpu." in said

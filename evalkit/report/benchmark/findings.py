@@ -65,6 +65,7 @@ P_NOTE = (
     "p is the chance of so large a gap between two equally good models, by a paired t-test over "
     f"datasets. Under {ALPHA} is significant."
 )
+_NEITHER = "neither is proven better"
 _FAMILIES_NOTE = (
     "An analytical model is an equation of the hardware, a learned one is fitted with no such "
     "equation, and a combined one has both."
@@ -185,7 +186,7 @@ def method(view: BenchmarkView) -> str:
 def headlines(view: BenchmarkView) -> list[str]:
     """Say where the user's models stand, which model leads, and which family is better."""
     found = [standing(view, model) for model in view.own]
-    return [*found, *filter(None, [_leader(view, ALL), _family_verdict(view)])]
+    return [*found, *filter(None, [_overall_leader(view), _family_verdict(view)])]
 
 
 def verdicts(view: BenchmarkView) -> list[str]:
@@ -197,7 +198,7 @@ def verdicts(view: BenchmarkView) -> list[str]:
 
 def answer(view: BenchmarkView) -> str:
     """Say which model leads, and whether analytical or learned models are better."""
-    return join_sentences(_leader(view, ALL), _family_verdict(view))
+    return join_sentences(_overall_leader(view), _family_verdict(view))
 
 
 def winner(view: BenchmarkView, track: str) -> tuple[pd.Series, pd.Series | None]:
@@ -278,6 +279,17 @@ def _leader(view: BenchmarkView, track: str) -> str:
     return f"{lead} where {rival}. That gap is {sureness(pair)}."
 
 
+def _overall_leader(view: BenchmarkView) -> str:
+    """Say which model leads over all tracks, and which of those tracks another model leads."""
+    leader = winner(view, ALL)[0]["model"]
+    others: dict[str, list[str]] = {}
+    for track in view.tasks_in()["track"].unique():
+        if (model := winner(view, track)[0]["model"]) != leader:
+            others.setdefault(view.labels[model], []).append(track_name(view, track))
+    leads = "; ".join(f"{label} leads {join_names(tracks)}" for label, tracks in others.items())
+    return join_sentences(_leader(view, ALL), f"But {leads}." if leads else "")
+
+
 def _family_verdict(view: BenchmarkView) -> str:
     """Name the tracks that each pure family wins, first on the sealed datasets and then on all."""
     sentences = []
@@ -287,11 +299,13 @@ def _family_verdict(view: BenchmarkView) -> str:
             pair = analytical_against_learned(view, track, group)
             if pair is not None:
                 is_proven = pair["p_value"] < ALPHA
-                outcome = f"{pair['family']} is better" if is_proven else "neither is proven better"
+                outcome = f"{pair['family']} is better" if is_proven else _NEITHER
                 outcomes.setdefault(outcome, []).append(track_name(view, track))
         parts = [
             f"{outcome} in {join_names(tracks)}" for outcome, tracks in sorted(outcomes.items())
         ]
+        if len(outcomes.get(_NEITHER, ())) == len(view.real_tracks) > 1:
+            parts = [f"{_NEITHER} in any track"]
         if parts:
             sentences.append(capitalised(f"on {datasets_text(view, group)}, {'; '.join(parts)}."))
     return join_sentences("Analytical or learned?", *sentences) if sentences else ""
