@@ -65,6 +65,10 @@ P_NOTE = (
     "p is the chance of so large a gap between two equally good models, by a paired t-test over "
     f"datasets. Under {ALPHA} is significant."
 )
+_GROUPS_NOTE = (
+    "The built-in models were designed on the development datasets. None was designed, tuned or "
+    "pretrained on the sealed datasets, so those give the verdict."
+)
 _NEITHER = "neither is proven better"
 _FAMILIES_NOTE = (
     "An analytical model is an equation of the hardware, a learned one is fitted with no such "
@@ -170,9 +174,7 @@ def introduction(view: BenchmarkView) -> str:
         view.description,
         "Each model predicts how long a GPU kernel runs, in cases that it was not trained on.",
         "A track is one kind of new case, and a task is one track on one dataset.",
-        SEALED_NOTE.replace("a sealed dataset.", "the sealed datasets, so they give the verdict.")
-        if SEALED in view.groups
-        else "",
+        _GROUPS_NOTE if SEALED in view.groups else "",
         ERROR_NOTE,
         f"The yardstick to beat is {view.yardstick}{rule}.",
     )

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from evalkit._support.formatting import percent, seconds, share
+from evalkit._support.formatting import count, percent, seconds, share
 from evalkit.report.benchmark import findings
 from evalkit.report.benchmark.view import (
     ALL,
     DEVELOPMENT,
+    FEW_RUNS,
     SEALED,
     SEEN,
     BenchmarkView,
@@ -59,6 +60,7 @@ def winners(view: BenchmarkView) -> Table:
             ),
             "The baseline to use is the best model over all the datasets that is not combined.",
             "Two families are compared on the tasks that both did.",
+            "An adapted model is corrected by the timed runs." * (FEW_RUNS in view.real_tracks),
         ),
         data=rows.round(_DECIMALS),
         columns={
@@ -87,9 +89,9 @@ def _verdict(view: BenchmarkView, track: str) -> dict[str, object]:
         rival = view.labels[pair["rival"]]
         row["verdict"] = f"{findings.margin(pair)} than {rival}; {findings.sureness(pair)}"
     if families is not None:
-        row["families"] = (
-            f"{families['family']} has {findings.margin(families)}; {findings.sureness(families)}"
-        )
+        lead = f"{families['family']} has {findings.margin(families)}"
+        shared = count(int(families["n_datasets"]), "dataset")
+        row["families"] = f"{lead} on {shared}; {findings.sureness(families)}"
     return row
 
 
@@ -315,11 +317,11 @@ def _best_table(
 ) -> Table:
     columns = keys | {
         "Best model": _models(view, rows["model"]),
-        "MAPE (%)": number_column(rows["mape"], percent),
         "Log error (%)": number_column(rows["log_error"], percent),
+        "MAPE (%)": number_column(rows["mape"], percent),
         "Runner-up": _models(view, rows["runner_up"]),
-        "Its MAPE (%)": number_column(rows["mape_runner_up"], percent),
         "Its log error (%)": number_column(rows["log_error_runner_up"], percent),
+        "Its MAPE (%)": number_column(rows["mape_runner_up"], percent),
     }
     data = rows.round(_DECIMALS)
     return Table(title=title, caption=_BEST_NOTE, data=data, columns=columns, collapsed=collapsed)
