@@ -9,7 +9,10 @@ import pytest
 from helpers import BARE, run_bare, write
 
 import evalkit
+from evalkit.benchmark.fold_scores import read_scores
+from evalkit.benchmark.leaderboard import Leaderboard
 from evalkit.pipeline import prepare
+from evalkit.report.benchmark.findings import skill_text
 from evalkit.spec.loader import read_spec, shipped_specs
 
 ROOT = Path(__file__).parent.parent
@@ -60,11 +63,23 @@ def test_the_readmes_prediction(quick_cli):
 
 def test_each_score_in_the_readme_is_in_a_committed_table():
     families = pd.read_csv(ROOT / "reports/benchmark/figures/families.csv")
-    skills = families.query("track == 'all'").set_index(["datasets", "family"])["skill"]
+    families = families.query("track == 'all' and datasets == 'sealed'").set_index("family")
+    sealed = Leaderboard(read_scores()).view.board("all", "sealed").set_index("model")
     lines = []
-    for datasets in ("all", "sealed"):
-        cells = [f"{skills[datasets, name]:+.2f}" for name in ("analytical", "learned", "hybrid")]
-        lines.append(f"| {datasets} datasets | {' | '.join(cells)} |")
+    for label, model in (
+        ("the yardstick", "rule-of-thumb"),
+        ("analytical", families.loc["analytical", "models"]),
+        ("learned", families.loc["learned", "models"]),
+        ("combined", families.loc["hybrid", "models"]),
+    ):
+        skill, error, tasks = sealed.loc[model, ["skill", "log_error", "tasks"]]
+        lines.append(f"| {label} | `{model}` | {skill_text(skill)} | {error:.0f}% | {tasks} |")
+    page = (ROOT / "docs/few-runs.md").read_text("utf-8")
+    row = re.search(r"sealed ones \| as `suggest` does \| (.*) \|", page)[1]
+    lines.append(
+        "On the sealed datasets, eight runs cut the hybrid's error on a new GPU from {:.0f}% to "
+        "{:.0f}%, and 32 runs cut it to {:.0f}%.".format(*map(float, row.split("|")))
+    )
     for name, rival in (("neusight-steps", "neusight"), ("llm-steps", "pipeweave")):
         table = pd.read_csv(ROOT / "reports" / name / "tables/leaderboard.csv")
         errors = table.query("protocol == 'unseen-gpus'").set_index("model")["mape_pooled"]

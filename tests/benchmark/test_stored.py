@@ -18,7 +18,7 @@ from evalkit.report.benchmark.tables import for_the_docs
 from evalkit.report.tables.table import markdown
 from evalkit.spec.schema import ModelSpec
 
-# One has counters and one shapes and one timed runs, so that every model applies to one of them.
+# One has counters and one has shapes, so that every model without timed runs applies to one.
 SMALL_TASKS = ("rodinia/from-one-gpu", "llm-layers/new-gpu")
 TOLERANCE = 0.02  # libraries' versions and processors move a learned model's score a little
 # Training a float32 network magnifies rounding errors. Each value is twice the widest range of a

@@ -22,8 +22,8 @@ from evalkit.spec.loader import shipped_specs
 ROOT = Path(__file__).parents[2]
 REPORTS = ROOT / "reports"
 PAPERS = {"amaris2016", "karami2015", "madougou2014", "poppl2015", "salaria2019"}
-KEPT = PAPERS | {"quickstart", "protocols", "benchmark", "neusight-steps", "llm-steps"}
 ENERGY = {"energy", "energy-time", "energy-power"}
+KEPT = PAPERS | ENERGY | {"quickstart", "protocols", "benchmark", "neusight-steps", "llm-steps"}
 
 
 @pytest.fixture
@@ -55,9 +55,7 @@ def check_folder(reports, names):
 
 
 def test_the_folder_has_the_reports_that_people_come_for_and_is_small():
-    names = {path.name for path in REPORTS.iterdir() if path.is_dir()}
-    assert KEPT <= names <= KEPT | ENERGY
-    check_folder(REPORTS, names)
+    check_folder(REPORTS, KEPT)
     assert sum(path.stat().st_size for path in REPORTS.rglob("*") if path.is_file()) < 9e6
 
 
@@ -67,7 +65,7 @@ def test_it_quotes_no_measured_time(mirror):
 
 
 def test_the_tool_names_specs_and_figures_that_exist(tool):
-    assert set(tool.TOPICS) == KEPT | ENERGY <= set(shipped_specs())
+    assert set(tool.TOPICS) == KEPT <= set(shipped_specs())
     assert {kind for topic in tool.TOPICS.values() for kind in topic.figures} <= set(FIGURE_MODULES)
 
 
