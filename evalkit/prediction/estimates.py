@@ -28,6 +28,7 @@ from evalkit.protocols.views import Context, FoldView
 from evalkit.spec.schema import DataSpec, ProtocolSpec, Role
 
 LOCKED = ", locked"  # ends the name of a GPU that was measured at a locked clock
+TIMED_SHAPE = "timed_shape"  # 1 on a measured row that the data gave as a shape with no time
 _PUBLIC_CONFIGS_PER_KERNEL = 100
 _USUAL_DRAM_EFFICIENCY = 0.7  # the share of the listed bandwidth that a DRAM-bound kernel reaches
 _FOLLOW_THE_CLOCK = ("clock_mhz", "peak_flops", "peak_fp32_flops", "peak_fp64_flops")
@@ -102,6 +103,7 @@ def _view(
     roles = KNOWN_ROLES | roles
     train = pd.concat(tables, ignore_index=True)
     asked = rows.assign(peak_flops=_peaks(rows, catalogue), **{IN_STEP: _in_step(rows)})
+    asked["kernel"] = asked["kernel"].mask(_stays_a_shape(rows, measured), prefix + asked["kernel"])
 
     names = dict.fromkeys([*train, *asked])
     features = [name for name in names if roles.get(name) in ("static", "counter")]
@@ -110,6 +112,17 @@ def _view(
     return FoldView(
         train.reindex(columns=features), train["time_s"], asked.reindex(columns=features), context
     )
+
+
+def _stays_a_shape(rows: pd.DataFrame, measured: pd.DataFrame) -> pd.Series:
+    """Find the operators with no time whose kernel was measured only in timed runs of shapes.
+
+    The hybrid must not know their kernel's name. It would fit that kernel to its one or two runs,
+    instead of predicting the shape and correcting it by all the runs.
+    """
+    only_runs = (column(measured, TIMED_SHAPE) > 0).groupby(measured["kernel"]).all()
+    is_shape = rows["source_s"].isna() & column(rows, "operator").notna()
+    return is_shape & rows["kernel"].isin(only_runs.index[only_runs])
 
 
 def _at_listed_clocks(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evalkit._support.errors import InputError
 from evalkit._support.formatting import figures
 from evalkit._support.frames import column
 from evalkit.data.columns import WORKLOAD
@@ -49,6 +50,17 @@ def _memory_gib(run: Generation) -> tuple[float, float]:
     """Return the memory for the weights, and for the cache when the last token is generated."""
     cached = run.decoder.cached_bytes(run.batch, run.longest_context)
     return run.decoder.weight_bytes() / BYTES_PER_GIB, cached / BYTES_PER_GIB
+
+
+def refuse_too_large(run: Generation, gpu: str, catalogue: Catalogue) -> None:
+    """Refuse a GPU that cannot hold the weights and the cache."""
+    needed = sum(_memory_gib(run))
+    memory = catalogue.lookup(pd.Series([gpu]))("memory_gib").iloc[0]
+    if needed > memory:
+        raise InputError(
+            f"The model needs {figures(needed)} GiB, and does not fit on {gpu} ({memory:.3g} GiB). "
+            "Name another GPU after --on, or lower --batch, --prompt or --precision."
+        )
 
 
 def _blank_where_too_large(

@@ -21,6 +21,7 @@ from evalkit.models.adaptation import RunCorrection
 from evalkit.models.analytical.rule_of_thumb import RuleOfThumb
 from evalkit.prediction.forecast import predict_rows, sources_of
 from evalkit.prediction.model import PathLike
+from evalkit.prediction.program_times import refuse_too_large
 from evalkit.prediction.programs import ProgramOptions
 from evalkit.prediction.targets import resolve_targets, target_rows
 from evalkit.prediction.timed_runs import one_row_for_each, table_to_fill_in
@@ -138,6 +139,8 @@ def make_suggestion(request: Request, on: Sequence[str], runs: int) -> Suggestio
     measured = workloads.measured
     (gpu,), renamed = resolve_targets([spec.gpu_names.get(on[0], on[0])], measured, catalogue)
     findings = request.guesses.findings() + workloads.findings + renamed
+    if request.program and request.program.generation:
+        refuse_too_large(request.program.generation, gpu, catalogue)
 
     rows = target_rows(gpu, measured, workloads.untimed, catalogue, at_listed_clock=False)
     rows = one_row_for_each(rows[rows["communication"] == 0].reset_index(drop=True))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._support.errors import InputError, listing
-from evalkit._support.formatting import figures
+from evalkit._support.formatting import figures, seconds
 from evalkit._support.frames import column
 from evalkit.data.checks.outliers import impossible_finding, impossible_rows
 from evalkit.data.columns import BOOKKEEPING, KEY, SETTINGS, SPECIFICATIONS, TIMINGS, WORKLOAD
@@ -23,7 +23,8 @@ from evalkit.data.readers.sheet import Source
 from evalkit.data.readers.titles import find_title
 from evalkit.data.readers.user_table import read_user_sheet, to_measurements
 from evalkit.hardware.catalogue import Catalogue
-from evalkit.hardware.roofline import roofline_time
+from evalkit.prediction.assumptions import TIME_COLUMNS
+from evalkit.prediction.estimates import TIMED_SHAPE, estimate_times
 from evalkit.prediction.targets import SOURCE_COLUMNS, target_rows
 from evalkit.prediction.validation import resolve_gpu
 from evalkit.spec.schema import DataSpec, FrameSource, Role
@@ -34,8 +35,14 @@ Data: TypeAlias = pd.DataFrame | Sequence[str | pd.DataFrame]
 _NOT_TABLES = (".json", ".gz", ".yaml", ".yml")
 _PLAIN = DataSpec(source=["runs"])
 # A time in milliseconds under `time_s` is 1,000 times too long. No GPU is this much slower.
-_MOST_SLOWDOWN = 200
+_MOST_SLOWDOWN = 100
 _LAUNCH_S = 10e-6
+# A wild run misses the time that the other runs imply by the first factor, and that time's interval
+# by the second. None of 512 runs that were picked on the development datasets did both.
+_WILD_FACTOR = 5
+_WILD_BEYOND_INTERVAL = 3
+_LONGEST_LAUNCH_S = 30e-6  # a launch that is timed from the host can take this long
+_REPEATS_AGREE = 2  # the largest ratio between repeats of a run that confirm each other
 
 
 def table_to_fill_in(rows: pd.DataFrame, roles: dict[str, Role]) -> pd.DataFrame:
@@ -107,11 +114,15 @@ def _is_suggested(part: str | pd.DataFrame) -> bool:
 
 
 def add_timed_runs(
-    sources: Sequence[Source], measured: pd.DataFrame, untimed: pd.DataFrame, catalogue: Catalogue
+    sources: Sequence[Source],
+    measured: pd.DataFrame,
+    untimed: pd.DataFrame,
+    roles: dict[str, Role],
+    catalogue: Catalogue,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[Finding]]:
     """Add the runs to the ``measured`` rows, and take their workloads out of the ``untimed`` ones.
 
-    A workload that was timed several times gets the median.
+    A workload that was timed several times gets the median. A wild run is left out.
     """
     runs = pd.concat([_read_runs(source, measured, catalogue) for source in sources])
     known = pd.concat([measured[list(WORKLOAD)], untimed[list(WORKLOAD)]])
@@ -127,14 +138,20 @@ def add_timed_runs(
         wording = "{path}: no time is filled in, so it is not used."
         return measured, untimed, [Finding.of("timed-runs", wording, "warning", path=label)]
 
+    runs = runs.merge(_uncorrected_times(runs, measured, untimed, roles, catalogue), "left")
+    for path, of_file in runs.groupby("path"):
+        _refuse_another_unit(of_file, str(path))
+    runs, findings = _without_wild_runs(runs)
+    if runs.empty:
+        return measured, untimed, findings
+
     times = runs.groupby(list(KEY))["time_s"].median()
     rows = pd.concat(
         [_as_measured(times, gpu, measured, untimed, catalogue) for gpu in runs["gpu"].unique()],
         ignore_index=True,
     )
-    _refuse_another_unit(rows, label)
     impossible = impossible_rows(rows, catalogue)
-    findings = [impossible_finding(rows, impossible)] if impossible.any() else []
+    findings += [impossible_finding(rows, impossible)] if impossible.any() else []
     rows = rows[~impossible].drop(columns=list(SOURCE_COLUMNS.values()))
     if len(rows):
         wording = "{path}: the predictions for {gpus} are corrected by the {rows:,} timed there."
@@ -149,7 +166,7 @@ def add_timed_runs(
 
 
 def _read_runs(source: Source, measured: pd.DataFrame, catalogue: Catalogue) -> pd.DataFrame:
-    """Read the rows that have a time, each with its ``place`` in the file."""
+    """Read the rows that have a time, each with its file's ``path`` and its ``place`` there."""
     sheet = read_user_sheet(source, _PLAIN)
     rows = to_measurements(sheet, _PLAIN, catalogue).frame
     if "config" not in rows:
@@ -158,7 +175,7 @@ def _read_runs(source: Source, measured: pd.DataFrame, catalogue: Catalogue) -> 
     own = measured["gpu"].unique()
     for line, name in rows["gpu"].drop_duplicates().items():
         rows.loc[rows["gpu"] == name, "gpu"] = resolve_gpu(name, own, catalogue, sheet.place(line))
-    return rows.assign(place=[sheet.place(line) for line in rows.index])
+    return rows.assign(path=str(sheet.path), place=[sheet.place(line) for line in rows.index])
 
 
 def _is_among(rows: pd.DataFrame, others: pd.DataFrame, key: Sequence[str]) -> np.ndarray:
@@ -173,6 +190,7 @@ def _as_measured(
     rows = one_row_for_each(target_rows(gpu, measured, untimed, catalogue, at_listed_clock=False))
     time_s = times.reindex(pd.MultiIndex.from_frame(rows[list(KEY)])).to_numpy()
     total_time_s = column(rows, "total_time_s") * time_s / rows["source_s"]
+    rows[TIMED_SHAPE] = column(rows, TIMED_SHAPE).mask(rows["source_s"].isna(), 1.0)
     # Throughputs and cycles belong to the run on the other GPU.
     rows = rows.drop(columns=list(TIMINGS), errors="ignore")
     return rows.assign(time_s=time_s, total_time_s=total_time_s).dropna(subset="time_s")
@@ -187,10 +205,83 @@ def one_row_for_each(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.drop_duplicates(list(WORKLOAD), ignore_index=True)
 
 
-def _refuse_another_unit(rows: pd.DataFrame, label: str) -> None:
-    expected_s = np.fmax(rows["source_s"], roofline_time(rows) + _LAUNCH_S)
-    slowdown = (rows["time_s"] / expected_s).median()
-    if not 1 / _MOST_SLOWDOWN < slowdown < _MOST_SLOWDOWN:
+def _uncorrected_times(
+    runs: pd.DataFrame,
+    measured: pd.DataFrame,
+    untimed: pd.DataFrame,
+    roles: dict[str, Role],
+    catalogue: Catalogue,
+) -> pd.DataFrame:
+    """Predict the runs' workloads without the runs. A collective gets no row."""
+    measured, untimed = (
+        rows[_is_among(rows, runs, WORKLOAD) & (rows["communication"] == 0)]
+        for rows in (measured, untimed)
+    )
+    columns = [*KEY, *TIME_COLUMNS]
+    if measured.empty and untimed.empty:
+        return runs.reindex(columns=columns).iloc[:0]
+    parts = [
+        target_rows(gpu, measured, untimed, catalogue, at_listed_clock=False)
+        for gpu in runs["gpu"].unique()
+    ]
+    rows = pd.concat(parts).drop_duplicates(list(KEY), ignore_index=True)
+    estimates, _ = estimate_times(rows.assign(is_measured=False), measured, roles, (), catalogue)
+    return estimates[columns]
+
+
+def _without_wild_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
+    """Leave out each run that the others on its GPU contradict, unless a repeat confirms it.
+
+    The correction discounts such a run, but its own time would still count in every total.
+    """
+    runs = runs.assign(**_implied_times(runs))
+    times = runs["time_s"]
+    repeats = runs.groupby(list(KEY))["time_s"]
+    spread = repeats.transform("max") / repeats.transform("min")
+    is_confirmed = (repeats.transform("size") > 1) & (spread < _REPEATS_AGREE)
+    is_wild = ((times < runs["shortest_s"]) | (times > runs["longest_s"])) & ~is_confirmed
+    wording = (
+        '{place}: left out "{kernel}", which took {time} where about {implied} is expected from '
+        "the data and the other runs. Check its time and unit. If a second timing agrees, add it "
+        "as another row, and both are used."
+    )
+    findings = [
+        Finding.of(
+            "wild-run",
+            wording,
+            "warning",
+            place=run["place"],
+            kernel=run["kernel"],
+            time=seconds(run["time_s"]),
+            implied=seconds(run["implied_s"]),
+        )
+        for _, run in runs[is_wild].iterrows()
+    ]
+    return runs[~is_wild], findings
+
+
+def _implied_times(runs: pd.DataFrame) -> dict[str, pd.Series]:
+    """Give the time that a GPU's runs imply for each of them, and the range of credible times."""
+    by_gpu = runs["gpu"]
+    # The prediction counts as one more run, so that it decides between two that disagree.
+    ratios = (runs["time_s"] / runs["predicted_s"]).groupby(by_gpu)
+    factor = ratios.transform(lambda ratio: np.exp(np.nanmedian([0, *np.log(ratio)])))
+    implied, low, high = (factor * runs[name] for name in TIME_COLUMNS)
+    # Any short kernel may take as long as a launch does on this machine.
+    second_shortest = runs.groupby(by_gpu)["time_s"].transform(
+        lambda times: min([*sorted(times)[1:2], _LONGEST_LAUNCH_S])
+    )
+    longest = _WILD_FACTOR * implied.clip(lower=second_shortest)
+    return {
+        "implied_s": implied,
+        "shortest_s": (implied / _WILD_FACTOR).clip(upper=low / _WILD_BEYOND_INTERVAL),
+        "longest_s": longest.clip(lower=high * _WILD_BEYOND_INTERVAL),
+    }
+
+
+def _refuse_another_unit(runs: pd.DataFrame, label: str) -> None:
+    slowdown = (runs["time_s"] / runs["predicted_s"].clip(lower=_LAUNCH_S)).median()
+    if slowdown > _MOST_SLOWDOWN or slowdown < 1 / _MOST_SLOWDOWN:
         how = f"{figures(slowdown)} times longer" if slowdown > 1 else "far shorter"
         raise InputError(
             f"{label}: the times are {how} than expected. `time_s` is in seconds, for one launch. "

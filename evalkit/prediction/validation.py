@@ -174,7 +174,10 @@ def blank_incomplete_rows(
             findings.append(Finding("incomplete", message, "warning"))
 
     is_incomplete |= _is_empty(features[[*KEY, *static]], sample) & ~has_work(features)
-    wording = "No time is given for {workloads}, whose work is blank or zero. Fill in the row."
+    wording = (
+        "No time is given for {workloads}: the columns that the model learned from are blank or "
+        "zero. Fill them in, or fit it on rows like these."
+    )
     return findings + blank_times(rows, is_incomplete, "no-work", wording)
 
 

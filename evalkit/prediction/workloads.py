@@ -35,6 +35,7 @@ from evalkit.data.timeline import Timeline
 from evalkit.hardware.catalogue import Catalogue
 from evalkit.operators.shapes import DIMENSIONS
 from evalkit.prediction.assumptions import flag_rows
+from evalkit.prediction.estimates import TIMED_SHAPE
 from evalkit.prediction.programs import Program, ProgramOptions, read_program
 from evalkit.prediction.steps import per_rank
 from evalkit.prediction.throughput import recover_work
@@ -198,7 +199,7 @@ def read_workloads(request: Request, catalogue: Catalogue) -> Workloads:
     if not request.timed_runs:
         return given
     measured, untimed, findings = add_timed_runs(
-        request.timed_runs, given.measured, given.untimed, catalogue
+        request.timed_runs, given.measured, given.untimed, given.roles, catalogue
     )
     return replace(given, measured=measured, untimed=untimed, findings=given.findings + findings)
 
@@ -259,6 +260,7 @@ def _program_workloads(request: Request, program: Program, catalogue: Catalogue)
     keys = pd.MultiIndex.from_frame(given.measured[list(WORKLOAD)])
     measured = given.measured.drop(columns="total_time_s", errors="ignore")
     measured["launches"] = launches.reindex(keys, fill_value=0).to_numpy()
+    measured[TIMED_SHAPE] = keys.isin(launches.index).astype(float)
     findings = [*program.findings, *given.findings]
     return Workloads(
         measured, untimed[~launches.index.isin(keys)], shapes.roles | given.roles, findings, []

@@ -9,6 +9,7 @@ import pytest
 import evalkit
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+CONFIG = EXAMPLES / "config.json"
 RATES = {"T4": (3.2e11, 8.1e12), "L4": (3e11, 3e13), "A100 SXM 80GB": (2e12, 1.95e13)}
 TARGET = "H100 SXM"
 KEYS = ["kernel", "config"]
@@ -149,3 +150,66 @@ def test_a_table_that_was_filled_in_wrongly_is_refused(measured, todo, change, m
 def test_a_bad_request_is_refused(measured, on, runs, message):
     with pytest.raises(evalkit.InputError, match=message):
         evalkit.suggest(measured, on, runs)
+
+
+@pytest.fixture(scope="module")
+def model_runs():
+    """A language model's suggested runs, on an H200 that is 1.3 times slower than predicted."""
+    todo = evalkit.suggest(CONFIG, "H200", 8)
+    before = evalkit.predict(CONFIG, "H200").drop_duplicates(KEYS)
+    return todo.assign(time_s=1.3 * todo[KEYS].merge(before)["predicted_s"])
+
+
+def decode_s(runs):
+    return evalkit.predict([CONFIG, runs], "H200", steps=True)["decode_s"].item()
+
+
+@pytest.mark.parametrize(("factor", "n_runs"), [(10, 8), (1000, 3), (0.01, 8)])
+def test_a_wild_run_is_left_out_of_the_total(model_runs, factor, n_runs):
+    runs = model_runs[:n_runs]
+    wild = runs.assign(time_s=runs["time_s"] * np.where(runs.index == 0, factor, 1))
+    with pytest.warns(UserWarning, match='left out "gate_up_proj"'):
+        assert decode_s(wild) == pytest.approx(decode_s(runs[1:]))
+
+
+def test_a_repeat_confirms_or_replaces_a_wild_run(model_runs):
+    first, others = model_runs[:1], model_runs[1:]
+    slow = first.assign(time_s=first["time_s"] * 10)
+    assert decode_s(pd.concat([slow, slow, others])) > 3 * decode_s(model_runs)
+    with pytest.warns(UserWarning, match="left out"):
+        assert decode_s(pd.concat([slow, model_runs])) == pytest.approx(decode_s(model_runs))
+
+
+def test_a_slow_launch_is_not_wild(model_runs):
+    runs = model_runs.assign(time_s=model_runs["time_s"] + 40e-6)
+    table = evalkit.predict([CONFIG, runs], "H200").drop_duplicates(KEYS)
+    assert (table["assumed"] == "measured").sum() == len(runs)
+
+
+def test_milliseconds_are_refused_on_a_far_faster_gpu(measured):
+    rows = measured[(measured["gpu"] == "T4") & (measured["bytes"] > 1e8)]
+    todo = evalkit.suggest(rows, "B200", 4)
+    with pytest.raises(evalkit.InputError, match="is in seconds"):
+        evalkit.predict([rows, todo.assign(time_s=1e3 * times_on(todo, 8e12, 7.5e13))], "B200")
+
+
+def test_times_may_stand_in_a_new_column_beside_the_empty_one(model_runs):
+    runs = model_runs.assign(time_us=1e6 * model_runs["time_s"], time_s=np.nan)
+    assert decode_s(runs) == pytest.approx(decode_s(model_runs))
+
+
+def test_no_run_is_suggested_for_a_model_that_does_not_fit():
+    with pytest.raises(evalkit.InputError, match=r"needs 27\.7 GiB, and does not fit on T4"):
+        evalkit.suggest(CONFIG, "T4")
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_runs_correct_the_other_sizes_of_a_kernel_that_was_timed(model_runs, is_marked, tmp_path):
+    runs = model_runs if is_marked else model_runs.drop(columns="suggested")
+    runs.to_csv(tmp_path / "runs.csv", index=False)
+    before = evalkit.predict(CONFIG, "H200")
+    after = evalkit.predict([CONFIG, tmp_path / "runs.csv"], "H200")
+    is_other_size = after["kernel"].isin(runs["kernel"]) & (after["assumed"] != "measured")
+    slowdowns = (after["predicted_s"] / before["predicted_s"])[is_other_size]
+    assert len(slowdowns) > 2
+    assert slowdowns.between(1.15, 1.5).all()

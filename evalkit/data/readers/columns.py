@@ -212,8 +212,11 @@ def _only_time_title(titles: list[str]) -> str | None:
 def _choose_title(sheet: Sheet, name: str, matches: dict[str, TitleMatch]) -> ColumnSpec | None:
     """Pick the title that best matches the column ``name``, and refuse a tie.
 
-    A tie for the power or the energy picks nothing, since most runs need neither.
+    A tie for the power or the energy picks nothing, since most runs need neither. An empty column
+    is picked only if all are empty.
     """
+    filled = {title: match for title, match in matches.items() if sheet.cells[title].notna().any()}
+    matches = filled or matches
     ranks = {title: match_rank(title, match) for title, match in matches.items()}
     best = [title for title, rank in ranks.items() if rank == min(ranks.values())]
     if name in _SETTING_RANGES:
