@@ -2,16 +2,16 @@
 
 import gc
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tarfile
-import threading
-from functools import partial
 from importlib import metadata
 from pathlib import Path
 
 import pytest
+import warm
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
@@ -22,6 +22,20 @@ NO_EXPORTS = "needs other people's profiler exports, in the folder ../shared/dat
 NO_DATASETS = "needs the public datasets, which `make mirror` downloads"
 # No installation or download can supply these.
 EXCUSED_SKIPS = ("needs a GPU", "needs POSIX", "needs Linux", NO_EXPORTS)
+# The files of each of these folders share costly fixtures, which every process would make again.
+TOGETHER = ("tests/report/", "tests/tracking/")
+LONGEST = (
+    *TOGETHER,
+    "tests/engine/",
+    "tests/saved/",
+    "tests/protocols/test_leaks.py",
+    "tests/benchmark/",
+    "tests/opencl/",
+    "tests/data/datasets/",
+    "tests/test_",
+    "tests/prediction/",
+    "tests/models/",
+)
 
 # A shell's background job ignores these signals, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -61,43 +75,32 @@ def isolated(common_folder):
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_workers():
-    """Let runs in this process hand their workers on, as starting one takes most of a small run.
+    """Runs in this process share workers. Commands that the `cli` fixture starts do not."""
+    warm.keep_workers()
+    yield
+    warm.end_idle_workers()
 
-    They are still real processes, which can crash and time out. Commands that the `cli` fixture
-    starts have fresh ones.
+
+@pytest.fixture(scope="session", autouse=True)
+def new_store(common_folder):
+    """Make an empty MLflow database in a file. MLflow migrates the first, and the rest are copies.
+
+    evalkit gets its new stores in this way too, unless it runs in another process.
     """
-    from evalkit.engine import pool
+    from evalkit.tracking import store
 
-    idle = {}  # by import path, a list of processes
-    adopt = "import os; os.environ.clear(); os.environ.update(env); os.chdir(cwd)"
+    build, first = store.build_empty, common_folder / "empty.db"
 
-    class WarmService(pool.Service):
-        def __init__(self, module, env):
-            super().__init__(module, env=env)
-            self.busy = threading.Lock()
-            self.idle = idle.setdefault(env["PYTHONPATH"], [])
-            if self.idle:
-                self._process = self.idle.pop()
-                self.call(partial(exec, adopt, {"env": env, "cwd": Path.cwd()}))
-
-        def call(self, *arguments):
-            with self.busy:
-                return super().call(*arguments)
-
-        def close(self):
-            if not self.busy.acquire(blocking=False):
-                return super().close()
-            self.idle += filter(None, [self._process])
-            self._process = None
-            super().close()
-            self.busy.release()
+    def make(file):
+        with FileLock(common_folder / "empty.lock"):
+            if not first.exists():
+                build(store.Store("", first), first.with_suffix(".partial"))
+                first.with_suffix(".partial").rename(first)
+        return shutil.copyfile(first, file)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pool, "Service", WarmService)
-        yield
-    for process in (process for processes in idle.values() for process in processes):
-        process.terminate()
-        process.communicate()
+        patch.setattr(store, "build_empty", lambda _, file: make(file))
+        yield make
 
 
 @pytest.fixture(scope="session")
@@ -189,6 +192,31 @@ def pytest_collection_finish():
     """Keep the garbage collector from searching the imported libraries' objects repeatedly."""
     gc.set_threshold(50_000)
     gc.freeze()
+
+
+def pytest_runtest_logfinish():
+    """Do the same with what a test imported and kept, since every run collects garbage."""
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest first, so that the processes finish together."""
+    order = (*LONGEST, "")
+    items.sort(key=lambda item: [item.nodeid.startswith(path) for path in order].index(True))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Under ``--dist loadfile``, keep that order, and give each of ``TOGETHER`` to one process."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return next(filter(nodeid.startswith, TOGETHER), super()._split_scope(nodeid))
+
+    config.option.loadscopereorder = False
+    return Scheduling(config, log) if config.option.dist == "loadfile" else None
 
 
 def pytest_sessionfinish(session):
