@@ -365,7 +365,7 @@ def test_storing_some_scores_keeps_the_others(shipped):
         (["m.yaml"], "- {model: rule-of-thumb, per_kernel: true}", "its own `name`"),
     ],
 )
-def test_bad_input_gets_one_message(benchmark, tmp_path, arguments, text, message):
+def test_bad_input_gets_one_message(shipped, benchmark, tmp_path, arguments, text, message):
     write(tmp_path / "m.yaml", text)
     done = benchmark(*arguments)
     assert done.returncode == 2
