@@ -58,14 +58,15 @@ def saved_for_a_fold(data, protocol, models, folder):
     """
     entries = {name: {"model": name, "params": QUICKER.get(name, {})} for name in models}
     spec = {"data": data.frame, "protocols": [protocol], "models": list(entries.values())}
-    run = run_bare(spec, folder / "run")
+    run = run_bare(spec, folder / "run", jobs=1)
     assert not run.failed
     secret = data.having("timing") + (data.having("counter") if protocol is NEW_GPU else [])
     expected = {}
     for name, predicted in run.predictions.groupby("model", observed=True):
         held_out = predicted[list(KEY)].astype(str).merge(data.frame)
         train = pd.concat([data.frame, held_out]).drop_duplicates(list(KEY), keep=False)
-        model = evalkit.fit(train, entries[name], protocol=protocol["split"], cross_validate=False)
+        options = {"protocol": protocol["split"], "cross_validate": False}
+        model = evalkit.fit({"source": train}, entries[name], **options)
         model.save(folder / name / "model")
         held_out.drop(columns=secret).to_parquet(folder / name / "rows.parquet")
         times = predicted["predicted_s"].to_numpy()
@@ -75,8 +76,21 @@ def saved_for_a_fold(data, protocol, models, folder):
     return expected
 
 
+def save_a_notebooks_class(folder):
+    per_byte_s = 3e-11
+
+    class Mine(evalkit.Model):
+        def predict(self, X):
+            return per_byte_s * X["bytes"].to_numpy()
+
+    evalkit.fit(small_table(), Mine(), cross_validate=False).save(folder / "model")
+    rows = pd.DataFrame({"kernel": "add", "gpu": "B200", "bytes": [1000, 5000]})
+    rows.to_parquet(folder / "rows.parquet")
+
+
 @pytest.mark.filterwarnings("ignore")
-def test_every_built_in_model_gives_its_folds_predictions(tmp_path):
+def test_a_class_from_a_notebook_and_every_built_in_model_predict_in_a_new_process(tmp_path):
+    save_a_notebooks_class(tmp_path / "notebook")
     data = simulated_measurements(sizes=4)
     names = set(built_in_models()) - NOT_FOR_SIMULATED
     expected = saved_for_a_fold(data, NEW_GPU, sorted(names), tmp_path)
@@ -86,28 +100,15 @@ def test_every_built_in_model_gives_its_folds_predictions(tmp_path):
 
     assert [name for name in expected if private_paths(tmp_path / name / "model")] == []
 
-    loaded = in_a_new_process([tmp_path / name for name in expected])
+    of_notebook, *loaded = in_a_new_process([tmp_path / name for name in ("notebook", *expected)])
+    assert of_notebook == pytest.approx([3e-8, 15e-8])
     for name, times in zip(expected, loaded, strict=True):
         np.testing.assert_allclose(times, expected[name], rtol=1e-6, err_msg=name)
 
 
-def test_a_class_from_a_notebook_loads_where_it_was_never_defined(tmp_path):
-    per_byte_s = 3e-11
-
-    class Mine(evalkit.Model):
-        def predict(self, X):
-            return per_byte_s * X["bytes"].to_numpy()
-
-    evalkit.fit(small_table(), Mine(), cross_validate=False).save(tmp_path / "model")
-    rows = pd.DataFrame({"kernel": "add", "gpu": "B200", "bytes": [1000, 5000]})
-    rows.to_parquet(tmp_path / "rows.parquet")
-    (times,) = in_a_new_process([tmp_path])
-    assert times == pytest.approx([3e-8, 15e-8])
-
-
-def test_the_registry_serves_it_with_its_schema_and_scores(tmp_path, monkeypatch):
+def test_the_registry_serves_it_with_its_schema_and_scores(new_store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    store = f"sqlite:///{tmp_path}/mlflow.db"
+    store = f"sqlite:///{new_store(tmp_path / 'mlflow.db')}"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
     model = evalkit.fit(small_table(), "linear", jobs=1)
     folder = model.save(tmp_path / "model")
