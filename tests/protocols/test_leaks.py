@@ -103,7 +103,9 @@ def moves(tmp_path_factory):
         OPTIONS.get(name, {"model": name}) | {"name": name, "params": QUICKER.get(name, {})}
         for name in HONEST
     ]
-    models.append(f"{write(folder / 'leaky.py', LEAKY)}:OpensTheData")
+    models.append({"model": f"{write(folder / 'leaky.py', LEAKY)}:OpensTheData"})
+    # Importance predicts again for every column, so it runs where no counter is shown.
+    quick = [model for model in models if "importance" not in model]
     runs = []
     for is_scrambled in (False, True):
         protocols = []
@@ -113,10 +115,10 @@ def moves(tmp_path_factory):
             frame = scrambled(data, chosen, fold) if is_scrambled else data.frame
             frame.to_csv(folder / f"{split}.csv", index=False)
             table = {"source": folder / f"{split}.csv", "drop": []}  # scrambled times are spikes
-            protocols.append({"split": split, "folds": [fold.name], "data": table, **keys})
+            entered = {"data": table, "models": models if chosen.counters == "none" else quick}
+            protocols.append({"split": split, "folds": [fold.name], **entered, **keys})
         with warnings.catch_warnings(action="ignore"):  # the audit doubts scrambled times
-            spec = {"protocols": protocols, "models": models}
-            runs.append(run_bare(spec, folder / "run", cache=False))
+            runs.append(run_bare({"protocols": protocols}, folder / "run", jobs=1, cache=False))
         assert not runs[-1].failed
 
     plain, other = (run.predictions.set_index(["model", "protocol", *KEY]) for run in runs)
