@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tomllib
 import zipfile
-from collections import defaultdict
 from importlib import metadata
 from pathlib import Path
 
@@ -37,23 +36,12 @@ def imported_modules():
     return found - {"evalkit"} - sys.stdlib_module_names
 
 
-def distributions_by_module():
-    """As `metadata.packages_distributions`, which takes seconds to make a path of every file."""
-    found = defaultdict(list)
-    for distribution in metadata.distributions():
-        for module in set(
-            re.findall(r"(?m)^\w+(?=/|\.py,)", distribution.read_text("RECORD") or "")
-        ):
-            found[module].append(distribution.name)
-    return found
-
-
 def test_what_is_imported_is_declared_and_nothing_else():
     extras = [some for name, some in PROJECT["optional-dependencies"].items() if name != "dev"]
     requirements = PROJECT["dependencies"] + [one for some in extras for one in some]
     declared = {canonical(re.match(r"[\w.-]+", requirement)[0]) for requirement in requirements}
 
-    providers = distributions_by_module()
+    providers = metadata.packages_distributions()
     used = set()
     for module in imported_modules():
         names = {BROUGHT_BY.get(canonical(name), canonical(name)) for name in providers[module]}
