@@ -1,11 +1,13 @@
 """A project that has been run and logged. The store, the server and the browser are real."""
 
 import shutil
-import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from helpers import EVALKIT, small_table, write
+from helpers import small_table, write
+
+import evalkit
 
 PATCHY = Path(__file__).with_name("patchy.py")
 SPEC = f"""
@@ -26,5 +28,8 @@ def logged(tmp_path_factory):
     first = tmp_path_factory.mktemp("before")
     small_table().to_csv(first / "timings.csv", index=False)
     write(first / "test.yaml", SPEC)
-    subprocess.run([*EVALKIT, "run", "test.yaml"], cwd=first, check=True, capture_output=True)
-    return shutil.move(first / "runs", tmp_path_factory.mktemp("after") / "runs").parent
+    with chdir(first):
+        assert not evalkit.run("test.yaml", jobs=1).failed
+    moved = shutil.copytree(first / "runs", tmp_path_factory.mktemp("after") / "runs")
+    shutil.rmtree(first, ignore_errors=True)  # Windows keeps the database, which is still open
+    return moved.parent

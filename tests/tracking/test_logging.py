@@ -16,6 +16,7 @@ from tracking.reading import by_name, client_of
 import evalkit
 from evalkit._support.processes import supervised
 from evalkit.tracking.log import log_run
+from evalkit.tracking.store import _FIRST_REQUEST
 
 
 @pytest.fixture
@@ -90,6 +91,7 @@ def test_the_environment_names_the_experiment_and_the_user(run, tmp_path, monkey
 
 
 def test_a_server_that_never_answers_is_given_up(run, monkeypatch):
+    monkeypatch.setitem(_FIRST_REQUEST, "MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
         with pytest.raises(evalkit.InputError, match=r"it does not answer\. They are safe in"):
@@ -106,7 +108,7 @@ def is_listening(port):
 
 
 def test_a_dead_server_loses_nothing_and_the_run_is_logged_later(
-    cli, quick_cli, tmp_path, monkeypatch
+    cli, quick_cli, new_store, tmp_path, monkeypatch
 ):
     port = free_port()
     small_table().to_csv(tmp_path / "t.csv", index=False)
@@ -119,6 +121,7 @@ def test_a_dead_server_loses_nothing_and_the_run_is_logged_later(
 
     uri = f"http://127.0.0.1:{port}"
     command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}"]
+    command += ["--backend-store-uri", f"sqlite:///{new_store(tmp_path / 'server.db')}"]
     light = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with supervised([*command, "--workers=1"], cwd=tmp_path, env=light, stderr=subprocess.DEVNULL):
         wait_until(lambda: is_listening(port))

@@ -38,14 +38,20 @@ def server(logged):
     assert not psutil.wait_procs(family, timeout=10)[1]
 
 
-@pytest.fixture
-def page(server):
+@pytest.fixture(scope="module")
+def tab():
     with sync_api.sync_playwright() as playwright:
         page = launch_chromium(playwright).new_page(viewport=WINDOW)
         page.set_default_timeout(PATIENCE_MS)
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.goto(server[0])
         yield page
+
+
+@pytest.fixture
+def page(server, tab):
+    """The leaderboard. Only the first test waits for MLflow's scripts to load."""
+    tab.goto(server[0])
+    return tab
 
 
 def column(page, name):
