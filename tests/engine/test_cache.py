@@ -77,7 +77,7 @@ def test_only_what_changed_is_fitted_again(fitted, file, old, new, refitted):
         (fitted / file).write_text(before)
 
 
-def test_an_edit_to_a_built_in_models_helper_misses(cli, tmp_path):
+def test_an_edit_to_a_built_in_models_helper_misses(cli, tmp_path, monkeypatch):
     copy = tmp_path / "copy" / "evalkit"
     shutil.copytree(Path(evalkit.__file__).parent, copy)
     small_table().to_csv(tmp_path / "timings.csv", index=False)
@@ -85,8 +85,9 @@ def test_an_edit_to_a_built_in_models_helper_misses(cli, tmp_path):
         tmp_path / "spec.yaml",
         "data: timings.csv\nprotocols: leave-one-gpu-out\nmodels: [bandwidth-scaling, constant]",
     )
-    env = {"PYTHONPATH": str(copy.parent), "EVALKIT_CACHE_DIR": str(tmp_path / "cache")}
-    cli("run", "spec.yaml", "--out", "before", *BARE, env=env)
+    monkeypatch.setenv("EVALKIT_CACHE_DIR", str(tmp_path / "cache"))
+    run_bare(tmp_path / "spec.yaml", tmp_path / "before")
+    env = {"PYTHONPATH": str(copy.parent)}
     helper = copy / "models/source_gpu.py"
     helper.write_text(helper.read_text().replace("time_s=np.asarray", "time_s=9 * np.asarray"))
     assert "3 cached, 3 to run" in cli("run", "spec.yaml", "--out", "after", *BARE, env=env).stderr

@@ -8,12 +8,14 @@ import joblib
 import pandas as pd
 import psutil
 import pytest
+import warm
 from helpers import BARE, free_port, run_bare, small_table, spec_for, wait_until, write
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
 from evalkit._support.events import Listener, listening
 
+dask = pytest.importorskip("dask", reason="needs the dask extra")
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
 MINE = """
@@ -78,7 +80,14 @@ def cluster():
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
     }
-    with distributed.LocalCluster(**options, worker_dashboard_address="127.0.0.1:0") as cluster:
+    # Otherwise each of Dask's processes inspects itself a hundred times a second.
+    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    with (
+        dask.config.set(quiet),
+        distributed.LocalCluster(**options, worker_dashboard_address="127.0.0.1:0") as cluster,
+    ):
+        with distributed.Client(cluster, set_as_default=False) as client:
+            client.run(warm.keep_workers)
         yield cluster
 
 
