@@ -7,6 +7,7 @@ import pytest
 from helpers import write
 
 import evalkit
+from evalkit.data.datasets import read_dataset
 from evalkit.hardware.catalogue import built_in_catalogue
 from evalkit.prediction.work import memory_needed_gib
 
@@ -29,7 +30,7 @@ DECODING = {
 @pytest.fixture(scope="module")
 def public_rows(mirror):
     """One product, and the largest shapes."""
-    rows = evalkit.load_dataset("datacenter")
+    rows = read_dataset("datacenter").frame
     return rows[(rows["m"] == PRODUCT["m"]) | (rows["bytes"] > 4e9)]
 
 
