@@ -17,6 +17,7 @@ from evalkit.spec.schema import DataSpec
 
 # A power sensor is read over a longer span than the kernel, so the three never agree exactly.
 _WIDEST_DISAGREEMENT = 1.5
+_ANOTHER_UNIT = 10  # no sensor explains a disagreement by this factor
 
 
 def with_target_role(spec: DataSpec, target: Target) -> DataSpec:
@@ -79,16 +80,27 @@ def keep_rows_with_target(data: Measurements) -> None:
             )
         )
     data.frame = frame[~blank]
-    data.findings += _disagreement_findings(data.frame)
+    data.findings += _disagreement_findings(data.frame, data.target)
 
 
-def _disagreement_findings(frame: pd.DataFrame) -> list[Finding]:
-    """Warn of the GPUs whose energy is far from their power times their time."""
+def _disagreement_findings(frame: pd.DataFrame, target: Target) -> list[Finding]:
+    """Warn of the GPUs whose energy is far from their power times their time.
+
+    Raises ``InputError`` if the target is one of those three, and only a wrong unit explains it.
+    """
     time, power, energy = (column(frame, name) for name in OUTCOMES)
     ratios = (energy / (power * time)).groupby(frame["gpu"]).median()
     wrong = ratios[(ratios > _WIDEST_DISAGREEMENT) | (ratios < 1 / _WIDEST_DISAGREEMENT)]
     if wrong.empty:
         return []
+    worst = np.log(wrong).abs().idxmax()
+    if target.column in OUTCOMES and not 1 / _ANOTHER_UNIT < wrong[worst] < _ANOTHER_UNIT:
+        raise InputError(
+            f"On {worst}, `energy_j` is about {wrong[worst]:.3g} times `power_w` × `time_s`, so "
+            "one of them has the wrong unit or covers several launches. Correct it, or remove it: "
+            "any two give the third.",
+            ("source",),
+        )
     finding = Finding.of(
         "outcomes-disagree",
         "On {gpus}, `energy_j` is about {factor:.3g} times `power_w` × `time_s`.",

@@ -88,8 +88,27 @@ def test_rows_without_the_target_are_left_out_with_a_warning():
     assert "no-target" in kinds(data)
 
 
+@pytest.mark.parametrize("target", ["power_w", "energy_j"])
+def test_one_impossible_power_is_left_out_and_a_wrong_unit_is_refused(target):
+    rows = noisy()
+    data = load(rows.assign(power_w=rows["power_w"].mask(rows.index == 5, 19_400)), target)
+    assert len(data.frame) == len(rows) - 1
+    assert data.left_out["reason"].tolist() == ["impossible"]
+    for factor in (1000, 0.001):
+        wrong = rows.assign(power_w=factor * rows["power_w"])
+        with pytest.raises(InputError, match="24 of the 24 powers on A40 are impossible"):
+            load(wrong, target)
+        assert len(load(wrong, target, drop=[]).frame) == len(rows)
+
+
+def test_energy_in_another_unit_than_power_and_time_is_refused():
+    rows = noisy()
+    with pytest.raises(InputError, match=r"about 1e\+03 times"):
+        load(rows.assign(energy_j=1000 * rows["power_w"] * rows["time_s"]), "energy_j")
+
+
 def test_outcomes_that_disagree_are_reported():
-    rows = one_row(time_s=2, power_w=36, energy_j=72000)
+    rows = one_row(time_s=2, power_w=36, energy_j=216)
     assert "outcomes-disagree" in kinds(load(rows, "energy_j"))
 
 

@@ -1,6 +1,7 @@
 """Rows whose measured time cannot be right, which the spec's ``drop`` leaves out by default.
 
-An impossible row is faster than its GPU's peaks allow.
+An impossible row is faster than its GPU's peaks allow. Where power or energy is predicted, so is
+one whose power the GPU cannot draw.
 
 A spike is far from all its neighbours: the next smaller and next larger row along each size, on
 the same GPU and with all else equal. So a shape that is slow for a reason, such as an odd width,
@@ -37,6 +38,8 @@ _BOUNDS = {
     "dram": ("DRAM bandwidth", "`bytes`"),
 }
 _WORST = 'The worst is "{kernel}" ({config}) on {gpu}, {factor:,.1f} times too {side}.'
+# The least and the most of its board's power limit that a running GPU can draw, with a wide margin.
+_SHARES_OF_TDP = (0.005, 3)
 
 SPIKE = 4  # times slower or faster than a neighbour, beyond what their work explains
 # The first or last size of a sweep has no neighbour on one side, and may be past a real cliff such
@@ -74,6 +77,10 @@ def drop_outliers(
         if impossible.any():
             reasons[impossible] = "impossible"
             data.findings.append(impossible_finding(frame, impossible))
+        if data.target.column in ("power_w", "energy_j"):
+            is_wrong, findings = _impossible_powers(frame)
+            reasons[is_wrong] = "impossible"
+            data.findings += findings
     if "spikes" in drop:
         ratios = isolated_spike_ratios(unsampled, data.roles, frame.index.to_numpy())
         ratios[reasons.notna()] = np.nan
@@ -185,6 +192,40 @@ def impossible_finding(frame: pd.DataFrame, impossible: pd.Series) -> Finding:
         of=len(frame),
         **_fastest(frame[impossible]),
     )
+
+
+def _impossible_powers(frame: pd.DataFrame) -> tuple[pd.Series, list[Finding]]:
+    """Find the rows whose power is far from their GPU's limit. Refuse a GPU that has many."""
+    shares = column(frame, "power_w") / column(frame, "tdp_w")
+    least, most = _SHARES_OF_TDP
+    impossible = (shares < least) | (shares > most)
+    if not impossible.any():
+        return impossible, []
+    wording = (
+        '"{kernel}" ({config}) draws {power_w:,.3g} W on {gpu}, whose limit is {tdp_w:,.0f} W.'
+    )
+    fields = [*KEY, "power_w", "tdp_w"]
+    for gpu, of_gpu in impossible[shares.notna()].groupby(frame["gpu"]):
+        if _is_systematic(of_gpu):
+            example = wording.format(**frame.loc[of_gpu.idxmax(), fields])
+            raise InputError(
+                f"{of_gpu.sum():,} of the {len(of_gpu):,} powers on {gpu} are impossible, which "
+                f"points to a wrong unit. {example} Check the units of the power, energy and "
+                "time, and that they are of one GPU. `drop: []` keeps the rows as they are.",
+                ("source",),
+            )
+    finding = Finding.of(
+        "dropped",
+        "Left out {rows:,} of {of:,} rows as impossible: the GPU cannot draw their power.",
+        "warning",
+        measured=wording,
+        advice="Check their power, energy and time. `drop: []` keeps them.",
+        reason="impossible",
+        rows=impossible.sum(),
+        of=len(frame),
+        **frame.loc[impossible.idxmax(), fields],
+    )
+    return impossible, [finding]
 
 
 def too_fast_findings(frame: pd.DataFrame, catalogue: Catalogue) -> list[Finding]:

@@ -196,7 +196,8 @@ class Factors:
         if not len(rows):
             return self
         demanded = demands(rows.work, rows.gpu)
-        used = demanded.any(axis=0) & [term.part != held_part for term in TERMS.values()]
+        is_free = np.array([term.part != held_part for term in TERMS.values()])
+        used = is_free & demanded.any(axis=0)
         start = self.logs(rows)
         groups, names = pd.factorize(rows.labels[label].fillna(""))
         penalties = _PENALTY * _FIRMNESS[used]
