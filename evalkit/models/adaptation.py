@@ -103,6 +103,11 @@ class RunCorrection:
         points = self._others.describe(runs[usable], predicted)
         return self._fit_points(points, np.asarray(measured, float)[usable], predicted)
 
+    @property
+    def n_runs(self) -> int:
+        """The number of runs that it has learned from."""
+        return len(self._errors)
+
     def _fit_points(self, points: Points, measured: np.ndarray, predicted: np.ndarray) -> Self:
         order = np.lexsort((points.log_time, points.kernel))
         self._errors = np.log(measured / predicted)[order]
@@ -125,7 +130,7 @@ class RunCorrection:
         log_factors = np.zeros(len(rows))
         half_widths = np.full(len(rows), np.nan)
         usable = _is_time(predicted)
-        if len(self._errors) and usable.any():
+        if self.n_runs and usable.any():
             predicted = np.asarray(predicted, float)[usable]
             points = self._others.describe(rows[usable], predicted)
             log_factors[usable], half_widths[usable] = self._predict_points(points, predicted)

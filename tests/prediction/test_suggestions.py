@@ -213,3 +213,22 @@ def test_runs_correct_the_other_sizes_of_a_kernel_that_was_timed(model_runs, is_
     slowdowns = (after["predicted_s"] / before["predicted_s"])[is_other_size]
     assert len(slowdowns) > 2
     assert slowdowns.between(1.15, 1.5).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("gpu", "n_runs"), [("RTX A6000", 8), ("H100 SXM", 32)])
+def test_intervals_from_shapes_narrow_and_still_hold_real_times(mirror, gpu, n_runs):
+    rows = evalkit.load_dataset("llm-layers").query("gpu == @gpu").sample(200, random_state=0)
+    rows["kernel"] = [f"row {number}" for number in range(len(rows))]
+    truth = rows.set_index("kernel")["time_s"]
+    shapes = rows[["kernel", "operator", "precision", "m", "n", "k", "tensors"]]
+    todo = evalkit.suggest(shapes, gpu, n_runs)
+    todo["time_s"] = truth[todo["kernel"]].to_numpy()
+    before, after = (
+        evalkit.predict(data, gpu).set_index("kernel").drop(todo["kernel"])
+        for data in (shapes, [shapes, todo])
+    )
+    assert truth[after.index].between(after["low_s"], after["high_s"]).mean() >= 0.85
+    assert (after["high_s"] / after["low_s"]).median() < (
+        before["high_s"] / before["low_s"]
+    ).median()

@@ -41,6 +41,8 @@ _KNOWN_SIZES = ("problem_size", "blocks", "threads_per_block")
 _TIMES = ["predicted_s", "low_s", "high_s"]
 _SHARES = [*CAUSES, "other"]
 _SLACK = 2.0  # time beyond this multiple of the usual physical time is reported as `other`
+_KEPT_WIDTH = 0.7  # of an interval from shapes, after a few timed runs
+_RUNS_TO_HALVE_KEPT_WIDTH = 256
 
 # Limits that keep a fit to seconds, and a prediction to little memory, on any table.
 _MOST_LEARNED_ROWS = 24_000
@@ -254,10 +256,12 @@ class Hybrid(Model):
                 correction = self._correction_by_runs(method, str(gpu))
                 if correction is not None:
                     asked = at[on_gpu]
-                    change, half_width[asked] = correction.predict(
+                    change, narrowed = correction.predict(
                         _as_corrected(method, rows.take(asked)), np.exp(log_time[asked])
                     )
                     log_time[asked] += change
+                    kept = _share_of_width_kept(method, correction.n_runs) * half_width[asked]
+                    half_width[asked] = np.maximum(narrowed, kept)
 
         features = RowFeatures.of(rows)
         least = least_seconds(features) * self._share_of_roofline(rows["kernel"])
@@ -338,6 +342,17 @@ def _as_corrected(method: str, rows: pd.DataFrame) -> pd.DataFrame:
         return rows
     operator, precision = (column(rows, name).astype("str") for name in ("operator", "precision"))
     return rows.assign(kernel=(operator + " " + precision.fillna("")).fillna(rows["kernel"]))
+
+
+def _share_of_width_kept(method: str, n_runs: int) -> float:
+    """Return the least share of an interval's width that remains after so many timed runs.
+
+    A library's speed jumps from one shape to the next, which a few runs of other shapes do not
+    show. With the other methods, those jumps are known from the other GPUs' times.
+    """
+    if method != FROM_SHAPES:
+        return 0.0
+    return _KEPT_WIDTH / (1 + n_runs / _RUNS_TO_HALVE_KEPT_WIDTH)
 
 
 def _random_order(rows: pd.DataFrame, times: np.ndarray, seed: int) -> np.ndarray:
