@@ -57,11 +57,11 @@ TOPICS = {
     ),
     "neusight-steps": Topic(
         "Who best predicts a whole step of training or inference on a new GPU?",
-        ("leaderboard", "predicted-measured", "error-distribution", "model-fold"),
+        ("leaderboard", "predicted-measured"),
     ),
     "llm-steps": Topic(
         "Who best predicts a language model's serving time on a new GPU?",
-        ("leaderboard", "steps", "model-fold"),
+        ("leaderboard", "steps"),
     ),
     "protocols": Topic(
         "How much does the choice of split decide a model's score?",
@@ -89,7 +89,7 @@ TOPICS = {
     ),
     "poppl2015": Topic(
         "Does modelling the caches help (Pöppl and Herz, 2015)?",
-        ("caches", "leaderboard", "predicted-measured"),
+        ("caches", "leaderboard"),
     ),
     "salaria2019": Topic(
         "How few measured pairs of kernel and GPU fill in the rest (Salaria et al., 2019)?",

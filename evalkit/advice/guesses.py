@@ -160,7 +160,7 @@ def guess_data_spec(
 
 
 def _source_name(source: Source) -> str:
-    """Name a source for a spec. A file with no suffix gets a full path, unlike a dataset's name."""
+    """Return a spec's ``source``. A path with no suffix is made absolute, or it names a dataset."""
     if isinstance(source, FrameSource):
         return source
     return str(source if source.suffix else source.absolute())

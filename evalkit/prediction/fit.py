@@ -126,7 +126,7 @@ def fit(
 
 
 def _is_spec(source: Source) -> bool:
-    """Tell a whole spec from bare measurements."""
+    """Return True if ``source`` is a spec, and False if it is data."""
     if isinstance(source, pd.DataFrame):
         return False
     if isinstance(source, Mapping):
