@@ -73,7 +73,7 @@ def test_each_score_in_the_readme_is_in_a_committed_table():
         ("combined", families.loc["hybrid", "models"]),
     ):
         skill, error, tasks = sealed.loc[model, ["skill", "log_error", "tasks"]]
-        lines.append(f"| {label} | `{model}` | {skill_text(skill)} | {error:.0f}% | {tasks} |")
+        lines.append(f"| {label} | `{model}` | {skill_text(skill)} | {error:.0f}% | {tasks:.0f} |")
     page = (ROOT / "docs/few-runs.md").read_text("utf-8")
     row = re.search(r"sealed ones \| as `suggest` does \| (.*) \|", page)[1]
     lines.append(

@@ -128,7 +128,7 @@ class FoldScores:
         ``other`` wins a shared name, and ``label`` names it in messages.
         """
         if other.index.yardstick != self.index.yardstick:
-            other = other._without_stand_ins(label)
+            other._warn_of_stand_ins(label)
         check_comparable(other.index.tasks, self.index.tasks, label)
         differing = differences(other.index.tasks, self.index.tasks)
         for task, difference in differing.items():
@@ -142,24 +142,18 @@ class FoldScores:
         index = self.index.model_copy(update={"models": self.index.models | other.index.models})
         return FoldScores(index, folds).on_tasks(other.index.tasks.keys() - differing.keys())
 
-    def _without_stand_ins(self, label: str) -> "FoldScores":
-        """Keep only the scores that are wholly a model's own, to rank against another yardstick.
-
-        A task that a model did with a few stand-ins is left out, since they cannot be taken back.
-        """
-        folds = self.folds.assign(is_partial=self.folds["predicted"] < self.folds["rows"])
-        totals = folds.groupby(["task", "model"])[["rows", "predicted", "is_partial"]].sum()
-        did_task = totals["predicted"] >= ENOUGH_COVERAGE * totals["rows"]
-        mixed = totals[did_task & (totals["is_partial"] > 0)].index.unique("task")
-        message = (
-            f"the scores on {listing(mixed, 4)} include predictions of {self.index.yardstick}, "
-            "which was the yardstick then. Benchmark its models again to rank them there."
-        )
-        if len(mixed) == len(self.index.tasks):
-            raise InputError(f"{label}: {message}")
+    def _warn_of_stand_ins(self, label: str) -> None:
+        """Name the tasks in which an earlier yardstick predicted the rows that a model declined."""
+        totals = self.folds.groupby(["task", "model"])[["rows", "predicted"]].sum()
+        coverage = totals["predicted"] / totals["rows"]
+        mixed = coverage[(coverage >= ENOUGH_COVERAGE) & (coverage < 1)]
         if len(mixed):
-            listener().say(f"In {label}, {message}", "warning")
-        return self.on_tasks(self.index.tasks.keys() - set(mixed))
+            listener().say(
+                f"In {label}, {self.index.yardstick} stands in for up to {1 - mixed.min():.0%} of "
+                f"the rows of {listing(mixed.index.unique('task'), 4)}, since it was the yardstick "
+                "then. Benchmark its models again to use today's yardstick there.",
+                "warning",
+            )
 
 
 def no_folds() -> pd.DataFrame:

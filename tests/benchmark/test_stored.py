@@ -69,6 +69,7 @@ def test_the_docs_have_the_stored_leaderboard():
 def test_scores_of_version_1_rank_on_the_tasks_that_did_not_change(quick_cli, tmp_path):
     done = quick_cli("benchmark", Path(__file__).parent / "format-1", *BARE)
     assert "datacenter-vllm/new-architecture is skipped" in done.stderr
+    assert "random-forest stands in for up to 3% of the rows of amaris2016/" in done.stderr
     tasks = pd.read_csv(tmp_path / "runs/benchmark/tasks.csv").query("model == 'mine'")
     errors = tasks.set_index("task")["log_error"].dropna()
     assert set(errors.index) == {
