@@ -306,7 +306,7 @@ def test_importance_has_each_inputs_mean_over_folds(learning, draw):
     means = shuffled.groupby("feature")["increase"].mean().rename(column_label)
     ax = draw("importance", learning).axes[0]
     widths = [bar.get_width() for bar in ax.patches]
-    assert widths == sorted(widths, reverse=True)
+    assert widths == pytest.approx(sorted(widths, reverse=True), rel=1e-12)  # two inputs tie
     assert dict(zip(names(ax.yaxis), widths, strict=True)) == pytest.approx(means.to_dict())
 
 

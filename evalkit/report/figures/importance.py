@@ -28,7 +28,8 @@ def figure_specs(view: RunView) -> Iterator[FigureSpec]:
     ):
         table = shuffled.groupby(["feature", "fold"], as_index=False)["increase"].mean()
         means = table.groupby("feature")["increase"].mean()
-        means = means.sort_values(ascending=False, kind="stable")
+        # Single precision makes near ties exact, so that they go by name on any processor.
+        means = means.astype("float32").sort_values(ascending=False, kind="stable")
         names = {name: view.plot_options.column_label(name) for name in means.index[:_MOST_INPUTS]}
         important = [names[name] for name in means[means > 0].index[:3]]
         some = f"Of {count(len(means), 'input')}, the {len(names)} that matter most are shown."
