@@ -19,7 +19,7 @@ def opened(awkward_report, tmp_path_factory):
         browser = launch_chromium(playwright)
         page, complaints, requests = browser.new_page(offline=True), [], []
         page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", complaints.append)
+        page.on("pageerror", lambda error: complaints.append(error))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(alone.as_uri())
         yield page, complaints, requests

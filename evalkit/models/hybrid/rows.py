@@ -62,7 +62,8 @@ class RowFeatures:
         # Tensor cores do nothing but matrix products, so work at their precisions is taken as one.
         is_bare_product = labels["operator"].isna() & precision.isin(TENSOR_PRECISIONS)
         labels["operator"] = labels["operator"].mask(is_bare_product, "gemm")
-        labels["operator_and_width"] = labels["operator"] + element_bytes.map(" {:.1f} B".format)
+        width = element_bytes.map(" {:.1f} B".format).astype("str")
+        labels["operator_and_width"] = labels["operator"] + width
         # A GPU of no known architecture shares it with no other.
         labels["architecture"] = labels["architecture"].fillna("of " + labels["gpu"])
 
