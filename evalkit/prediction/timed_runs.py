@@ -23,6 +23,7 @@ from evalkit.data.readers.sheet import Source
 from evalkit.data.readers.titles import find_title
 from evalkit.data.readers.user_table import read_user_sheet, to_measurements
 from evalkit.hardware.catalogue import Catalogue
+from evalkit.models.analytical.rule_of_thumb import LONGEST_FLOOR_S
 from evalkit.prediction.assumptions import TIME_COLUMNS
 from evalkit.prediction.estimates import TIMED_SHAPE, estimate_times
 from evalkit.prediction.targets import SOURCE_COLUMNS, target_rows
@@ -41,7 +42,6 @@ _LAUNCH_S = 10e-6
 # by the second. None of 512 runs that were picked on the development datasets did both.
 _WILD_FACTOR = 5
 _WILD_BEYOND_INTERVAL = 3
-_LONGEST_LAUNCH_S = 30e-6  # a launch that is timed from the host can take this long
 _REPEATS_AGREE = 2  # the largest ratio between repeats of a run that confirm each other
 
 
@@ -269,7 +269,7 @@ def _implied_times(runs: pd.DataFrame) -> dict[str, pd.Series]:
     implied, low, high = (factor * runs[name] for name in TIME_COLUMNS)
     # Any short kernel may take as long as a launch does on this machine.
     second_shortest = runs.groupby(by_gpu)["time_s"].transform(
-        lambda times: min([*sorted(times)[1:2], _LONGEST_LAUNCH_S])
+        lambda times: min([*sorted(times)[1:2], LONGEST_FLOOR_S])
     )
     longest = _WILD_FACTOR * implied.clip(lower=second_shortest)
     return {

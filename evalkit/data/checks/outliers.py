@@ -10,6 +10,7 @@ is no spike, since its neighbours along the other sizes are slow too. No model i
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -180,17 +181,26 @@ def refuse_many_impossible(frame: pd.DataFrame, impossible: pd.Series) -> None:
 
 def impossible_finding(frame: pd.DataFrame, impossible: pd.Series) -> Finding:
     """Return the warning that the impossible rows were left out."""
+    cause = "they are faster than the GPU's peaks allow"
+    return _left_out_finding(
+        impossible, cause, "time and work", _WORST, _fastest(frame[impossible])
+    )
+
+
+def _left_out_finding(
+    impossible: pd.Series, cause: str, to_check: str, example: str, fields: dict[str, Any]
+) -> Finding:
+    """Word the warning for impossible rows. ``fields`` fill in ``example``, which names one."""
     return Finding.of(
         "dropped",
-        "Left out {rows:,} of {of:,} rows as impossible: they are faster than the GPU's peaks "
-        "allow.",
+        "Left out {rows:,} of {of:,} rows as impossible: " + f"{cause}.",
         "warning",
-        measured=_WORST,
-        advice="Check their time and work. `drop: []` keeps them.",
+        measured=example,
+        advice=f"Check their {to_check}. `drop: []` keeps them.",
         reason="impossible",
         rows=impossible.sum(),
-        of=len(frame),
-        **_fastest(frame[impossible]),
+        of=len(impossible),
+        **fields,
     )
 
 
@@ -214,17 +224,9 @@ def _impossible_powers(frame: pd.DataFrame) -> tuple[pd.Series, list[Finding]]:
                 "time, and that they are of one GPU. `drop: []` keeps the rows as they are.",
                 ("source",),
             )
-    finding = Finding.of(
-        "dropped",
-        "Left out {rows:,} of {of:,} rows as impossible: the GPU cannot draw their power.",
-        "warning",
-        measured=wording,
-        advice="Check their power, energy and time. `drop: []` keeps them.",
-        reason="impossible",
-        rows=impossible.sum(),
-        of=len(frame),
-        **frame.loc[impossible.idxmax(), fields],
-    )
+    cause = "the GPU cannot draw their power"
+    first = dict(frame.loc[impossible.idxmax(), fields])
+    finding = _left_out_finding(impossible, cause, "power, energy and time", wording, first)
     return impossible, [finding]
 
 
